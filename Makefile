@@ -1,0 +1,154 @@
+# make            the programs (build/bin), libcopse (build/lib) and the examples
+# make demo       generate a data set and train on it with two workers
+# make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
+# make lint       formatters, linters and the type checker; `make format` mends the layout
+# make bench-tasks  build/bench/tasks
+#
+# DEPS=prefix uses libraries found there instead of installing them into .deps/.
+# SANITIZE=address,undefined builds into build/sanitize; WERROR=1 makes warnings errors.
+
+DEPS ?= .deps
+TEST_DEPS ?= .deps-test
+BUILD ?= $(if $(SANITIZE),build/sanitize,build)
+CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
+CXXFLAGS ?= $(if $(SANITIZE),-O0,-O2)
+MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+
+prefix_lib := $(abspath $(DEPS))/lib
+deps_ready := $(if $(filter .deps,$(DEPS)),.deps/made-from.yml)
+test_deps_ready := $(if $(filter .deps-test,$(TEST_DEPS)),.deps-test/made-from.yml)
+includes := -I. -Iclient/include -isystem $(DEPS)/include -D_GNU_SOURCE
+warnings := -Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+sanitizers := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+compile := $(includes) $(CPPFLAGS) $(warnings) $(sanitizers) -fPIC -fvisibility=hidden -pthread -MMD -MP
+link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) \
+	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath,$(prefix_lib)
+
+messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
+executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -lcrypto -ldl $(messaging_libs)
+libcopse := -L$(BUILD)/lib -lcopse -Wl,-rpath,'$$ORIGIN/../lib'
+
+sources = $(filter-out %/main.c,$(wildcard $(1:=/*.c) $(1:=/*.cc)))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+archives = $(1:%=$(BUILD)/obj/%.a)
+programs_from = $(patsubst $(1)/%.c,$(BUILD)/$(2)/%,$(wildcard $(1)/$(3).c))
+
+programs := $(addprefix $(BUILD)/bin/,copse copse-scheduler copse-worker copse-executor)
+plugins := $(addsuffix .so,$(call programs_from,examples,examples,*_plugin) \
+	$(call programs_from,tests/programs,tests,*_plugin))
+examples := $(filter-out %_plugin,$(call programs_from,examples,examples,*))
+test_programs := $(filter-out %_plugin,$(call programs_from,tests/programs,tests,*))
+unit_tests := $(call programs_from,tests/unit,unit,test_*)
+
+.PHONY: all demo test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(programs) $(examples) $(filter $(BUILD)/examples/%,$(plugins))
+
+.deps/made-from.yml: environment.yml
+	@scripts/make-env .deps $<
+.deps-test/made-from.yml: tests/environment.yml
+	@scripts/make-env .deps-test $<
+
+# In every rule below: say what is being made, and make its folder.
+announce = @echo "  $@"; mkdir -p $(@D)
+
+$(BUILD)/obj/%.o: %.c | $(deps_ready)
+	$(announce)
+	@$(CC) -std=c11 -Wstrict-prototypes $(compile) $(CFLAGS) -c -o $@ $<
+$(BUILD)/obj/%.o: %.cc | $(deps_ready)
+	$(announce)
+	@$(CXX) -std=c++20 $(compile) $(CXXFLAGS) -c -o $@ $<
+
+$(call archives,shared): $(call objects,$(call sources,common proto))
+$(call archives,scheduler): $(call objects,$(call sources,scheduler scheduler/*))
+$(call archives,worker): $(call objects,$(call sources,worker))
+$(call archives,executor): $(call objects,$(call sources,worker/* worker/*/*))
+$(call archives,cli): $(call objects,$(call sources,client/cli))
+$(call archives,support): $(call objects,$(filter-out tests/unit/test_%,$(call sources,tests/unit)))
+$(BUILD)/obj/%.a:
+	@rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/bin/copse-scheduler: $(call objects,scheduler/main) $(call archives,scheduler shared)
+	$(announce)
+	@$(link) -lsqlite3 $(messaging_libs)
+$(BUILD)/bin/copse-worker: $(call objects,worker/main) $(call archives,worker shared)
+	$(announce)
+	@$(link) $(messaging_libs)
+$(BUILD)/bin/copse-executor: $(call objects,worker/executor/main) $(call archives,executor shared)
+	$(announce)
+	@$(link) $(executor_libs)
+$(BUILD)/lib/libcopse.so: $(call objects,$(call sources,client)) $(call archives,shared)
+	$(announce)
+	@$(link) -shared $(messaging_libs)
+$(BUILD)/bin/copse: $(call objects,client/cli/main) $(call archives,cli shared) $(BUILD)/lib/libcopse.so
+	$(announce)
+	@$(link) $(libcopse) $(messaging_libs)
+
+# Examples, test programs and benchmarks are built as a user's program or plug-in would be.
+define user_programs
+$(BUILD)/$(2)/%_plugin.so: $(BUILD)/obj/$(1)/%_plugin.o
+	$$(announce)
+	@$$(link) -shared -lm
+$(BUILD)/$(2)/%: $(BUILD)/obj/$(1)/%.o $(call archives,shared) $(BUILD)/lib/libcopse.so
+	$$(announce)
+	@$$(link) $$(libcopse) $$(messaging_libs)
+endef
+$(eval $(call user_programs,examples,examples))
+$(eval $(call user_programs,tests/programs,tests))
+$(eval $(call user_programs,bench,bench))
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,support scheduler executor cli shared)
+	$(announce)
+	@$(link) -lcmocka -lsqlite3 $(executor_libs)
+
+bench-tasks: $(programs) $(filter-out %_plugin,$(call programs_from,bench,bench,*)) \
+	$(BUILD)/bench/add_plugin.so
+
+demo: all
+	rm -rf $(BUILD)/demo
+	$(BUILD)/bin/copse generate $(BUILD)/demo/data --rows 500000 --features 20 --local 2
+	$(BUILD)/bin/copse train $(BUILD)/demo/data --label label --model $(BUILD)/demo/model.ubj \
+		--rounds 50 --local 2
+
+run_unit_tests = set -e; for test in $(unit_tests); do $$test; done
+run_system_tests = COPSE_BUILD=$(abspath $(BUILD)) PATH=$(abspath $(TEST_DEPS))/bin:$$PATH \
+	python -m pytest -q -n 2 $(PYTEST_FLAGS)
+system_test_needs := all $(plugins) $(test_programs) $(test_deps_ready)
+
+test: $(unit_tests) $(system_test_needs)
+	@$(run_unit_tests)
+	@$(run_system_tests)
+test-unit: $(unit_tests)
+	@$(run_unit_tests)
+test-system: $(system_test_needs)
+	@$(run_system_tests)
+
+code_folders := $(wildcard common proto scheduler worker client examples bench tests)
+c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc')
+python_sources := $(wildcard bench/*.py)
+shell_scripts := $(wildcard .ci/run scripts/* bench/python)
+
+# A file is checked again only when its object is rebuilt.
+$(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
+	$(announce)
+	@clang-tidy --quiet $< -- -std=c11 $(includes) 2> $@.log || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+lint: lint-c lint-scripts
+lint-c: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(c_files)))
+	@clang-format --dry-run --Werror $(c_files)
+lint-scripts: $(test_deps_ready)
+	$(TEST_DEPS)/bin/ruff format --check .
+	$(TEST_DEPS)/bin/ruff check .
+	$(TEST_DEPS)/bin/mypy $(python_sources)
+	$(TEST_DEPS)/bin/shellcheck $(shell_scripts)
+format: $(test_deps_ready)
+	@clang-format -i $(c_files)
+	@$(TEST_DEPS)/bin/ruff format --quiet .
+
+clean:
+	rm -rf build
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2> /dev/null)

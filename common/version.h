@@ -1,0 +1,3 @@
+#pragma once
+
+#define COPSE_RELEASE "0.1.0"

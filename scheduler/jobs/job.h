@@ -1,0 +1,90 @@
+/* What a kind of job sees of the scheduler. A kind is a small state machine: it adds tasks, hears
+ * how they ended, and at last calls job_finish or job_fail. It does no I/O and reads no clock.
+ *
+ * Every `json_t *` passed to these functions gives up its reference, and every `const json_t *`
+ * is borrowed. Callbacks never nest, and none comes after the job has ended. */
+#pragma once
+
+#include "common/json.h"
+
+struct job;
+typedef uint64_t task_id;   /* never 0 */
+typedef uint32_t worker_id; /* never 0, never reused: a returning worker gets a new one */
+typedef uint64_t blob_id;   /* bytes that the scheduler keeps; never 0 */
+
+struct job_kind {
+    const char *name;
+    size_t state_size; /* of the zeroed state that job_state returns */
+    /* Called once the job has its workers: at least one, and as many as `workers` asks for. */
+    void (*start)(struct job *job);
+    /* `report` is NULL if the task made none. */
+    void (*task_done)(struct job *job, task_id task, const json_t *report);
+    /* May be NULL. `attachment` is 0 if there is none; it is dropped after the call unless passed
+     * to job_set_model. A note's "say" or "warn" text has already become an event. */
+    void (*task_noted)(struct job *job, task_id task, const json_t *note, blob_id attachment);
+    /* May be NULL, and then the job fails with the error. Codes ERROR_WORKER_LOST and
+     * ERROR_CRASHED name the worker. Tasks that only fail because of this one are not reported. */
+    void (*task_failed)(struct job *job, task_id task, const struct error *error);
+    /* May be NULL, and then losing any of the job's workers fails the job. Comes before that
+     * worker's tasks are reported. */
+    void (*worker_lost)(struct job *job, worker_id worker, const struct error *error);
+    /* May be NULL. Frees what the state points to, however the job ended, even before `start`. */
+    void (*free_state)(void *state);
+};
+
+/* NULL if there is none of that name. */
+const struct job_kind *job_kind_find(const char *name);
+
+void *job_state(struct job *job);
+/* Checked against proto/job_options.h, with defaults filled in. */
+const json_t *job_spec(const struct job *job);
+uint64_t job_now_ms(const struct job *job);
+
+struct job_worker {
+    worker_id id;
+    const char *name, *host;
+    uint32_t threads;
+    uint64_t memory_bytes;
+};
+/* The workers the job started with, most threads first and then by name. */
+const struct job_worker *job_workers(const struct job *job, size_t *count);
+
+struct job_task {
+    const char *function; /* a built-in of the executor */
+    json_t *arguments;
+    const task_id *inputs; /* it starts when all have ended, and reads their results */
+    size_t input_count;
+    worker_id worker; /* 0: any */
+    uint32_t threads; /* 0: one */
+};
+/* Results are kept until the job ends or releases them. */
+task_id job_add_task(struct job *job, const struct job_task *task);
+/* Ends, on no worker, when all its inputs have. */
+task_id job_add_barrier(struct job *job, const task_id *inputs, size_t count);
+/* Starts all members at once or none; if one fails, the others are killed. Member i has rank i. */
+void job_add_gang(struct job *job, const struct job_task *members, size_t count, task_id *ids);
+/* A finished task whose result is `blob`, for use as an input. */
+task_id job_add_blob(struct job *job, blob_id blob);
+/* Frees a task's result once no unfinished task needs it. */
+void job_release_task(struct job *job, task_id task);
+/* Hands `words` to a running task, which reads them with task_hear. */
+void job_tell(struct job *job, task_id task, json_t *words);
+/* The bytes of the client's file that was the `index`th value of an OPTION_UPLOAD option, or 0. */
+blob_id job_upload(const struct job *job, const char *option, size_t index);
+
+/* Events, which clients follow. */
+void job_phase(struct job *job, const char *name);
+/* Within the phase. Cheap: only the latest is sent, a few times a second. */
+void job_progress(struct job *job, uint64_t done, uint64_t total, const char *unit);
+void job_say(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void job_warn(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Any other event; "event" and "job" are added to `fields`. */
+void job_emit(struct job *job, const char *event, json_t *fields);
+
+/* What copse_job_fetch_model gives. Replaces the one before. */
+void job_set_model(struct job *job, blob_id model);
+/* Emits "done" with `summary`, to which it adds "seconds", "phases" (seconds by name) and
+ * "workers": an array in the order of job_workers, with "name", "threads" and
+ * "peak_memory_bytes", merged into the objects of the summary's own "workers" if it has one. */
+void job_finish(struct job *job, json_t *summary);
+void job_fail(struct job *job, const struct error *error);
