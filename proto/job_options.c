@@ -1,0 +1,107 @@
+#include "proto/job_options.h"
+
+#include "common/text.h"
+
+#include <string.h>
+
+#define LIST (OPTION_REPEATS | OPTION_COMMAS)
+
+/* What to read, for every kind that reads tables. */
+static const struct job_option reading[] = {
+    {"data", "DATA", "files, folders, globs or URLs", OPTION_PATH,
+     OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
+    {"missing", "TEXT", "a value that means missing, such as ? or -999", OPTION_TEXT,
+     OPTION_REPEATS},
+    {0},
+};
+
+/* What is to be learnt from each row. */
+static const struct job_option targets[] = {
+    {"label", "COL", "the column to predict; several for several targets", OPTION_TEXT, LIST},
+    {"label-upper", "COL", "for survival:aft, the upper bound; --label is then the lower",
+     OPTION_TEXT},
+    {"weight", "COL", "the column of row weights", OPTION_TEXT},
+    {"group", "COL", "for ranking, the column of query ids", OPTION_TEXT},
+    {"base-margin", "COL", "the column of starting margins; one for each output", OPTION_TEXT,
+     LIST},
+    {"drop-bad-rows", NULL, "drop and count rows with a missing label or an infinite value",
+     OPTION_SWITCH},
+    {0},
+};
+
+static const struct job_option features[] = {
+    {"features", "A,B", "use only these columns", OPTION_TEXT, LIST},
+    {"drop", "A,B", "leave out these columns", OPTION_TEXT, LIST},
+    {"categorical", "A,B", "treat these columns of whole numbers as categories", OPTION_TEXT, LIST},
+    {"max-categories", "N", "refuse a column with more categories", OPTION_INTEGER, 0, "10000", 1,
+     1 << 24},
+    {0},
+};
+
+static const struct job_option training[] = {
+    {"model", "OUT", "where to write the model: a .ubj or .json file", OPTION_DOWNLOAD},
+    {"rounds", "N", "boosting rounds", OPTION_INTEGER, 0, "100", 1, 1e7},
+    {"param", "KEY=VALUE", "an XGBoost parameter", OPTION_TEXT, OPTION_REPEATS, .letter = 'p'},
+    {"positive", "CLASS", "the positive class (default: the second in order)", OPTION_TEXT},
+    {"balance", NULL, "weigh rows so that all classes count equally", OPTION_SWITCH},
+    {"valid", "DATA", "a validation set; the last decides early stopping", OPTION_PATH,
+     OPTION_REPEATS},
+    {"valid-fraction", "F", "hold out this share of the rows for validation", OPTION_NUMBER, 0,
+     NULL, 0.0001, 0.9},
+    {"early-stopping", "N", "stop after N rounds without a better validation score", OPTION_INTEGER,
+     0, NULL, 1, 1e7},
+    {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
+    {"cuts", "HOW", "take bin edges from a sample, or from XGBoost's sketch of all rows",
+     OPTION_TEXT, 0, "sampled", .choices = "sampled|exact"},
+    {0},
+};
+
+static const struct job_option generating[] = {
+    {"out", "OUT", "the folder to write", OPTION_PATH, OPTION_REQUIRED | OPTION_OPERAND},
+    {"rows", "N", "rows in all", OPTION_INTEGER, OPTION_REQUIRED, NULL, 1, 1e13},
+    {"features", "N", "columns besides the label", OPTION_INTEGER, OPTION_REQUIRED, NULL, 1, 1e5},
+    {"partitions", "N", "files (default: at least 8, of up to 64 MiB)", OPTION_INTEGER, 0, NULL, 1,
+     1e6},
+    {"seed", "N", "the same seed gives the same bytes", OPTION_INTEGER, 0, "0", 0, 1e15},
+    {0},
+};
+
+static bool has(const json_t *spec, const char *option) {
+    const json_t *value = json_object_get(spec, option);
+    return value != NULL && !json_is_false(value);
+}
+
+static bool check_train(const json_t *spec, struct error *error) {
+    if (has(spec, "features") && has(spec, "drop"))
+        return fail_usage(error, "give --features or --drop, not both");
+    if (has(spec, "early-stopping") && !has(spec, "valid") && !has(spec, "valid-fraction") &&
+        !has(spec, "valid-where"))
+        return fail_usage(error, "--early-stopping needs rows to validate on: add --valid DATA or "
+                                 "--valid-fraction 0.2");
+    const char *model = json_get_text(spec, "model");
+    if (model != NULL && strstr(model, "://") == NULL && !text_ends_with(model, ".ubj") &&
+        !text_ends_with(model, ".json"))
+        return fail_usage(error, "--model %s: the name must end in .ubj or .json", model);
+    size_t index;
+    const json_t *param;
+    json_array_foreach (json_object_get(spec, "param"), index, param) {
+        const char *text = json_string_value(param), *equals = strchr(text, '=');
+        if (equals == NULL || equals == text || equals[1] == '\0')
+            return fail_usage(error, "-p %s: write KEY=VALUE, such as -p max_depth=8", text);
+    }
+    return true;
+}
+
+static bool check_generate(const json_t *spec, struct error *error) {
+    if (json_get_int(spec, "partitions", 1) > json_get_int(spec, "rows", 1))
+        return fail_usage(error, "--partitions is more than --rows");
+    return true;
+}
+
+#define GROUPS(...) ((const struct job_option *const[]){__VA_ARGS__, NULL})
+
+const struct job_schema job_schemas[] = {
+    {"train", "Train an XGBoost model", GROUPS(reading, targets, features, training), check_train},
+    {"generate", "Write a classification data set as Parquet", GROUPS(generating), check_generate},
+    {0},
+};
