@@ -26,7 +26,7 @@ struct store_backend {
     void (*writer_close)(struct store_writer *writer);
 };
 
-extern const struct store_backend local_backend;
+extern const struct store_backend local_backend, remote_backend;
 
 /* Sets errno, to 0 at the end of the file, and returns false on failure. */
 bool fd_read_at(int fd, uint64_t offset, size_t size, void *out);

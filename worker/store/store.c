@@ -1,36 +1,51 @@
 #include "common/text.h"
 #include "common/url.h"
-#include "worker/store/backend.h"
+#include "worker/store/download.h"
+#include "worker/store/manifest.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
+const struct store_backend remote_backend = {
+    remote_list,        remote_open,  remote_read,   remote_close,
+    remote_writer_open, remote_write, remote_commit, remote_writer_close,
+};
+
+static char *scratch;
+
 static const struct store_backend *backend_of(const char *path) {
-    (void)path;
-    return &local_backend;
+    return path_is_url(path) ? &remote_backend : &local_backend;
 }
 
 void store_set_scratch(const char *folder) {
-    (void)folder;
+    free(scratch);
+    scratch = xstrdup(folder);
+}
+
+const char *store_scratch(void) {
+    return scratch != NULL ? scratch : P_tmpdir;
 }
 
 json_t *store_finish_task(void) {
-    return NULL;
+    remote_stop();
+    return usage_take();
 }
 
 void store_announce(const struct store_entry *entry, uint64_t offset, uint64_t size) {
-    (void)entry, (void)offset, (void)size;
+    if (path_is_url(entry->path))
+        remote_announce(entry, offset, size);
 }
 
 void store_keep(struct store_file *file) {
-    (void)file;
+    if (file->backend == &remote_backend)
+        remote_keep(file);
 }
 
 static int compare_paths(const void *a, const void *b) {
     return strcmp(((const struct store_entry *)a)->path, ((const struct store_entry *)b)->path);
 }
 
-bool store_list_output(const char *folder, struct store_listing *out, struct error *error) {
+static bool list_sorted(const char *folder, struct store_listing *out, struct error *error) {
     size_t first = out->entries.count;
     if (!backend_of(folder)->list(folder, out, error))
         return false;
@@ -44,12 +59,23 @@ bool store_list_output(const char *folder, struct store_listing *out, struct err
     return true;
 }
 
+bool store_list_output(const char *folder, struct store_listing *out, struct error *error) {
+    if (path_is_url(folder) && strncasecmp(folder, "http", 4) == 0)
+        return true;
+    return list_sorted(folder, out, error);
+}
+
 bool store_list(const char *source, struct store_listing *out, struct error *error) {
     size_t first = out->entries.count;
-    if (!store_list_output(source, out, error))
+    bool by_manifest = is_manifest(source);
+    if (!(by_manifest ? manifest_list : list_sorted)(source, out, error))
         return false;
     if (out->entries.count > first)
         return true;
+    if (by_manifest)
+        return fail(error, "the manifest %s names no files", url_shown(source).text);
+    if (path_is_url(source))
+        return remote_explain_empty(source, error);
     if (access(source, F_OK) == 0)
         return fail(error, "%s holds no data files (names that start with _ or . are skipped)",
                     source);
