@@ -29,15 +29,17 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size) {
     buffer->size += size;
 }
 
-void buffer_printf(struct buffer *buffer, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-    va_start(arguments, format);
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) {
+    va_list trial;
+    va_copy(trial, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, trial);
+    va_end(trial);
     vsnprintf((char *)buffer_reserve(buffer, size + 1), size + 1, format, arguments);
-    va_end(arguments);
     buffer->size += size;
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...) {
+    BUFFER_FORMAT(buffer, format);
 }
 
 void buffer_drop_front(struct buffer *buffer, size_t size) {

@@ -1,6 +1,7 @@
 /* Borrowed bytes, and a buffer that grows. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,6 +31,16 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t size) __attribute__((retur
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_printf(struct buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+/* In a function whose last named parameter is `format`: appends what its caller asked for. */
+#define BUFFER_FORMAT(buffer, format)                                                              \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        buffer_vprintf(buffer, format, arguments);                                                 \
+        va_end(arguments);                                                                         \
+    } while (0)
 void buffer_drop_front(struct buffer *buffer, size_t size);
 /* The contents with a terminator, valid until the buffer changes. */
 char *buffer_text(struct buffer *buffer) __attribute__((returns_nonnull));

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
+#include <stdarg.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -194,4 +194,13 @@ void text_append_inert(struct buffer *out, struct bytes text) {
             at += size;
         }
     }
+}
+
+void print_inert(FILE *stream, const char *format, ...) {
+    struct buffer raw = {0}, line = {0};
+    BUFFER_FORMAT(&raw, format);
+    text_append_inert(&line, buffer_bytes(&raw));
+    fprintf(stream, "%s\n", buffer_text(&line));
+    buffer_free(&raw);
+    buffer_free(&line);
 }

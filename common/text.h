@@ -3,6 +3,8 @@
 
 #include "common/buffer.h"
 
+#include <stdio.h>
+
 /* Each accepts the whole of `text` or nothing. */
 bool text_to_integer(const char *text, int64_t *out);
 bool text_to_number(const char *text, double *out);
@@ -39,3 +41,5 @@ size_t utf8_character_size(struct bytes text);
 bool utf8_is_valid(struct bytes text);
 /* Appends `text` with whatever a terminal would obey, line ends too, written as \xNN. */
 void text_append_inert(struct buffer *out, struct bytes text);
+/* Prints one line, made inert in that way. */
+void print_inert(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));

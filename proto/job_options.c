@@ -7,7 +7,7 @@
 #define LIST (OPTION_REPEATS | OPTION_COMMAS)
 
 /* What to read, for every kind that reads tables. */
-static const struct job_option reading[] = {
+static const struct flag reading[] = {
     {"data", "DATA", "files, folders, globs or URLs", OPTION_PATH,
      OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
     {"missing", "TEXT", "a value that means missing, such as ? or -999", OPTION_TEXT,
@@ -16,7 +16,7 @@ static const struct job_option reading[] = {
 };
 
 /* What is to be learnt from each row. */
-static const struct job_option targets[] = {
+static const struct flag targets[] = {
     {"label", "COL", "the column to predict; several for several targets", OPTION_TEXT, LIST},
     {"label-upper", "COL", "for survival:aft, the upper bound; --label is then the lower",
      OPTION_TEXT},
@@ -29,7 +29,7 @@ static const struct job_option targets[] = {
     {0},
 };
 
-static const struct job_option features[] = {
+static const struct flag features[] = {
     {"features", "A,B", "use only these columns", OPTION_TEXT, LIST},
     {"drop", "A,B", "leave out these columns", OPTION_TEXT, LIST},
     {"categorical", "A,B", "treat these columns of whole numbers as categories", OPTION_TEXT, LIST},
@@ -38,7 +38,7 @@ static const struct job_option features[] = {
     {0},
 };
 
-static const struct job_option training[] = {
+static const struct flag training[] = {
     {"model", "OUT", "where to write the model: a .ubj or .json file", OPTION_DOWNLOAD},
     {"rounds", "N", "boosting rounds", OPTION_INTEGER, 0, "100", 1, 1e7},
     {"param", "KEY=VALUE", "an XGBoost parameter", OPTION_TEXT, OPTION_REPEATS, .letter = 'p'},
@@ -56,7 +56,7 @@ static const struct job_option training[] = {
     {0},
 };
 
-static const struct job_option generating[] = {
+static const struct flag generating[] = {
     {"out", "OUT", "the folder to write", OPTION_PATH, OPTION_REQUIRED | OPTION_OPERAND},
     {"rows", "N", "rows in all", OPTION_INTEGER, OPTION_REQUIRED, NULL, 1, 1e13},
     {"features", "N", "columns besides the label", OPTION_INTEGER, OPTION_REQUIRED, NULL, 1, 1e5},
@@ -98,7 +98,7 @@ static bool check_generate(const json_t *spec, struct error *error) {
     return true;
 }
 
-#define GROUPS(...) ((const struct job_option *const[]){__VA_ARGS__, NULL})
+#define GROUPS(...) ((const struct flag *const[]){__VA_ARGS__, NULL})
 
 const struct job_schema job_schemas[] = {
     {"train", "Train an XGBoost model", GROUPS(reading, targets, features, training), check_train},

@@ -1,0 +1,17 @@
+/* A job's spec, checked against its kind's options. */
+#pragma once
+
+#include "proto/job_options.h"
+
+enum { JOB_GROUPS_MAX = 16 };
+
+/* A kind's own groups, the one that all kinds share, and room for a command's. Ends with NULL. */
+struct job_flags {
+    const struct flag *groups[JOB_GROUPS_MAX];
+    size_t count;
+};
+
+const struct job_schema *job_schema_find(const char *kind, struct error *error);
+struct job_flags job_flags_of(const struct job_schema *schema);
+/* Checks `spec` and fills in its defaults. */
+bool job_spec_complete(const struct job_schema *schema, json_t *spec, struct error *error);
