@@ -30,6 +30,6 @@ NEVER_NULL void *array_grown(void *items, size_t *capacity, size_t needed, size_
 /* Declares `item`, a pointer to each element in turn. Do not push meanwhile. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define array_each(item, array)                                                                    \
-    for (__typeof__((array)->items) item = (array)->items;                                         \
+    for (__typeof__(&*(array)->items) item = (array)->items;                                       \
          item != NULL && item < (array)->items + (array)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)

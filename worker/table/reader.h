@@ -1,0 +1,96 @@
+/* Reading a share of any format, in bounded batches. */
+#pragma once
+
+#include "common/text.h"
+#include "worker/table/column.h"
+#include "worker/table/plan.h"
+
+struct read_options {
+    const json_t *spec;  /* the job's, for --missing, --separator, --where and the like */
+    const json_t *types; /* how text formats must read columns, as settled; may be NULL */
+    /* Only wanted columns are decoded. NULL wants all. */
+    bool (*wants)(const void *context, const char *name);
+    const void *context;
+    /* The columns are named one by one, so a large file is worth fetching in ranges. */
+    bool few_columns;
+};
+
+static inline bool read_wants(const struct read_options *options, const char *name) {
+    return options->wants == NULL || options->wants(options->context, name);
+}
+
+/* Features by number, as in LIBSVM. An absent one is missing. */
+struct sparse_rows {
+    const uint64_t *starts;  /* of each row's entries, and then the end; NULL in a dense batch */
+    const uint32_t *indices; /* rising within a row, and below SPARSE_WIDTH_MAX */
+    const float *values;
+};
+
+#define SPARSE_WIDTH_MAX (1U << 24)
+
+/* Valid until the next batch is read. The batches of a partition have the same columns, but in text
+ * formats a column's field may change from one to the next. */
+struct batch {
+    const struct column *columns; /* the wanted ones; a nested one has only its field */
+    size_t column_count;
+    struct sparse_rows sparse;
+    struct picks picks; /* the rows that count */
+    struct reader *reader;
+};
+
+/* NULL if there is none of that name. */
+const struct column *batch_column(const struct batch *batch, const char *name);
+/* Puts the file and the row or line before the error's message, and returns false. */
+bool batch_fail_at(const struct batch *batch, size_t row, struct error *error);
+/* The same for a column that the file lacks, suggesting a near name. */
+bool batch_fail_absent(const struct batch *batch, const char *name, struct error *error);
+
+struct scan_visitor {
+    /* Called for each batch that has rows. Its errors are passed on as they are. */
+    bool (*batch)(void *context, const struct batch *batch, struct error *error);
+    /* May be NULL. Called after each partition's last batch, also if it had none. */
+    bool (*partition_done)(void *context, struct reader *reader, struct error *error);
+    void *context;
+};
+
+/* Reads the partitions of `share` in order, downloading the next ones meanwhile. */
+bool scan_share(const json_t *share, const struct read_options *options,
+                const struct scan_visitor *visitor, struct error *error);
+
+/* For formats */
+
+/* An open partition. A format fills in `names` and `state`. */
+struct reader {
+    const struct format *format;
+    struct partition partition;
+    const struct read_options *options;
+    struct store_file *file;
+    bool announced;            /* the whole file is on its way; if not, the format announces */
+    ARRAY(const char *) names; /* of all columns, wanted or not */
+    void *state;
+};
+
+/* Errors need not name the file. */
+struct format {
+    /* `head` is the file's first FORMAT_HEAD_BYTES, or all of it. */
+    bool (*recognises)(struct bytes head);
+    bool (*open)(struct reader *reader, struct error *error);
+    /* Fills in a zeroed batch, or leaves it with no rows at the end. */
+    bool (*next)(struct reader *reader, struct batch *batch, struct error *error);
+    /* Where a row of the last batch is in the file, such as "row 812". */
+    struct short_text (*place)(struct reader *reader, size_t row);
+    /* Also called after a failed open. */
+    void (*close)(struct reader *reader);
+    /* May be NULL. What the reader noticed that only all partitions together can settle. */
+    json_t *(*findings)(struct reader *reader);
+};
+
+#define FORMAT_HEAD_BYTES 4096
+
+extern const struct format parquet_format;
+
+/* Judges the findings of all partitions, an array in the order of the plan, for the columns that
+ * `options` wants. If some were read wrongly, sets `*types` to the read_options.types with which
+ * everything must be read again. */
+bool formats_settle(const json_t *findings, const struct read_options *options, json_t **types,
+                    struct error *error);
