@@ -22,6 +22,14 @@ bool json_get_bool(const json_t *object, const char *key) {
     return json_is_true(json_object_get(object, key));
 }
 
+bool json_has_text(const json_t *array, const char *text) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (bytes_equal(bytes_of_text(json_string_value(json_array_get(array, i))),
+                        bytes_of_text(text)))
+            return true;
+    return false;
+}
+
 json_t *json_readable(struct bytes text) {
     struct buffer clean = {0};
     for (size_t at = 0; at < text.size;) {

@@ -1,5 +1,6 @@
 #include "proto/job_options.h"
 
+#include "common/conditions.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -12,6 +13,16 @@ static const struct flag reading[] = {
      OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
     {"missing", "TEXT", "a value that means missing, such as ? or -999", OPTION_TEXT,
      OPTION_REPEATS},
+    {"where", "TEST", "read only these rows, as in \"day >= 2026-01-01 and country = NO\"",
+     OPTION_TEXT},
+    {"separator", "CHAR", "of CSV fields; \\t for a tab (default: as the file shows)", OPTION_TEXT},
+    {"encoding", "NAME", "of text files, such as windows-1252 (default: UTF-8)", OPTION_TEXT},
+    {"no-header", NULL, "CSV files start with data; call the columns f0, f1 and so on",
+     OPTION_SWITCH},
+    {"decimal", "MARK", "what the mark in 1,234 or 1.234 is, where a file leaves it open",
+     OPTION_TEXT, .choices = "point|comma"},
+    {"date-order", "ORDER", "what 01/02/2026 is, where a file leaves it open", OPTION_TEXT,
+     .choices = "dmy|mdy"},
     {0},
 };
 
@@ -24,7 +35,7 @@ static const struct flag targets[] = {
     {"group", "COL", "for ranking, the column of query ids", OPTION_TEXT},
     {"base-margin", "COL", "the column of starting margins; one for each output", OPTION_TEXT,
      LIST},
-    {"drop-bad-rows", NULL, "drop and count rows with a missing label or an infinite value",
+    {"drop-bad-rows", NULL, "drop and count malformed rows, and those without a label",
      OPTION_SWITCH},
     {0},
 };
@@ -48,6 +59,8 @@ static const struct flag training[] = {
      OPTION_REPEATS},
     {"valid-fraction", "F", "hold out this share of the rows for validation", OPTION_NUMBER, 0,
      NULL, 0.0001, 0.9},
+    {"valid-where", "TEST", "hold out these rows for validation, as in \"day >= 2026-03-01\"",
+     OPTION_TEXT},
     {"early-stopping", "N", "stop after N rounds without a better validation score", OPTION_INTEGER,
      0, NULL, 1, 1e7},
     {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
@@ -71,7 +84,27 @@ static bool has(const json_t *spec, const char *option) {
     return value != NULL && !json_is_false(value);
 }
 
+static bool check_reading(const json_t *spec, struct error *error) {
+    const char *separator = json_get_text(spec, "separator");
+    bool is_tab =
+        separator != NULL && (strcmp(separator, "\\t") == 0 || strcmp(separator, "tab") == 0);
+    if (separator != NULL && !is_tab &&
+        (strlen(separator) != 1 || strchr("\"\r\n", *separator) != NULL))
+        return fail_usage(error, "--separator \"%s\": give one character, or \\t for a tab",
+                          separator);
+    struct conditions conditions = {0};
+    bool ok =
+        conditions_parse("where", json_get_text(spec, "where"), &conditions, error) &&
+        conditions_parse("valid-where", json_get_text(spec, "valid-where"), &conditions, error);
+    conditions_free(&conditions);
+    return ok;
+}
+
 static bool check_train(const json_t *spec, struct error *error) {
+    if (!check_reading(spec, error))
+        return false;
+    if (has(spec, "valid-fraction") && has(spec, "valid-where"))
+        return fail_usage(error, "give --valid-fraction or --valid-where, not both");
     if (has(spec, "features") && has(spec, "drop"))
         return fail_usage(error, "give --features or --drop, not both");
     if (has(spec, "early-stopping") && !has(spec, "valid") && !has(spec, "valid-fraction") &&

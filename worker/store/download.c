@@ -90,7 +90,7 @@ static void prepare(struct request *request) {
              to_the_end ? "bytes=%" PRIu64 "-" : "bytes=%" PRIu64 "-%" PRIu64, fetch->arrived,
              fetch->end - 1);
     bool is_whole = to_the_end && fetch->arrived == 0;
-    request->headers[0] = (struct field){"Range", is_whole ? NULL : progress->range};
+    request->headers[0] = (struct pair){"Range", is_whole ? NULL : progress->range};
     char *generation = progress->version;
     const char *etag = strsep(&generation, " ");
     request->etag = *etag != '\0' ? etag : NULL;

@@ -111,12 +111,12 @@ static struct request page_request(const struct lister *lister) {
     struct request request = {
         .location = &lister->location, .class = CLASS_LIST, .on_bucket = true};
     const char *prefix = *lister->prefix != '\0' ? lister->prefix : NULL;
-    const struct field azure[] = {
+    const struct pair azure[] = {
         {"comp", "list"}, {"marker", lister->token}, {"prefix", prefix}, {"restype", "container"}};
-    const struct field s3[] = {{"continuation-token", lister->token},
-                               {"encoding-type", "url"},
-                               {"list-type", "2"},
-                               {"prefix", prefix}};
+    const struct pair s3[] = {{"continuation-token", lister->token},
+                              {"encoding-type", "url"},
+                              {"list-type", "2"},
+                              {"prefix", prefix}};
     bool is_azure = lister->location.service == SERVICE_AZURE;
     memcpy(request.query, is_azure ? azure : s3, sizeof(s3));
     request.xml_root = is_azure ? "EnumerationResults" : "ListBucketResult";
@@ -167,7 +167,7 @@ static bool list_pages(struct lister *lister, long *status, struct error *error)
 }
 
 static void ask_for_first_byte(struct request *request) {
-    request->headers[0] = (struct field){"Range", "bytes=0-0"};
+    request->headers[0] = (struct pair){"Range", "bytes=0-0"};
 }
 
 static bool stop_unless_ranged(struct request *request, struct error *error) {

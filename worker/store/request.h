@@ -10,7 +10,7 @@
 #define REQUEST_HEADERS_MAX 4
 #define SIZE_UNKNOWN UINT64_MAX
 
-struct field {
+struct pair {
     const char *name, *value;
 };
 
@@ -40,10 +40,10 @@ struct request {
     const struct location *location;
     const char *method; /* NULL: GET */
     enum request_class class;
-    bool on_bucket;                            /* not on the location's key */
-    struct field query[QUERY_FIELDS_MAX];      /* sorted by name; NULL values are left out */
-    struct field headers[REQUEST_HEADERS_MAX]; /* NULL values are left out */
-    const char *etag, *generation;             /* of the version to read, or NULL */
+    bool on_bucket;                           /* not on the location's key */
+    struct pair query[QUERY_FIELDS_MAX];      /* sorted by name; NULL values are left out */
+    struct pair headers[REQUEST_HEADERS_MAX]; /* NULL values are left out */
+    const char *etag, *generation;            /* of the version to read, or NULL */
     struct bytes body;
     const char *xml_root; /* if set, the reply must be XML with this root */
 

@@ -60,7 +60,7 @@ static bool begin_parts(struct upload *upload, struct error *error) {
         return true;
     }
     struct request request = write_request(upload, "POST", NULL);
-    request.query[0] = (struct field){"uploads", ""};
+    request.query[0] = (struct pair){"uploads", ""};
     request.xml_root = "InitiateMultipartUploadResult";
     bool ok = request_send(&request, error);
     if (ok && (upload->id = copy_if_set(xml_text(request.reply.xml, "UploadId"))) == NULL)
@@ -80,12 +80,12 @@ static bool send_part(struct upload *upload, struct error *error) {
     if (is_azure(upload)) {
         /* Hex digits in a multiple of four are base64 as they stand. */
         snprintf(name, sizeof(name), "%s%08x", upload->id, upload->parts);
-        request.query[0] = (struct field){"blockid", name};
-        request.query[1] = (struct field){"comp", "block"};
+        request.query[0] = (struct pair){"blockid", name};
+        request.query[1] = (struct pair){"comp", "block"};
     } else {
         snprintf(name, sizeof(name), "%u", upload->parts);
-        request.query[0] = (struct field){"partNumber", name};
-        request.query[1] = (struct field){"uploadId", upload->id};
+        request.query[0] = (struct pair){"partNumber", name};
+        request.query[1] = (struct pair){"uploadId", upload->id};
     }
     bool ok = request_send(&request, error);
     if (is_azure(upload)) {
@@ -125,8 +125,8 @@ static bool complete_parts(struct upload *upload, struct error *error) {
     struct request request =
         write_request(upload, is_azure(upload) ? "PUT" : "POST", &upload->part_list);
     request.headers[0].value = "application/xml";
-    request.query[0] = is_azure(upload) ? (struct field){"comp", "blocklist"}
-                                        : (struct field){"uploadId", upload->id};
+    request.query[0] = is_azure(upload) ? (struct pair){"comp", "blocklist"}
+                                        : (struct pair){"uploadId", upload->id};
     request.xml_root = is_azure(upload) ? NULL : "CompleteMultipartUploadResult";
     if (!send_and_forget(&request, error))
         return false;
@@ -143,7 +143,7 @@ bool remote_commit(struct store_writer *writer, struct error *error) {
     /* A signed https:// URL may be Azure's too. */
     bool is_blob = is_azure(upload) || (upload->location.service == SERVICE_HTTP &&
                                         strstr(url_query(upload->location.url), "sig=") != NULL);
-    request.headers[1] = (struct field){"x-ms-blob-type", is_blob ? "BlockBlob" : NULL};
+    request.headers[1] = (struct pair){"x-ms-blob-type", is_blob ? "BlockBlob" : NULL};
     return send_and_forget(&request, error);
 }
 

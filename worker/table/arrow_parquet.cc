@@ -1,15 +1,18 @@
 #include <arrow/array.h>
+#include <arrow/array/builder_base.h>
 #include <arrow/buffer.h>
 #include <arrow/c/bridge.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
+#include <arrow/scalar.h>
 #include <arrow/table.h>
 #include <jansson.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/arrow/writer.h>
+#include <parquet/statistics.h>
 
 extern "C" {
 #include "worker/store/store.h"
@@ -198,6 +201,24 @@ bool arrow_parquet_locate(const arrow_parquet *parquet, int group, int field, ui
         *offset = dictionary > 0 && dictionary < data ? dictionary : data;
         *size = chunk->total_compressed_size();
         return Status::OK();
+    });
+}
+
+bool arrow_parquet_bounds(const arrow_parquet *parquet, int group, int field, ArrowArray *out,
+                          ArrowSchema *type) {
+    struct error unknown;
+    return guarded(&unknown, [&] {
+        auto chunk = parquet->footer->RowGroup(group)->ColumnChunk(parquet->leaf(field));
+        auto statistics = chunk->statistics();
+        if (statistics == nullptr || !statistics->HasMinMax())
+            return Status::Invalid("no statistics");
+        arrow::ScalarVector bounds(2);
+        ARROW_RETURN_NOT_OK(
+            parquet::arrow::StatisticsAsScalars(*statistics, &bounds[0], &bounds[1]));
+        ARROW_ASSIGN_OR_RAISE(auto builder, arrow::MakeBuilder(bounds[0]->type, pool()));
+        ARROW_RETURN_NOT_OK(builder->AppendScalars(bounds));
+        ARROW_ASSIGN_OR_RAISE(auto array, builder->Finish());
+        return arrow::ExportArray(*array, out, type);
     });
 }
 

@@ -22,6 +22,9 @@ int64_t arrow_parquet_group_rows(const struct arrow_parquet *parquet, int group)
 /* Where a flat field of a row group lies in the file. */
 bool arrow_parquet_locate(const struct arrow_parquet *parquet, int group, int field,
                           uint64_t *offset, uint64_t *size, struct error *error);
+/* Two rows, with a flat field's least and greatest value in a row group. False if not known. */
+bool arrow_parquet_bounds(const struct arrow_parquet *parquet, int group, int field,
+                          struct ArrowArray *out, struct ArrowSchema *type);
 /* Starts reading flat fields of a row group. */
 bool arrow_parquet_start(struct arrow_parquet *parquet, int group, const int *fields, size_t count,
                          int64_t batch_rows, struct error *error);

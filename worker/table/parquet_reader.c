@@ -1,5 +1,5 @@
 #include "worker/table/arrow_parquet.h"
-#include "worker/table/reader.h"
+#include "worker/table/filter.h"
 
 #include <stdio.h>
 
@@ -16,6 +16,7 @@ struct parquet {
     ARRAY(struct column) columns; /* wanted */
     ARRAY(int) fields;            /* the flat ones among them */
     ARRAY(uint64_t) group_starts; /* in rows, and then the end */
+    ARRAY(bool) excluded;         /* by group: its statistics show that --where leaves no row */
     ARRAY(uint32_t) picks;
     uint64_t first_row, end_row;  /* of the partition */
     uint64_t batch_row, next_row; /* where the last batch started and ended */
@@ -47,8 +48,48 @@ static uint64_t row_at(const struct parquet *parquet, const struct partition *pa
 
 static bool group_is_needed(const struct parquet *parquet, int group) {
     const uint64_t *starts = parquet->group_starts.items + group;
-    return starts[0] < starts[1] && parquet->first_row < parquet->end_row &&
-           starts[0] < parquet->end_row && starts[1] > parquet->first_row;
+    return !parquet->excluded.items[group] && starts[0] < starts[1] &&
+           parquet->first_row < parquet->end_row && starts[0] < parquet->end_row &&
+           starts[1] > parquet->first_row;
+}
+
+static void view_array(struct column *column, const struct ArrowArray *array) {
+    if (column->field.storage == STORAGE_NONE)
+        return;
+    bool text = column->field.storage == STORAGE_TEXT;
+    column->offset = array->offset;
+    column->valid = array->null_count ? array->buffers[0] : NULL;
+    column->starts = text ? array->buffers[1] : NULL;
+    column->values = text ? array->buffers[2] : array->buffers[1];
+    column->values = column->values ? column->values : "";
+}
+
+static bool bounds_exclude(const struct reader *reader, int group, int field) {
+    const struct parquet *parquet = reader->state;
+    const char *name = parquet->schema.children[field]->name;
+    struct ArrowArray array;
+    struct ArrowSchema type;
+    if (!filter_tests(reader->filter, name) ||
+        !arrow_parquet_bounds(parquet->file, group, field, &array, &type))
+        return false;
+    struct column bounds = {field_make(name, type.format)};
+    view_array(&bounds, &array);
+    /* Statistics of another type than the column's are not in its units. */
+    bool excluded = strncmp(type.format, parquet->schema.children[field]->format, 3) == 0 &&
+                    filter_excludes_range(reader->filter, &bounds);
+    array.release(&array);
+    type.release(&type);
+    return excluded;
+}
+
+static void exclude_groups(const struct reader *reader) {
+    struct parquet *parquet = reader->state;
+    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
+        bool excluded = false;
+        for (size_t i = 0; reader->filter->where.all.count > 0 && i < parquet->fields.count; i++)
+            excluded = excluded || bounds_exclude(reader, group, parquet->fields.items[i]);
+        array_push(&parquet->excluded, excluded);
+    }
 }
 
 static bool announce_chunks(const struct reader *reader, struct error *error) {
@@ -78,7 +119,8 @@ static bool open_parquet(struct reader *reader, struct error *error) {
         const struct ArrowSchema *child = parquet->schema.children[i];
         struct field field = field_make(child->name, child->format);
         array_push(&reader->names, field.name);
-        if (!read_wants(reader->options, field.name))
+        if (!read_wants(reader->options, field.name) &&
+            !json_has_text(reader->options->verbatim, field.name))
             continue;
         array_push(&parquet->columns, (struct column){.field = field});
         if (field.kind != KIND_NESTED)
@@ -90,6 +132,7 @@ static bool open_parquet(struct reader *reader, struct error *error) {
         array_push(&parquet->group_starts, rows += arrow_parquet_group_rows(parquet->file, group));
     parquet->first_row = row_at(parquet, &reader->partition, reader->partition.begin);
     parquet->end_row = row_at(parquet, &reader->partition, reader->partition.end);
+    exclude_groups(reader);
     return reader->announced || announce_chunks(reader, error);
 }
 
@@ -137,15 +180,7 @@ static void view_columns(struct parquet *parquet) {
     array_each (column, &parquet->columns) {
         if (column->field.kind == KIND_NESTED)
             continue;
-        const struct ArrowArray *array = *child++;
-        if (column->field.storage == STORAGE_NONE)
-            continue;
-        bool text = column->field.storage == STORAGE_TEXT;
-        column->offset = array->offset;
-        column->valid = array->null_count ? array->buffers[0] : NULL;
-        column->starts = text ? array->buffers[1] : NULL;
-        column->values = text ? array->buffers[2] : array->buffers[1];
-        column->values = column->values ? column->values : "";
+        view_array(column, *child++);
     }
 }
 
@@ -188,6 +223,7 @@ static void close_parquet(struct reader *reader) {
     array_free(&parquet->columns);
     array_free(&parquet->fields);
     array_free(&parquet->group_starts);
+    array_free(&parquet->excluded);
     array_free(&parquet->picks);
     free(parquet);
 }

@@ -2,17 +2,36 @@
 
 #include "common/url.h"
 #include "worker/table/dictionary.h"
+#include "worker/table/filter.h"
+#include "worker/table/hive.h"
 
 /* Below this, one request for the whole file beats several for parts of it. */
 #define RANGED_FILE_BYTES_MIN (32U << 20)
 
-static const struct format *const formats[] = {&parquet_format};
+/* The last takes whatever the others leave. */
+static const struct format *const formats[] = {&parquet_format, &text_format};
+
+struct scan {
+    const struct read_options *asked;
+    struct read_options options; /* those, also wanting the columns that the filter tests */
+    const struct scan_visitor *visitor;
+    struct filter filter;
+    struct hive hive; /* of the open partition; only the wanted columns have a converter */
+    ARRAY(struct column) columns; /* the format's, and then the folders' */
+};
 
 const struct column *batch_column(const struct batch *batch, const char *name) {
     for (size_t i = 0; i < batch->column_count; i++)
         if (strcmp(batch->columns[i].field.name, name) == 0)
             return &batch->columns[i];
     return NULL;
+}
+
+const struct column *batch_verbatim(const struct batch *batch, const char *name) {
+    for (size_t i = 0; i < batch->verbatim_count; i++)
+        if (strcmp(batch->verbatim[i].field.name, name) == 0)
+            return &batch->verbatim[i];
+    return batch_column(batch, name);
 }
 
 /* The store's errors name the file already. */
@@ -76,20 +95,68 @@ static bool open_reader(struct reader *reader, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(formats) && reader->format == NULL; i++)
         if (formats[i]->recognises(start))
             reader->format = formats[i];
-    if (reader->format == NULL)
-        return fail(error, "not a Parquet file");
     return reader->format->open(reader, error) && check_names(reader, error);
 }
 
-static bool visit_batches(struct reader *reader, const struct scan_visitor *visitor,
-                          struct error *error) {
+static bool scan_wants(const void *context, const char *name) {
+    const struct scan *scan = context;
+    return read_wants(scan->asked, name) || filter_tests(&scan->filter, name);
+}
+
+static bool has_name(const struct reader *reader, const char *name) {
+    for (size_t i = 0; i < reader->names.count; i++)
+        if (strcmp(reader->names.items[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* A file's own column wins over a folder's, and an inner folder over an outer one. */
+static bool open_folders(struct scan *scan, struct reader *reader, struct error *error) {
+    const struct read_options *options = reader->options;
+    for (size_t i = scan->hive.columns.count; i-- > 0;) {
+        struct hive_column *column = &scan->hive.columns.items[i];
+        bool is_kept = json_has_text(options->verbatim, column->name);
+        bool is_wanted = is_kept || read_wants(options, column->name);
+        bool is_named = is_kept || options->few_columns ||
+                        filter_tests(&scan->filter, column->name) ||
+                        json_object_get(options->types, column->name) != NULL;
+        if (has_name(reader, column->name) || (column->is_typed && !is_named))
+            continue;
+        array_push(&reader->names, column->name);
+        if (is_wanted && !hive_convert(column, options, error))
+            return false;
+        if (is_wanted && options->findings != NULL)
+            findings_add_census(options->findings, (struct findings_place){""}, column->name,
+                                &column->converter.census);
+    }
+    return true;
+}
+
+static void add_folders(struct scan *scan, struct batch *batch) {
+    if (scan->hive.columns.count == 0)
+        return;
+    scan->columns.count = 0;
+    for (size_t i = 0; i < batch->column_count; i++)
+        array_push(&scan->columns, batch->columns[i]);
+    size_t rows = picked(batch->picks, batch->picks.count - 1) + 1;
+    array_each (column, &scan->hive.columns)
+        if (column->converter.name != NULL)
+            array_push(&scan->columns, hive_repeat(column, rows));
+    batch->columns = scan->columns.items;
+    batch->column_count = scan->columns.count;
+}
+
+static bool visit_batches(struct scan *scan, struct reader *reader, struct error *error) {
+    const struct scan_visitor *visitor = scan->visitor;
     for (;;) {
         struct batch batch = {.reader = reader};
         if (!reader->format->next(reader, &batch, error))
             return fail_in_file(reader, error);
         if (batch.picks.count == 0)
             break;
-        if (!visitor->batch(visitor->context, &batch, error))
+        add_folders(scan, &batch);
+        if (!filter_apply(&scan->filter, &batch, error) ||
+            (batch.picks.count > 0 && !visitor->batch(visitor->context, &batch, error)))
             return false;
     }
     return visitor->partition_done == NULL ||
@@ -104,30 +171,35 @@ static struct reader reader_for(const json_t *partition, const struct read_optio
     return reader;
 }
 
+static bool scan_partition(struct scan *scan, const json_t *partition, struct error *error) {
+    struct reader reader = reader_for(partition, &scan->options);
+    reader.filter = &scan->filter;
+    scan->hive = hive_parse(&reader.partition.entry);
+    bool ok = open_reader(&reader, error) && open_folders(scan, &reader, error)
+                  ? visit_batches(scan, &reader, error)
+                  : fail_in_file(&reader, error);
+    if (reader.format != NULL)
+        reader.format->close(&reader);
+    hive_free(&scan->hive);
+    array_free(&reader.names);
+    store_close(reader.file);
+    return ok;
+}
+
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error) {
-    for (size_t i = 0; i < json_array_size(share); i++) {
+    struct scan scan = {.asked = options, .options = *options, .visitor = visitor};
+    scan.options.wants = scan_wants;
+    scan.options.context = &scan;
+    bool ok = filter_init(&scan.filter, options->spec, error);
+    for (size_t i = 0; ok && i < json_array_size(share); i++) {
         struct reader reader = reader_for(json_array_get(share, i), options);
         if (reader.announced)
             store_announce(&reader.partition.entry, 0, STORE_TO_END);
     }
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(share); i++) {
-        struct reader reader = reader_for(json_array_get(share, i), options);
-        ok = open_reader(&reader, error) ? visit_batches(&reader, visitor, error)
-                                         : fail_in_file(&reader, error);
-        if (reader.format != NULL)
-            reader.format->close(&reader);
-        array_free(&reader.names);
-        store_close(reader.file);
-    }
+    for (size_t i = 0; ok && i < json_array_size(share); i++)
+        ok = scan_partition(&scan, json_array_get(share, i), error);
+    filter_free(&scan.filter);
+    array_free(&scan.columns);
     return ok;
-}
-
-/* Parquet files state their types, so there is nothing to settle. */
-bool formats_settle(const json_t *findings, const struct read_options *options, json_t **types,
-                    struct error *error) {
-    (void)findings, (void)options, (void)error;
-    *types = NULL;
-    return true;
 }

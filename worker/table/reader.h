@@ -13,6 +13,11 @@ struct read_options {
     const void *context;
     /* The columns are named one by one, so a large file is worth fetching in ranges. */
     bool few_columns;
+    /* An object, to which readers add what types_settle needs; see text/types.h. Without it nothing
+     * is left to be settled: a cell that does not fit `types` is an error at once. */
+    json_t *findings;
+    bool is_tolerant;       /* a malformed row is noted in `findings` and dropped */
+    const json_t *verbatim; /* an array of names for batch_verbatim; may be NULL */
 };
 
 static inline bool read_wants(const struct read_options *options, const char *name) {
@@ -31,15 +36,20 @@ struct sparse_rows {
 /* Valid until the next batch is read. The batches of a partition have the same columns, but in text
  * formats a column's field may change from one to the next. */
 struct batch {
-    const struct column *columns; /* the wanted ones; a nested one has only its field */
+    const struct column *columns; /* wanted or tested ones; a nested one has only its field */
     size_t column_count;
     struct sparse_rows sparse;
-    struct picks picks; /* the rows that count */
+    struct picks picks;   /* the rows that count */
+    const bool *held_out; /* by row, whether --valid-where chose it; NULL without that flag */
+    const struct column *verbatim;
+    size_t verbatim_count;
     struct reader *reader;
 };
 
 /* NULL if there is none of that name. */
 const struct column *batch_column(const struct batch *batch, const char *name);
+/* One of read_options.verbatim exactly as the file has it: from CSV, as unconverted text. */
+const struct column *batch_verbatim(const struct batch *batch, const char *name);
 /* Puts the file and the row or line before the error's message, and returns false. */
 bool batch_fail_at(const struct batch *batch, size_t row, struct error *error);
 /* The same for a column that the file lacks, suggesting a near name. */
@@ -68,7 +78,15 @@ struct reader {
     bool announced;            /* the whole file is on its way; if not, the format announces */
     ARRAY(const char *) names; /* of all columns, wanted or not */
     void *state;
+    const struct filter *filter;
+    uint64_t dropped_rows; /* that the format left out under --drop-bad-rows */
 };
+
+/* Whether the column's type may yet be settled as another than it is read with. */
+static inline bool reader_is_provisional(const struct reader *reader, const char *column) {
+    return reader->options->findings != NULL &&
+           json_object_get(reader->options->types, column) == NULL;
+}
 
 /* Errors need not name the file. */
 struct format {
@@ -81,16 +99,8 @@ struct format {
     struct short_text (*place)(struct reader *reader, size_t row);
     /* Also called after a failed open. */
     void (*close)(struct reader *reader);
-    /* May be NULL. What the reader noticed that only all partitions together can settle. */
-    json_t *(*findings)(struct reader *reader);
 };
 
 #define FORMAT_HEAD_BYTES 4096
 
-extern const struct format parquet_format;
-
-/* Judges the findings of all partitions, an array in the order of the plan, for the columns that
- * `options` wants. If some were read wrongly, sets `*types` to the read_options.types with which
- * everything must be read again. */
-bool formats_settle(const json_t *findings, const struct read_options *options, json_t **types,
-                    struct error *error);
+extern const struct format parquet_format, text_format;

@@ -1,0 +1,39 @@
+/* Turns the cells of one text column into a typed column, batch by batch. */
+#pragma once
+
+#include "worker/table/reader.h"
+#include "worker/table/text/census.h"
+
+struct dialect;
+
+struct converter {
+    const char *name;
+    /* TYPE_UNKNOWN reads each batch as whatever fits it, and leaves the verdict to the census. */
+    enum text_type type;
+    bool is_provisional; /* a verdict will follow, so strays can be left out for now */
+    bool drops_bad_rows;
+    bool is_verbatim;        /* text, with nothing trimmed and only empty cells missing */
+    unsigned known, proven;  /* conventions: in force, and shown by the cells so far */
+    struct dialect *dialect; /* may be NULL */
+    size_t index;            /* among the dialect's columns */
+
+    struct census census;
+    struct column_copy result;
+};
+
+/* One batch's cells, and room that the columns of a batch use in turn. */
+struct cell_batch {
+    size_t count;
+    struct bytes *cells;   /* trimmed in place */
+    const uint64_t *lines; /* of each row */
+    const struct markers *markers;
+    bool *bad_rows; /* set for rows that are to be left out */
+    size_t failed_row;
+    ARRAY(uint8_t) classes;
+    ARRAY(int64_t) integers;
+};
+
+struct converter converter_make(const char *name, const struct read_options *options);
+/* Fills in converter->result, which borrows nothing from the cells. */
+bool converter_run(struct converter *converter, struct cell_batch *batch, struct error *error);
+void cell_batch_free(struct cell_batch *batch);
