@@ -21,6 +21,9 @@ static inline size_t dictionary_count(const struct dictionary *dictionary) {
 uint32_t dictionary_add(struct dictionary *dictionary, struct bytes name);
 /* NO_CODE if absent. */
 uint32_t dictionary_find(const struct dictionary *dictionary, struct bytes name);
+static inline bool dictionary_has(const struct dictionary *dictionary, const char *name) {
+    return dictionary_find(dictionary, bytes_of_text(name)) != NO_CODE;
+}
 /* Valid until the next name is added. */
 struct bytes dictionary_name(const struct dictionary *dictionary, size_t code);
 void dictionary_free(struct dictionary *dictionary);

@@ -37,3 +37,7 @@ bool feature_read(const struct feature *feature, const struct column *column, st
 
 /* A class as text, a whole number without a point. The caller frees it. */
 char *class_name(const json_t *value);
+/* A class that is not text, as a label column holds it. */
+static inline float class_number(const json_t *value) {
+    return json_is_boolean(value) ? (float)json_is_true(value) : (float)json_number_value(value);
+}

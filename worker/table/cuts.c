@@ -1,0 +1,177 @@
+#include "worker/table/cuts.h"
+
+#include "common/hash.h"
+#include "worker/table/value_set.h"
+
+#include <math.h>
+
+/* A feature's sample is between a half of its allowance and all of it. */
+#define SAMPLE_CELLS (16U << 20)
+#define SAMPLE_PER_BIN_MIN 96
+#define SAMPLE_PER_BIN_MAX 512
+#define SAMPLE_SALT 0x73616d706c65U
+
+struct feature_survey {
+    float min, max;
+    uint8_t level; /* one row in 2^level is sampled; lower for a mostly empty column */
+    struct value_set values;
+    ARRAY(float) sample;
+};
+
+struct survey {
+    const struct schema *schema;
+    size_t max_bin;
+    struct feature_survey *features;
+    ARRAY(uint8_t) levels; /* of the block's rows */
+};
+
+/* Written for each feature that has values; the distinct values and the sample follow. */
+struct survey_header {
+    uint32_t feature, many, value_count, sample_count;
+    float min, max;
+};
+
+static bool is_categorical(const struct schema *schema, size_t feature) {
+    return !schema->sparse && schema->features.items[feature].categorical;
+}
+
+struct survey *survey_new(const struct dataset *dataset, size_t max_bin) {
+    size_t width = dataset->schema.width, per_bin = SAMPLE_CELLS / width / max_bin;
+    per_bin = per_bin < SAMPLE_PER_BIN_MIN ? SAMPLE_PER_BIN_MIN : per_bin;
+    per_bin = per_bin > SAMPLE_PER_BIN_MAX ? SAMPLE_PER_BIN_MAX : per_bin;
+    struct survey *survey = NEW(struct survey);
+    *survey = (struct survey){&dataset->schema, max_bin, xcalloc(width, sizeof(*survey->features))};
+    const json_t *present = json_object_get(dataset->settled, "present");
+    for (size_t i = 0; i < width; i++) {
+        struct feature_survey *feature = &survey->features[i];
+        uint64_t count = json_integer_value(json_array_get(present, i));
+        *feature = (struct feature_survey){INFINITY, -INFINITY};
+        while (count >> feature->level > per_bin * max_bin)
+            feature->level++;
+    }
+    return survey;
+}
+
+static void survey_values(struct feature_survey *feature, const float *values,
+                          const uint8_t *levels, size_t count, size_t max_bin) {
+    float min = feature->min, max = feature->max;
+    for (size_t i = 0, level = feature->level; i < count; i++) {
+        min = values[i] < min ? values[i] : min;
+        max = values[i] > max ? values[i] : max;
+        if (levels[i] >= level && !isnan(values[i]))
+            array_push(&feature->sample, values[i]);
+    }
+    feature->min = min;
+    feature->max = max;
+    value_set_add(&feature->values, values, count, max_bin);
+}
+
+void survey_add(struct survey *survey, const struct block *block) {
+    array_reserve(&survey->levels, block->rows);
+    uint8_t *levels = survey->levels.items;
+    for (size_t row = 0; row < block->rows; row++)
+        levels[row] = __builtin_clzll(hash_u64(block->numbers[row] ^ SAMPLE_SALT) | 1);
+    for (size_t i = 0; i < survey->schema->features.count; i++)
+        if (!is_categorical(survey->schema, i))
+            survey_values(&survey->features[i], block->features + i * block->stride, levels,
+                          block->rows, survey->max_bin);
+    for (size_t row = 0; survey->schema->sparse && row < block->rows; row++)
+        for (size_t at = block->starts[row]; at < block->starts[row + 1]; at++)
+            survey_values(&survey->features[block->indices.items[at]], &block->values.items[at],
+                          &levels[row], 1, survey->max_bin);
+}
+
+void survey_finish(struct survey *survey, void (*write)(void *sink, const void *data, size_t size),
+                   void *sink) {
+    for (size_t i = 0; i < survey->schema->width; i++) {
+        struct feature_survey *feature = &survey->features[i];
+        if (feature->min > feature->max)
+            continue;
+        struct survey_header header = {i,
+                                       feature->values.many,
+                                       feature->values.count,
+                                       feature->sample.count,
+                                       feature->min,
+                                       feature->max};
+        float *values = value_set_sorted(&feature->values);
+        write(sink, &header, sizeof(header));
+        write(sink, values, header.value_count * sizeof(float));
+        if (header.sample_count > 0)
+            write(sink, feature->sample.items, header.sample_count * sizeof(float));
+        free(values);
+        value_set_free(&feature->values);
+        array_free(&feature->sample);
+    }
+    array_free(&survey->levels);
+    free(survey->features);
+    free(survey);
+}
+
+/* Takes the feature off the front of `survey`, if it is there. */
+static void merge_feature(struct feature_survey *merged, size_t feature, struct bytes *survey,
+                          size_t max_bin) {
+    const struct survey_header *header = (const struct survey_header *)survey->data;
+    if (survey->size == 0 || header->feature != feature)
+        return;
+    const float *values = (const float *)(header + 1), *sample = values + header->value_count;
+    size_t size = (const uint8_t *)(sample + header->sample_count) - survey->data;
+    *survey = (struct bytes){survey->data + size, survey->size - size};
+    merged->min = fminf(merged->min, header->min);
+    merged->max = fmaxf(merged->max, header->max);
+    if (header->many)
+        value_set_give_up(&merged->values);
+    value_set_add(&merged->values, values, header->value_count, max_bin);
+    array_reserve(&merged->sample, merged->sample.count + header->sample_count + 1);
+    memcpy(merged->sample.items + merged->sample.count, sample, header->sample_count * 4);
+    merged->sample.count += header->sample_count;
+}
+
+/* Each edge shares the values that are left among the bins that are left, so that a value which
+ * fills half of the column takes one bin and not half of them. */
+static size_t choose_edges(struct feature_survey *feature, size_t max_bin, float *edges) {
+    const float *sample = feature->sample.items;
+    size_t size = feature->sample.count, count = 0;
+    floats_sort(feature->sample.items, size);
+    edges[count++] = feature->min + 0.0F;
+    for (size_t at = 0; count < max_bin - 1;) {
+        at += (size - at) / (max_bin - count);
+        while (at < size && sample[at] <= edges[count - 1])
+            at++;
+        if (at == size || sample[at] == feature->max)
+            break;
+        edges[count++] = sample[at] + 0.0F;
+    }
+    edges[count++] = feature->max + 0.0F;
+    return count;
+}
+
+static void append_values(struct buffer *out, const float *values, uint32_t count) {
+    buffer_append(out, &count, sizeof(count));
+    buffer_append(out, values, count * sizeof(float));
+}
+
+static void append_codes(struct buffer *out, uint32_t count) {
+    buffer_append(out, &count, sizeof(count));
+    for (uint32_t code = 0; code < count; code++)
+        buffer_append(out, &(float){code}, sizeof(float));
+}
+
+void cuts_from_surveys(const struct schema *schema, size_t max_bin, struct bytes *surveys,
+                       size_t survey_count, struct buffer *out) {
+    for (size_t i = 0; i < schema->width; i++) {
+        if (is_categorical(schema, i)) {
+            append_codes(out, dictionary_count(&schema->features.items[i].categories));
+            continue;
+        }
+        struct feature_survey merged = {INFINITY, -INFINITY};
+        for (size_t share = 0; share < survey_count; share++)
+            merge_feature(&merged, i, &surveys[share], max_bin);
+        bool many = merged.values.many;
+        float *edges = many ? xcalloc(max_bin, sizeof(float)) : value_set_sorted(&merged.values);
+        append_values(out, edges,
+                      many ? choose_edges(&merged, max_bin, edges) : merged.values.count);
+        free(edges);
+        value_set_free(&merged.values);
+        array_free(&merged.sample);
+    }
+}

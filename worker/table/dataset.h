@@ -1,0 +1,43 @@
+/* The rows that one process holds after the barrier, read back in the settled form. */
+#pragma once
+
+#include "worker/table/roles.h"
+
+struct dataset {
+    const char *scratch;
+    const json_t *spec;
+    json_t *settled; /* what the settle task wrote */
+    struct schema schema;
+    struct roles roles;
+    ARRAY(json_t *) loads;     /* what the load tasks wrote, for the spools here */
+    ARRAY(struct bytes) moved; /* rows that came from other workers: see records.h */
+};
+
+/* Borrows `scratch` and `spec`. Free the dataset also after a failure. */
+bool dataset_init(struct dataset *dataset, const char *scratch, const json_t *spec,
+                  struct bytes settled, struct error *error);
+bool dataset_add_load(struct dataset *dataset, struct bytes load, struct error *error);
+void dataset_free(struct dataset *dataset);
+
+/* Some rows: features with the model's codes, labels as class numbers, NaN where missing. */
+struct block {
+    size_t rows;
+    size_t stride;           /* floats from one column to the next */
+    float *info, *features;  /* columns, as in roles.info and schema.features */
+    uint64_t *keys;          /* query ids */
+    uint64_t *numbers;       /* of spooled training rows in the whole set, whatever the workers */
+    uint64_t *starts;        /* of sparse rows, and then the end */
+    ARRAY(uint32_t) indices; /* of sparse rows */
+    ARRAY(float) values;
+};
+
+struct cursor;
+
+/* Reads one set: spools in the order of the plan, and then moved rows, sorted by query. Without
+ * `features`, blocks have only what is known per row, which is much quicker. */
+struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool features);
+/* Gives NULL at the end. */
+bool cursor_next(struct cursor *cursor, const struct block **out, struct error *error);
+void cursor_rewind(struct cursor *cursor);
+/* Accepts NULL. */
+void cursor_free(struct cursor *cursor);

@@ -1,0 +1,43 @@
+/* A spool is a scratch file with one share's rows of one set: a row of chunks, one per batch. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+#define SPOOL_VERSION 1
+
+struct chunk_header {
+    uint32_t version, rows, columns;
+    uint16_t keyed, sparse;
+    uint64_t entries; /* of sparse rows */
+};
+
+/* The parts that follow the header. Those that a chunk does not have are empty. */
+struct chunk {
+    struct chunk_header header;
+    size_t size;
+    uint64_t *keys;   /* query ids */
+    uint64_t *starts; /* of sparse rows, and then the end */
+    uint32_t *slots;  /* which column of the share's summary each is */
+    float *columns;   /* one after another: numbers or local codes, NaN where missing */
+    uint32_t *indices;
+    float *values;
+};
+
+/* Lays out a chunk in `memory`, to be filled in and written as `size` bytes from memory->data. */
+struct chunk chunk_make(struct chunk_header header, struct buffer *memory);
+
+/* A spool being read. Chunks point into a read-only map. */
+struct spool {
+    uint8_t *map;
+    size_t size, next, released;
+};
+
+bool spool_open(const char *path, struct spool *out, struct error *error);
+/* Leaves a chunk of no rows at the end. The chunk before is no longer valid. */
+bool spool_next(struct spool *spool, struct chunk *out, struct error *error);
+/* Accepts a zeroed one. */
+void spool_close(struct spool *spool);
+
+/* The caller frees it. */
+char *spool_path(const char *scratch, size_t share, size_t set);

@@ -1,0 +1,93 @@
+#include "worker/table/value_set.h"
+
+#include "common/alloc.h"
+
+#include <math.h>
+#include <string.h>
+
+static uint32_t *slot_of(const struct value_set *set, uint32_t key) {
+    for (size_t at = (key * 0x9e3779b97f4a7c15U) >> 36;; at++) {
+        uint32_t *slot = &set->slots[at & (set->slot_count - 1)];
+        if (*slot == key || *slot == 0)
+            return slot;
+    }
+}
+
+static void grow(struct value_set *set) {
+    struct value_set old = *set;
+    set->slot_count = old.slot_count ? old.slot_count * 2 : 8;
+    set->slots = xcalloc(set->slot_count, sizeof(uint32_t));
+    for (size_t i = 0; i < old.slot_count; i++)
+        if (old.slots[i] != 0)
+            *slot_of(set, old.slots[i]) = old.slots[i];
+    free(old.slots);
+}
+
+void value_set_add(struct value_set *set, const float *values, size_t count, size_t limit) {
+    for (size_t i = 0; i < count && !set->many; i++) {
+        if (isnan(values[i]))
+            continue;
+        if (set->count * 4 >= set->slot_count)
+            grow(set);
+        /* Adding zero makes the two zeros one. */
+        uint32_t key = float_order(values[i] + 0.0F), *slot = slot_of(set, key);
+        if (*slot == 0) {
+            *slot = key;
+            if (++set->count > limit)
+                value_set_give_up(set);
+        }
+    }
+}
+
+void value_set_give_up(struct value_set *set) {
+    value_set_free(set);
+    set->many = true;
+}
+
+float *value_set_sorted(const struct value_set *set) {
+    float *values = xcalloc(set->count + 1, sizeof(float));
+    for (size_t i = 0, count = 0; i < set->slot_count; i++)
+        if (set->slots[i] != 0)
+            values[count++] = float_from_order(set->slots[i]);
+    floats_sort(values, set->count);
+    return values;
+}
+
+void value_set_free(struct value_set *set) {
+    free(set->slots);
+    *set = (struct value_set){0};
+}
+
+static int compare_floats(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+/* A radix sort: on the samples of a wide table, qsort would take seconds. */
+void floats_sort(float *values, size_t count) {
+    if (count < 64) {
+        if (count > 1)
+            qsort(values, count, sizeof(float), compare_floats);
+        return;
+    }
+    size_t starts[4][256] = {0};
+    uint32_t *memory = xreallocarray(NULL, count, 8), *from = memory, *to = memory + count;
+    for (size_t i = 0; i < count; i++) {
+        from[i] = float_order(values[i]);
+        for (int byte = 0; byte < 4; byte++)
+            starts[byte][from[i] >> byte * 8 & 255]++;
+    }
+    for (int byte = 0; byte < 4; byte++) {
+        for (size_t digit = 0, total = 0; digit < 256; digit++) {
+            total += starts[byte][digit];
+            starts[byte][digit] = total - starts[byte][digit];
+        }
+        for (size_t i = 0; i < count; i++)
+            to[starts[byte][from[i] >> byte * 8 & 255]++] = from[i];
+        uint32_t *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    for (size_t i = 0; i < count; i++)
+        values[i] = float_from_order(from[i]);
+    free(memory);
+}

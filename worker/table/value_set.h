@@ -1,0 +1,39 @@
+/* The distinct values of a column, for as long as they are few. A zeroed set is empty. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct value_set {
+    uint32_t *slots; /* open addressing over float_order, which is 0 only for a NaN */
+    uint32_t slot_count, count;
+    bool many; /* it passed its limit, and is empty from then on */
+};
+
+/* Skips NaN. */
+void value_set_add(struct value_set *set, const float *values, size_t count, size_t limit);
+void value_set_give_up(struct value_set *set);
+/* `count` values in rising order, which the caller frees. */
+float *value_set_sorted(const struct value_set *set);
+void value_set_free(struct value_set *set);
+
+/* Maps floats to integers of the same order, and back. */
+static inline uint32_t float_order(float value) {
+    union {
+        float value;
+        uint32_t bits;
+    } as = {value};
+    return as.bits ^ (-(as.bits >> 31) | 0x80000000U);
+}
+
+static inline float float_from_order(uint32_t order) {
+    union {
+        uint32_t bits;
+        float value;
+    } as = {order ^ (((order >> 31) - 1) | 0x80000000U)};
+    return as.value;
+}
+
+/* None may be NaN. */
+void floats_sort(float *values, size_t count);
