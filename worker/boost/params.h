@@ -1,0 +1,19 @@
+/* XGBoost's parameters: an object of strings, in which "eval_metric" is a list with commas. */
+#pragma once
+
+#include "worker/boost/xgb.h"
+
+/* From the spec's `-p KEY=VALUE` options. The last of a key wins, but metrics add up. */
+json_t *params_from_spec(const json_t *spec);
+int64_t params_integer(const json_t *params, const char *key, int64_t absent);
+size_t params_max_bin(const json_t *params);
+/* The metrics' names, each once, in order. */
+json_t *params_metrics(const json_t *params);
+
+/* Sets all but the metrics. */
+bool params_apply(const json_t *params, BoosterHandle booster, struct error *error);
+
+/* Refuses, as ERROR_USAGE, what is misspelt, malformed, or wrong over `worker_count` workers.
+ * `objective` is the job's if that is known, and otherwise the likeliest. */
+bool params_check(const json_t *params, const char *objective, size_t worker_count,
+                  struct error *error);

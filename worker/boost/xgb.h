@@ -1,0 +1,37 @@
+/* XGBoost's C API, with Copse's errors. */
+#pragma once
+
+#include "common/json.h"
+
+#include <xgboost/c_api.h>
+
+/* Sets XGBoost's last error, without its time, source line and stack trace. */
+void xgb_set_error(struct error *error);
+
+/* For `xgb_ok(XGBoosterCreate(...), error)`. */
+static inline bool xgb_ok(int status, struct error *error) {
+    if (status != 0)
+        xgb_set_error(error);
+    return status == 0;
+}
+
+/* Whether the last error only says that another rank could not be reached. */
+bool xgb_lost_a_peer(void);
+
+/* From now on, this thread's warnings are kept instead of printed. */
+void xgb_keep_warnings(void);
+/* An array of the different warnings since the last call. */
+json_t *xgb_take_warnings(void);
+
+/* The JSON by which XGBoost borrows an array. `type` is NumPy's, such as "<f4". With no `columns`
+ * it has one dimension; otherwise it is laid out by rows. */
+struct xgb_array {
+    char text[160];
+};
+struct xgb_array xgb_array(const void *data, const char *type, size_t rows, size_t columns);
+
+/* Applies the parameters set so far, and gives the whole configuration. */
+json_t *xgb_config(BoosterHandle booster, struct error *error);
+/* Margins by row, valid until this thread's next prediction. */
+bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
+                 struct error *error);
