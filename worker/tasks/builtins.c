@@ -1,0 +1,45 @@
+#include "worker/tasks/builtins.h"
+
+static const struct {
+    const char *name;
+    builtin_function *function;
+} builtins[] = {
+    {"list", list_task},         {"prepare", prepare_task}, {"load", load_task},
+    {"settle", settle_task},     {"survey", survey_task},   {"cuts", cuts_task},
+    {"move", move_task},         {"rank", rank_task},       {"check-output", check_output_task},
+    {"generate", generate_task},
+};
+
+builtin_function *builtin_find(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(builtins); i++)
+        if (strcmp(builtins[i].name, name) == 0)
+            return builtins[i].function;
+    return NULL;
+}
+
+const json_t *task_spec(const struct task *task) {
+    return json_object_get(task_arguments(task), "spec");
+}
+
+void task_write_json(struct task *task, const json_t *json) {
+    struct buffer text = {0};
+    json_write(&text, json);
+    task_write(task, text.data, text.size);
+    buffer_free(&text);
+}
+
+json_t *task_share(const struct task *task, size_t list_input, struct error *error) {
+    const json_t *part = json_object_get(task_arguments(task), "part");
+    struct bytes plan = task_input(task, list_input);
+    return json_from_bytes(
+        (struct bytes){plan.data + json_get_int(part, "offset", 0), json_get_int(part, "size", 0)},
+        error);
+}
+
+bool task_dataset(const struct task *task, size_t first_load, size_t load_count,
+                  struct dataset *out, struct error *error) {
+    bool ok = dataset_init(out, task_scratch(task), task_spec(task), task_input(task, 0), error);
+    for (size_t i = 0; ok && i < load_count; i++)
+        ok = dataset_add_load(out, task_input(task, first_load + i), error);
+    return ok;
+}

@@ -1,0 +1,37 @@
+/* The functions that jobs run in executors. Those that read tables get the job's "spec" among their
+ * arguments. */
+#pragma once
+
+#include "worker/executor/task.h"
+#include "worker/table/dataset.h"
+
+/* Plans the spec's data, and each --valid, for workers with so many "threads". The result has a
+ * line for each share: an array with its partitions of each. The report has "files", "bytes" and
+ * "shares": [{"offset", "size", "bytes"}, ...]; pass a share on as the argument "part". */
+builtin_function list_task;
+/* Checks the parameters. The result is the model to continue, if any: the input, or --init's URL.
+ */
+builtin_function prepare_task;
+/* Inputs: the list and prepare tasks. Spools one share, and gives its summaries. */
+builtin_function load_task;
+/* Inputs: the barrier, the prepare task and all loads. Gives what all ranks must agree on. */
+builtin_function settle_task;
+/* Inputs: the settle task and a load, on whose worker it runs. */
+builtin_function survey_task;
+/* Inputs: the settle task and all surveys. */
+builtin_function cuts_task;
+/* Inputs: the settle task and a worker's loads. Gives the rows that go to rank "part" of "parts".
+ */
+builtin_function move_task;
+/* Inputs: the settle, cuts and prepare tasks, so many "loads" of this worker, and then moves. */
+builtin_function rank_task;
+builtin_function check_output_task;
+builtin_function generate_task;
+
+const json_t *task_spec(const struct task *task);
+void task_write_json(struct task *task, const json_t *json);
+/* The line of a list task's result that the argument "part" names. NULL on failure. */
+json_t *task_share(const struct task *task, size_t list_input, struct error *error);
+/* From the settle task, which is the first input, and some loads. Free it also after a failure. */
+bool task_dataset(const struct task *task, size_t first_load, size_t load_count,
+                  struct dataset *out, struct error *error);

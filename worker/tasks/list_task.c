@@ -1,0 +1,95 @@
+#include "common/url.h"
+#include "worker/table/filter.h"
+#include "worker/tasks/builtins.h"
+
+struct planning {
+    const json_t *spec;
+    ARRAY(uint32_t) threads;
+    json_t *plans; /* by source */
+    uint64_t files, bytes;
+};
+
+/* A file that two operands name would count twice. */
+static void drop_repeats(struct store_listing *listing) {
+    struct dictionary seen = {0};
+    struct store_listing repeats = {0};
+    size_t kept = 0;
+    array_each (entry, &listing->entries) {
+        if (dictionary_add(&seen, bytes_of_text(entry->path)) == kept)
+            listing->entries.items[kept++] = *entry;
+        else
+            array_push(&repeats.entries, *entry);
+    }
+    listing->entries.count = kept;
+    store_listing_free(&repeats);
+    dictionary_free(&seen);
+}
+
+/* `paths` is one path or an array of them. */
+static bool plan_source(struct planning *planning, const json_t *paths, struct error *error) {
+    struct store_listing listing = {0};
+    bool several = json_is_array(paths), ok = true;
+    const char *path = "";
+    for (size_t i = 0; ok && i < (several ? json_array_size(paths) : 1); i++) {
+        path = json_string_value(several ? json_array_get(paths, i) : paths);
+        ok = store_list(path, &listing, error);
+    }
+    drop_repeats(&listing);
+    ok = ok && filter_listing(planning->spec, &listing, error);
+    uint64_t bytes = 0;
+    array_each (entry, &listing.entries)
+        bytes += entry->size;
+    if (ok && bytes == 0)
+        ok = fail(error, "%s is empty: there are no rows", url_shown(path).text);
+    if (ok)
+        json_array_append_new(planning->plans, plan_shares(&listing, planning->threads.items,
+                                                           planning->threads.count));
+    planning->files += listing.entries.count;
+    planning->bytes += bytes;
+    store_listing_free(&listing);
+    return ok;
+}
+
+static json_t *write_shares(struct task *task, const json_t *plans) {
+    json_t *parts = json_array();
+    struct buffer text = {0};
+    for (size_t share = 0; share < json_array_size(json_array_get(plans, 0)); share++) {
+        json_t *sources = json_array();
+        uint64_t bytes = 0, offset = text.size;
+        for (size_t source = 0; source < json_array_size(plans); source++) {
+            json_t *partitions = json_array_get(json_array_get(plans, source), share);
+            json_array_append(sources, partitions);
+            for (size_t i = 0; i < json_array_size(partitions); i++) {
+                struct partition partition = partition_from_json(json_array_get(partitions, i));
+                bytes += partition.end - partition.begin;
+            }
+        }
+        json_write(&text, sources);
+        buffer_append(&text, "\n", 1);
+        json_decref(sources);
+        json_array_append_new(parts, json_pack("{sI sI sI}", "offset", (json_int_t)offset, "size",
+                                               (json_int_t)(text.size - offset), "bytes",
+                                               (json_int_t)bytes));
+    }
+    task_write(task, text.data, text.size);
+    buffer_free(&text);
+    return parts;
+}
+
+bool list_task(struct task *task, struct error *error) {
+    const json_t *threads = json_object_get(task_arguments(task), "threads");
+    const json_t *valid = json_object_get(task_spec(task), "valid");
+    struct planning planning = {task_spec(task), .plans = json_array()};
+    for (size_t i = 0; i < json_array_size(threads); i++)
+        array_push(&planning.threads, json_integer_value(json_array_get(threads, i)));
+    bool ok = plan_source(&planning, json_object_get(task_spec(task), "data"), error);
+    for (size_t i = 0; ok && i < json_array_size(valid); i++)
+        ok = plan_source(&planning, json_array_get(valid, i), error);
+    if (ok)
+        task_report(task, json_pack("{sI sI so}", "files", (json_int_t)planning.files, "bytes",
+                                    (json_int_t)planning.bytes, "shares",
+                                    write_shares(task, planning.plans)));
+    json_decref(planning.plans);
+    array_free(&planning.threads);
+    return ok;
+}

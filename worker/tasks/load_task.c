@@ -1,0 +1,108 @@
+#include "common/clock.h"
+#include "worker/table/loader.h"
+#include "worker/table/spool.h"
+#include "worker/table/text/types.h"
+#include "worker/tasks/builtins.h"
+#include "worker/tasks/earlier_model.h"
+
+#include <malloc.h>
+
+#define PROGRESS_INTERVAL_MS 100
+
+struct load {
+    struct task *task;
+    ARRAY(struct loader *) loaders; /* by set */
+    size_t set;                     /* being read */
+    json_t *types, *findings;       /* as in read_options */
+    ARRAY(uint32_t) rows;
+    uint64_t untold_bytes, told_ms;
+};
+
+/* The batch's rows that --valid-where chose, or the others. */
+static struct picks split_rows(struct load *load, const struct batch *batch, bool held_out) {
+    load->rows.count = 0;
+    for (size_t i = 0; i < batch->picks.count; i++)
+        if (batch->held_out[picked(batch->picks, i)] == held_out)
+            array_push(&load->rows, picked(batch->picks, i));
+    return (struct picks){load->rows.items, load->rows.count};
+}
+
+static bool take_batch(void *context, const struct batch *batch, struct error *error) {
+    struct load *load = context;
+    struct loader **loaders = load->loaders.items;
+    if (load->set != SET_TRAIN || batch->held_out == NULL)
+        return loader_add(loaders[load->set], batch, batch->picks, error);
+    return loader_add(loaders[SET_TRAIN], batch, split_rows(load, batch, false), error) &&
+           loader_add(loaders[SET_HELD_OUT], batch, split_rows(load, batch, true), error);
+}
+
+static bool partition_done(void *context, struct reader *reader, struct error *error) {
+    (void)error;
+    struct load *load = context;
+    loader_count_dropped(load->loaders.items[load->set], reader->dropped_rows);
+    load->untold_bytes += reader->partition.end - reader->partition.begin;
+    if (clock_ms() - load->told_ms >= PROGRESS_INTERVAL_MS) {
+        task_note(load->task, json_pack("{sI}", "bytes", (json_int_t)load->untold_bytes));
+        load->untold_bytes = 0;
+        load->told_ms = clock_ms();
+    }
+    return true;
+}
+
+static bool load_share(struct load *load, const json_t *sources, const struct roles *roles,
+                       struct error *error) {
+    struct task *task = load->task;
+    const json_t *spec = task_spec(task);
+    size_t share = json_get_int(task_arguments(task), "share", 0);
+    for (size_t set = 0; set < spec_set_count(spec); set++) {
+        char *path = spool_path(task_scratch(task), share, set);
+        array_push(&load->loaders, loader_new(roles, path, set != SET_TRAIN));
+        free(path);
+    }
+    struct read_options options = {.spec = spec,
+                                   .types = load->types,
+                                   .findings = load->findings,
+                                   .wants = roles_want,
+                                   .context = roles,
+                                   .few_columns = dictionary_count(&roles->features) > 0};
+    for (size_t source = 0; source < json_array_size(sources); source++) {
+        load->set = source == 0 ? SET_TRAIN : source + spec_holds_rows_out(spec);
+
+        if (!scan_share(json_array_get(sources, source), &options,
+                        &(struct scan_visitor){take_batch, partition_done, load}, error))
+            return false;
+    }
+    json_t *sets = json_array();
+    array_each (loader, &load->loaders)
+        json_array_append_new(sets, summary_to_json(loader_summary(*loader)));
+    json_t *result = json_pack("{sI so sO}", "share", (json_int_t)share, "sets", sets, "findings",
+                               load->findings);
+    task_write_json(task, result);
+    json_decref(result);
+    task_report(task, json_pack("{sI}", "bytes", (json_int_t)load->untold_bytes));
+    return true;
+}
+
+bool load_task(struct task *task, struct error *error) {
+    struct load load = {task, .findings = json_object(), .told_ms = clock_ms()};
+    struct earlier_model earlier;
+    struct roles roles;
+    json_t *sources = NULL;
+    bool ok = earlier_model_read(task_input(task, 1), &earlier, error) &&
+              (sources = task_share(task, 0, error)) != NULL;
+    roles_init(&roles, task_spec(task), &earlier.schema);
+    load.types = types_for_schema(&earlier.schema);
+    json_object_update(load.types, json_object_get(task_arguments(task), "types"));
+    ok = ok && load_share(&load, sources, &roles, error);
+    array_each (loader, &load.loaders)
+        loader_free(*loader);
+    array_free(&load.loaders);
+    array_free(&load.rows);
+    json_decref(load.types);
+    json_decref(load.findings);
+    json_decref(sources);
+    roles_free(&roles);
+    earlier_model_free(&earlier);
+    malloc_trim(0);
+    return ok;
+}

@@ -1,0 +1,89 @@
+#include "common/text.h"
+#include "common/url.h"
+#include "worker/boost/model.h"
+#include "worker/boost/objective.h"
+#include "worker/boost/params.h"
+#include "worker/store/store.h"
+#include "worker/tasks/builtins.h"
+#include "worker/tasks/earlier_model.h"
+
+bool earlier_model_read(struct bytes bytes, struct earlier_model *out, struct error *error) {
+    BoosterHandle booster;
+    *out = (struct earlier_model){0};
+    if (bytes.size == 0)
+        return true;
+    if (!model_load(bytes, &booster, error))
+        return false;
+    json_t *config = xgb_config(booster, error);
+    out->class_count = params_integer(
+        json_object_get(json_object_get(config, "learner"), "learner_model_param"), "num_class", 0);
+    bool ok = config != NULL && model_read_schema(booster, &out->schema, error) &&
+              (out->objective = model_objective(booster, error)) != NULL;
+    json_decref(config);
+    XGBoosterFree(booster);
+    return ok;
+}
+
+void earlier_model_free(struct earlier_model *model) {
+    schema_free(&model->schema);
+    free(model->objective);
+}
+
+/* A column has one role. */
+static bool check_roles(const json_t *spec, struct error *error) {
+    struct roles roles;
+    struct dictionary seen = {0};
+    roles_init(&roles, spec, NULL);
+    bool ok = true;
+    for (size_t i = 0; ok && !roles.label_implied && i < roles.info.count; i++) {
+        const char *name = roles.info.items[i].name;
+        if (dictionary_add(&seen, bytes_of_text(name)) != i ||
+            dictionary_has(&roles.features, name))
+            ok = fail_usage(error,
+                            "column \"%s\" is named twice among --label, --label-upper, --weight, "
+                            "--base-margin and --features",
+                            name);
+    }
+    dictionary_free(&seen);
+    roles_free(&roles);
+    return ok;
+}
+
+static bool check_job(const struct task *task, const struct earlier_model *earlier,
+                      struct error *error) {
+    const json_t *spec = task_spec(task);
+    json_t *params = params_from_spec(spec);
+    const char *named = json_get_text(params, "objective");
+    const char *objective =
+        earlier->objective ? earlier->objective : objective_implied(spec, params);
+    bool ok = named == NULL || strcmp(named, objective) == 0 ||
+              fail_usage(error, "-p objective=%s: the model of --init has %s", named, objective);
+    /* The parameters of the objectives that may yet be chosen are all known to this one. */
+    ok = ok && check_roles(spec, error) &&
+         params_check(params, objective ? objective : "reg:squarederror",
+                      json_get_int(task_arguments(task), "workers", 1), error) &&
+         (objective == NULL || objective_check_options(objective, spec, error));
+    json_decref(params);
+    return ok;
+}
+
+bool prepare_task(struct task *task, struct error *error) {
+    const char *init = json_get_text(task_spec(task), "init");
+    struct buffer fetched = {0};
+    struct earlier_model earlier = {0};
+    xgb_keep_warnings();
+    bool uploaded = task_input_count(task) > 0;
+    bool ok = init == NULL || uploaded || store_get(init, MODEL_BYTES_MAX, &fetched, error);
+    struct bytes model = uploaded ? task_input(task, 0) : buffer_bytes(&fetched);
+    if (ok && init != NULL)
+        ok = ((model.size > 0 || fail(error, "the file is empty")) &&
+              earlier_model_read(model, &earlier, error)) ||
+             fail_in(error, "--init %s", url_shown(init).text);
+    ok = ok && check_job(task, &earlier, error);
+    if (ok && model.size > 0)
+        task_write(task, model.data, model.size);
+    json_decref(xgb_take_warnings());
+    earlier_model_free(&earlier);
+    buffer_free(&fetched);
+    return ok;
+}

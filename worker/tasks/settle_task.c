@@ -1,0 +1,138 @@
+#include "common/text.h"
+#include "common/url.h"
+#include "worker/boost/objective.h"
+#include "worker/boost/params.h"
+#include "worker/table/text/types.h"
+#include "worker/tasks/builtins.h"
+#include "worker/tasks/earlier_model.h"
+
+enum { INPUT_BARRIER, INPUT_PREPARE, INPUT_FIRST_LOAD };
+
+/* All loads together. */
+struct merged {
+    struct summary *sets;
+    size_t set_count;
+    json_t *first_rows; /* by share: the training rows before it */
+    json_t *findings;   /* by share */
+};
+
+static bool merge_load(struct merged *merged, struct bytes result, struct error *error) {
+    json_t *load = json_from_bytes(result, error);
+    if (load == NULL)
+        return false;
+    while ((int64_t)json_array_size(merged->first_rows) <= json_get_int(load, "share", 0))
+        json_array_append_new(merged->first_rows, json_integer((json_int_t)merged->sets->rows));
+    for (size_t set = 0; set < merged->set_count; set++)
+        summary_merge(&merged->sets[set], json_array_get(json_object_get(load, "sets"), set));
+    json_array_append(merged->findings, json_object_get(load, "findings"));
+    json_decref(load);
+    return true;
+}
+
+/* Takes the reference. */
+static void pass_on_notes(struct task *task, json_t *notes) {
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        task_note(task, json_incref(json_array_get(notes, i)));
+    json_decref(notes);
+}
+
+static bool settle_types(struct task *task, const struct merged *merged, json_t **types,
+                         struct error *error) {
+    json_t *notes = json_array();
+    bool ok = types_settle(merged->findings, task_spec(task), notes, NULL, types, error);
+    pass_on_notes(task, notes);
+    return ok;
+}
+
+static bool check_rows(const struct settling *settling, const json_t *spec, struct error *error) {
+    size_t first_named = 1 + spec_holds_rows_out(spec);
+    for (size_t set = 0; set < settling->set_count; set++) {
+        const struct summary *summary = &settling->sets[set];
+        const json_t *valid = json_array_get(json_object_get(spec, "valid"), set - first_named);
+        if (summary->dropped_rows > 0)
+            settling_note(settling, "warn", "dropped %s bad %s row%s",
+                          format_count(summary->dropped_rows).text, set ? "validation" : "training",
+                          plural(summary->dropped_rows));
+        if (summary->rows > 0)
+            continue;
+        if (set == SET_TRAIN)
+            return fail(error, "there are no rows to train on%s",
+                        summary->dropped_rows ? ": all were dropped as bad" : "");
+        if (set >= first_named)
+            return fail(error, "--valid %s has no rows", url_shown(json_string_value(valid)).text);
+        if (json_object_get(spec, "valid-where") != NULL)
+            return fail(error, "--valid-where chooses no rows");
+    }
+    return true;
+}
+
+static void deliver(struct task *task, const struct merged *merged, const struct schema *schema,
+                    json_t *params) {
+    json_t *present = json_array();
+    uint64_t dropped_rows = 0;
+    for (size_t i = 0; i < schema->width; i++)
+        json_array_append_new(present,
+                              json_integer((json_int_t)feature_present(merged->sets, schema, i)));
+    for (size_t set = 0; set < merged->set_count; set++)
+        dropped_rows += merged->sets[set].dropped_rows;
+    json_t *settled = json_pack("{so sO sO so}", "schema", schema_to_json(schema), "params", params,
+                                "first_rows", merged->first_rows, "present", present);
+    task_write_json(task, settled);
+    json_decref(settled);
+    task_report(task, json_pack("{sI sO sI sf}", "features", (json_int_t)schema->width, "objective",
+                                json_object_get(params, "objective"), "dropped_rows",
+                                (json_int_t)dropped_rows, "bytes_per_row",
+                                training_bytes_per_row(merged->sets, schema)));
+}
+
+static bool settle(struct task *task, const struct merged *merged, const struct roles *roles,
+                   struct earlier_model *earlier, struct error *error) {
+    const json_t *spec = task_spec(task);
+    struct settling settling = {roles, merged->sets, merged->set_count, json_array()};
+    struct schema *schema = &earlier->schema;
+    json_t *params = params_from_spec(spec);
+    if (earlier->objective != NULL)
+        json_object_set_new(params, "objective", json_string(earlier->objective));
+    if (earlier->class_count > 0)
+        json_object_set_new(params, "num_class", json_sprintf("%d", (int)earlier->class_count));
+    /* The roles borrow these from the schema, which is about to get new ones. */
+    json_t *borrowed = json_pack("[O?O?]", schema->labels, schema->missing);
+    bool ok = check_rows(&settling, spec, error) && settle_features(&settling, schema, error) &&
+              objective_settle(&settling, spec, earlier->objective != NULL, params, schema, error);
+    if (json_object_get(spec, "missing") != NULL) {
+        json_decref(schema->missing);
+        schema->missing = json_incref(json_object_get(spec, "missing"));
+    }
+    pass_on_notes(task, settling.notes);
+    if (ok)
+        deliver(task, merged, schema, params);
+    json_decref(borrowed);
+    json_decref(params);
+    return ok;
+}
+
+bool settle_task(struct task *task, struct error *error) {
+    size_t set_count = spec_set_count(task_spec(task));
+    struct merged merged = {xcalloc(set_count, sizeof(struct summary)), set_count, json_array(),
+                            json_array()};
+    struct earlier_model earlier;
+    struct roles roles;
+    json_t *types = NULL;
+    bool ok = earlier_model_read(task_input(task, INPUT_PREPARE), &earlier, error);
+    roles_init(&roles, task_spec(task), &earlier.schema);
+    for (size_t i = INPUT_FIRST_LOAD; ok && i < task_input_count(task); i++)
+        ok = merge_load(&merged, task_input(task, i), error);
+    ok = ok && settle_types(task, &merged, &types, error);
+    if (types != NULL)
+        task_report(task, json_pack("{so}", "types", types));
+    else
+        ok = ok && settle(task, &merged, &roles, &earlier, error);
+    for (size_t set = 0; set < set_count; set++)
+        summary_free(&merged.sets[set]);
+    free(merged.sets);
+    json_decref(merged.first_rows);
+    json_decref(merged.findings);
+    roles_free(&roles);
+    earlier_model_free(&earlier);
+    return ok;
+}
