@@ -25,7 +25,7 @@ link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(f
 	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath,$(prefix_lib)
 
 messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
-executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -lcrypto -ldl $(messaging_libs)
+executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -ldl $(messaging_libs)
 libcopse := -L$(BUILD)/lib -lcopse -Wl,-rpath,'$$ORIGIN/../lib'
 
 sources = $(filter-out %/main.c,$(wildcard $(1:=/*.c) $(1:=/*.cc)))
@@ -38,6 +38,7 @@ plugins := $(addsuffix .so,$(call programs_from,examples,examples,*_plugin) \
 	$(call programs_from,tests/programs,tests,*_plugin))
 examples := $(filter-out %_plugin,$(call programs_from,examples,examples,*))
 test_programs := $(filter-out %_plugin,$(call programs_from,tests/programs,tests,*))
+test_tools := $(call programs_from,tests/tools,tools,*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
 .PHONY: all demo test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
@@ -103,6 +104,11 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,support scheduler e
 	$(announce)
 	@$(link) -lcmocka -lsqlite3 $(executor_libs)
 
+# Tools show system tests what is inside an executor.
+$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(call archives,executor shared)
+	$(announce)
+	@$(link) $(executor_libs)
+
 bench-tasks: $(programs) $(filter-out %_plugin,$(call programs_from,bench,bench,*)) \
 	$(BUILD)/bench/add_plugin.so
 
@@ -115,7 +121,7 @@ demo: all
 run_unit_tests = set -e; for test in $(unit_tests); do $$test; done
 run_system_tests = COPSE_BUILD=$(abspath $(BUILD)) PATH=$(abspath $(TEST_DEPS))/bin:$$PATH \
 	python -m pytest -q -n 2 $(PYTEST_FLAGS)
-system_test_needs := all $(plugins) $(test_programs) $(test_deps_ready)
+system_test_needs := all $(plugins) $(test_programs) $(test_tools) $(test_deps_ready)
 
 test: $(unit_tests) $(system_test_needs)
 	@$(run_unit_tests)
