@@ -135,6 +135,8 @@ static bool check_generate(const json_t *spec, struct error *error) {
 
 const struct job_schema job_schemas[] = {
     {"train", "Train an XGBoost model", GROUPS(reading, targets, features, training), check_train},
+    {"inspect", "Show how training would read the data, and what would stop it",
+     GROUPS(reading, targets, features), check_reading},
     {"generate", "Write a classification data set as Parquet", GROUPS(generating), check_generate},
     {0},
 };

@@ -113,10 +113,11 @@ static struct request page_request(const struct lister *lister) {
     const char *prefix = *lister->prefix != '\0' ? lister->prefix : NULL;
     const struct pair azure[] = {
         {"comp", "list"}, {"marker", lister->token}, {"prefix", prefix}, {"restype", "container"}};
-    const struct pair s3[] = {{"continuation-token", lister->token},
-                              {"encoding-type", "url"},
-                              {"list-type", "2"},
-                              {"prefix", prefix}};
+    const struct pair s3[] = {
+        {"continuation-token", lister->token},
+        {"encoding-type", lister->location.service == SERVICE_S3 ? "url" : NULL},
+        {"list-type", "2"},
+        {"prefix", prefix}};
     bool is_azure = lister->location.service == SERVICE_AZURE;
     memcpy(request.query, is_azure ? azure : s3, sizeof(s3));
     request.xml_root = is_azure ? "EnumerationResults" : "ListBucketResult";

@@ -119,9 +119,9 @@ static bool narrow(const struct filter *filter, const struct conditions *conditi
             return batch_fail_absent(batch, condition->column, error);
         struct test test = test_make(condition, column);
         /* These rows may be the numbers of a column that turns out to be text. */
-        bool differs = !test_suits_column(&test) && !test.is_ordering &&
-                       test.value.class >= TOKEN_YES_NO &&
-                       reader_is_provisional(batch->reader, condition->column);
+        bool differs =
+            !test_suits_column(&test) && !test.is_ordering && test.value.class >= TOKEN_YES_NO &&
+            batch->reader->options->findings != NULL && batch->reader->format == &text_format;
         size_t kept = 0;
         for (size_t i = 0; i < *count; i++) {
             char digits[CELL_DIGITS_BYTES];

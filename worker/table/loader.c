@@ -237,7 +237,9 @@ static bool convert_column(struct loader *loader, const struct input *input, str
         present += !isnan(out[i]);
         infinite += fabsf(out[i]) == INFINITY;
     }
-    for (size_t i = 0; (infinite > 0 || input->role != ROLE_FEATURE) && i < picks.count; i++) {
+    for (size_t i = 0;
+         (infinite > 0 || input->role != ROLE_FEATURE || loader->path == NULL) && i < picks.count;
+         i++) {
         const char *fault = fault_of(input->role, out[i]);
         if (fault != NULL)
             return fail_at_value(loader, input, picked(picks, i), fault, error);
@@ -341,7 +343,7 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
         /* Text may yet turn out to be numbers with a stray word, which has a better message. */
         const struct reader *reader = loader->batch->reader;
         bool provisional = input->named && reader->format != &parquet_format &&
-                           reader_is_provisional(reader, input->column->field.name);
+                           read_is_provisional(reader->options, input->column->field.name);
         if (!provisional && !(loader->tolerant && input->role == ROLE_FEATURE))
             return false;
         *problem = xstrdup(error->message);

@@ -7,6 +7,7 @@
 
 /* Below this, one request for the whole file beats several for parts of it. */
 #define RANGED_FILE_BYTES_MIN (32U << 20)
+#define TOLERATED_FILES_MAX 20
 
 /* The last takes whatever the others leave. */
 static const struct format *const formats[] = {&parquet_format, &text_format};
@@ -125,7 +126,7 @@ static bool open_folders(struct scan *scan, struct reader *reader, struct error 
         array_push(&reader->names, column->name);
         if (is_wanted && !hive_convert(column, options, error))
             return false;
-        if (is_wanted && options->findings != NULL)
+        if (is_wanted && column->converter.is_provisional)
             findings_add_census(options->findings, (struct findings_place){""}, column->name,
                                 &column->converter.census);
     }
@@ -197,8 +198,15 @@ bool scan_share(const json_t *share, const struct read_options *options,
         if (reader.announced)
             store_announce(&reader.partition.entry, 0, STORE_TO_END);
     }
-    for (size_t i = 0; ok && i < json_array_size(share); i++)
+    for (size_t i = 0, failures = 0; ok && i < json_array_size(share); i++) {
         ok = scan_partition(&scan, json_array_get(share, i), error);
+        if (!ok && options->is_tolerant && failures++ < TOLERATED_FILES_MAX) {
+            findings_note(options->findings,
+                          partition_from_json(json_array_get(share, i)).entry.path, "problem", "%s",
+                          error->message);
+            ok = true;
+        }
+    }
     filter_free(&scan.filter);
     array_free(&scan.columns);
     return ok;

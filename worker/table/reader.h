@@ -16,12 +16,17 @@ struct read_options {
     /* An object, to which readers add what types_settle needs; see text/types.h. Without it nothing
      * is left to be settled: a cell that does not fit `types` is an error at once. */
     json_t *findings;
-    bool is_tolerant;       /* a malformed row is noted in `findings` and dropped */
+    bool is_tolerant;       /* malformed rows and files are noted in `findings` */
     const json_t *verbatim; /* an array of names for batch_verbatim; may be NULL */
 };
 
 static inline bool read_wants(const struct read_options *options, const char *name) {
     return options->wants == NULL || options->wants(options->context, name);
+}
+
+/* Whether a text column's type is yet to be settled. */
+static inline bool read_is_provisional(const struct read_options *options, const char *name) {
+    return options->findings != NULL && json_object_get(options->types, name) == NULL;
 }
 
 /* Features by number, as in LIBSVM. An absent one is missing. */
@@ -81,12 +86,6 @@ struct reader {
     const struct filter *filter;
     uint64_t dropped_rows; /* that the format left out under --drop-bad-rows */
 };
-
-/* Whether the column's type may yet be settled as another than it is read with. */
-static inline bool reader_is_provisional(const struct reader *reader, const char *column) {
-    return reader->options->findings != NULL &&
-           json_object_get(reader->options->types, column) == NULL;
-}
 
 /* Errors need not name the file. */
 struct format {

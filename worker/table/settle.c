@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -198,6 +199,45 @@ static bool has_unseen_names(const struct settling *settling, const struct featu
     return false;
 }
 
+/* Without letter case, full-width forms, spaces and a last full stop. */
+static void fold_name(struct bytes name, struct buffer *out) {
+    out->size = 0;
+    while (name.size > 0) {
+        const uint8_t *at = name.data;
+        size_t size = utf8_character_size(name);
+        bool is_wide =
+            size == 3 && at[0] == 0xef && (at[1] == 0xbc || (at[1] == 0xbd && at[2] < 0x9f));
+        uint8_t ascii = is_wide ? at[2] - (at[1] == 0xbc ? 0x60 : 0x20) : at[0];
+        bool is_space = ascii == ' ' || (at[0] == 0xc2 && at[1] == 0xa0);
+        if (ascii >= 0x80 && !is_space)
+            buffer_append(out, at, size);
+        else if (!is_space && (ascii != '.' || name.size > size))
+            buffer_append(out, &(uint8_t){tolower(ascii)}, 1);
+        name = (struct bytes){at + size, name.size - size};
+    }
+}
+
+/* They stay apart, as they would in pandas, but one is likely a slip. */
+static void warn_about_twins(const struct settling *settling, const struct feature *feature) {
+    struct dictionary folded = {0};
+    struct buffer text = {0};
+    for (size_t code = 0; code < dictionary_count(&feature->categories); code++) {
+        struct bytes name = dictionary_name(&feature->categories, code);
+        fold_name(name, &text);
+        uint32_t first = dictionary_add(&folded, buffer_bytes(&text));
+        if (first == code)
+            continue;
+        struct bytes twin = dictionary_name(&feature->categories, first);
+        settling_note(settling, "warn",
+                      "column \"%s\": \"%.*s\" and \"%.*s\" differ only in letter case, "
+                      "spaces or a full stop, and count as two categories",
+                      feature->name, BYTES_ARG(twin), BYTES_ARG(name));
+        break;
+    }
+    dictionary_free(&folded);
+    buffer_free(&text);
+}
+
 static void warn_about_features(const struct settling *settling, const struct schema *schema) {
     struct culprits ids = {0}, rounded = {0}, empty = {0}, unseen = {0};
     array_each (feature, &schema->features) {
@@ -205,6 +245,8 @@ static void warn_about_features(const struct settling *settling, const struct sc
         size_t names = dictionary_count(&column->names);
         if (names >= ID_LIKE_NAMES_MIN && names * 2 > column->present)
             blame(&ids, feature->name);
+        else
+            warn_about_twins(settling, feature);
         if (column->present == 0)
             blame(&empty, feature->name);
         if (has_unseen_names(settling, feature))

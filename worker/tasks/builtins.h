@@ -27,6 +27,11 @@ builtin_function move_task;
 builtin_function rank_task;
 builtin_function check_output_task;
 builtin_function generate_task;
+/* Input: the list task. Gives a share's summary and findings. */
+builtin_function inspect_task;
+/* Inputs: all inspect tasks. Reports the columns and their problems, or "types" to read again with.
+ */
+builtin_function judge_task;
 
 const json_t *task_spec(const struct task *task);
 void task_write_json(struct task *task, const json_t *json);

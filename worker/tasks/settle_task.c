@@ -40,6 +40,8 @@ static bool settle_types(struct task *task, const struct merged *merged, json_t 
                          struct error *error) {
     json_t *notes = json_array();
     bool ok = types_settle(merged->findings, task_spec(task), notes, NULL, types, error);
+    if (json_object_get(task_arguments(task), "types") != NULL)
+        json_array_clear(notes); /* the first pass has told them */
     pass_on_notes(task, notes);
     return ok;
 }

@@ -14,7 +14,8 @@ struct converter converter_make(const char *name, const struct read_options *opt
                *order = json_get_text(spec, "date-order");
     struct converter converter = {name, text_type_from_name(json_get_text(options->types, name))};
     converter.census.is_lenient = column_is_lenient(spec, name);
-    converter.is_provisional = options->findings != NULL && options->types == NULL;
+    converter.is_provisional = read_is_provisional(options, name);
+    converter.is_tolerant = options->is_tolerant;
     converter.drops_bad_rows = json_get_bool(spec, "drop-bad-rows");
     if (decimal != NULL)
         converter.known |= strcmp(decimal, "comma") == 0 ? DECIMAL_COMMA : DECIMAL_POINT;
@@ -149,6 +150,8 @@ static bool mark_valid(struct converter *converter, struct cell_batch *batch, en
             continue;
         bool is_unclear =
             class == (type == TYPE_NUMBER ? TOKEN_UNCLEAR_NUMBER : TOKEN_UNCLEAR_DATE);
+        if (converter->is_tolerant && (is_unclear || !converter->drops_bad_rows))
+            continue;
         if (!converter->is_provisional && (is_unclear || !converter->drops_bad_rows)) {
             batch->failed_row = i;
             return fail_stray(converter->name, type, class, example_make(0, batch->cells[i]).text,

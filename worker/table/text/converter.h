@@ -11,6 +11,7 @@ struct converter {
     /* TYPE_UNKNOWN reads each batch as whatever fits it, and leaves the verdict to the census. */
     enum text_type type;
     bool is_provisional; /* a verdict will follow, so strays can be left out for now */
+    bool is_tolerant;    /* a stray is only missing */
     bool drops_bad_rows;
     bool is_verbatim;        /* text, with nothing trimmed and only empty cells missing */
     unsigned known, proven;  /* conventions: in force, and shown by the cells so far */

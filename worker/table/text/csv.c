@@ -185,8 +185,9 @@ static void finish_csv(struct text_reader *text) {
     struct findings_place place = {file.text,
                                    source_is_plain(&text->source) ? reader->partition.begin : 0};
     for (size_t i = 0; i < csv->wanted_count; i++)
-        findings_add_census(reader->options->findings, place, csv->converters.items[i].name,
-                            &csv->converters.items[i].census);
+        if (csv->converters.items[i].is_provisional)
+            findings_add_census(reader->options->findings, place, csv->converters.items[i].name,
+                                &csv->converters.items[i].census);
 }
 
 static void close_csv(struct text_reader *text) {
