@@ -42,6 +42,14 @@ static char *describe_categories(struct feed *feed, const struct feature *featur
     return xstrdup(xgb_array(memory, type, count, 0).text);
 }
 
+static void name_categories(struct feed *feed) {
+    const struct schema *schema = feed->schema;
+    feed->names = xcalloc(schema->features.count + 1, sizeof(char *));
+    for (size_t i = 0; i < schema->features.count; i++)
+        if (schema->features.items[i].categorical)
+            feed->names[i] = describe_categories(feed, &schema->features.items[i]);
+}
+
 /* Of XGBoost's inputs, columns of float32 are the quickest to bin. */
 static const char *describe_columns(struct feed *feed, const struct block *block) {
     feed->text.size = 0;
@@ -175,10 +183,7 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
     /* The model takes the names of categories from the training matrix. The others go without, as
      * XGBoost refuses names on a rank with no rows. */
     if (set == SET_TRAIN)
-        feed.names = xcalloc(schema->features.count + 1, sizeof(char *));
-    for (size_t i = 0; feed.names != NULL && i < schema->features.count; i++)
-        if (schema->features.items[i].categorical)
-            feed.names[i] = describe_categories(&feed, &schema->features.items[i]);
+        name_categories(&feed);
     return build(&feed, options, out);
 }
 
@@ -189,6 +194,7 @@ static bool predict_exactly(const struct dataset *dataset, size_t set, BoosterHa
     struct feed feed = {&dataset->schema, cursor_new(dataset, set, true)};
     const struct block *block;
     bool ok = true;
+    name_categories(&feed);
     while (ok && (ok = cursor_next(feed.cursor, &block, error)) && block != NULL) {
         struct sparse_arrays sparse = describe_sparse(block);
         const bst_ulong *shape;

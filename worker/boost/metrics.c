@@ -69,14 +69,15 @@ static bool predict(const struct metrics *metrics, BoosterHandle booster, DMatri
     return true;
 }
 
-/* As in XGBoost, classes count by their weight, and several labels equally. */
+/* As in XGBoost, classes count by their weight in the ROC area, and otherwise all outputs equally.
+ */
 static bool average_areas(const struct metrics *metrics, BoosterHandle booster,
                           DMatrixHandle matrix, struct areas *mean, struct error *error) {
     struct predictions all;
     if (!predict(metrics, booster, matrix, &all, error))
         return false;
     float *scores = xcalloc(2 * all.rows + 1, sizeof(float)), *truths = scores + all.rows;
-    double total = 0;
+    double total = 0, counted = 0;
     bool ok = true;
     *mean = (struct areas){0};
     for (size_t output = 0; ok && output < all.outputs; output++) {
@@ -91,11 +92,12 @@ static bool average_areas(const struct metrics *metrics, BoosterHandle booster,
                                 &areas, error);
         double weight = all.log_totals ? areas.positive_weight : 1;
         mean->roc += weight > 0 ? weight * areas.roc : 0;
-        mean->pr += weight > 0 ? weight * areas.pr : 0;
+        mean->pr += weight > 0 ? areas.pr : 0;
+        counted += weight > 0;
         total += weight;
     }
     mean->roc /= total;
-    mean->pr /= total;
+    mean->pr /= counted;
     free(scores);
     free(all.log_totals);
     return ok;
