@@ -46,24 +46,22 @@ def measure(command: list[str]) -> tuple[float, int]:
     return seconds, peak * 1024
 
 
-def command_for(system: str, args: argparse.Namespace, model: str) -> list[str]:
-    train, rounds, workers = str(args.data / "train"), str(args.rounds), str(args.workers)
+def command_for(system: str, train: str, args: argparse.Namespace, model: str) -> list[str]:
+    rounds, workers = str(args.rounds), str(args.workers)
     if system != "copse":
-        peers = str(Path(__file__).with_name("peers.py"))
-        return [
-            sys.executable,
-            peers,
-            system,
-            train,
-            model,
-            "--rounds",
-            rounds,
-            "--workers",
-            workers,
-        ]
+        peer = [sys.executable, str(Path(__file__).with_name("peers.py")), system]
+        return [*peer, train, model, "--rounds", rounds, "--workers", workers]
     job = [args.copse, "train", train, "--label", "label", "--model", model, "--rounds", rounds]
     params = ["-p", "objective=binary:logistic", "-p", "max_depth=6"]
     return [*job, *params, "--local", workers, "--threads", "1"]
+
+
+def cells(file: Path) -> int:
+    if file.suffix == ".csv":
+        with file.open("rb") as lines:
+            return (next(lines).count(b",") + 1) * sum(1 for _ in lines)
+    footer = pq.read_metadata(file)
+    return int(footer.num_rows * footer.num_columns)
 
 
 def main() -> None:
@@ -75,14 +73,13 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
 
-    footers = [pq.read_metadata(file) for file in (args.data / "train").iterdir()]
-    raw_bytes = sum(4 * footer.num_rows * footer.num_columns for footer in footers)
+    raw_bytes = sum(4 * cells(file) for file in (args.data / "train").iterdir())
     test = pq.read_table(args.data / "test.parquet").to_pandas()
     truth = test.pop("label")
     for system in args.systems.split(","):
         with tempfile.TemporaryDirectory() as folder:
             model = f"{folder}/model.ubj"
-            seconds, peak = measure(command_for(system, args, model))
+            seconds, peak = measure(command_for(system, str(args.data / "train"), args, model))
             auc = roc_auc_score(truth, xgb.Booster(model_file=model).inplace_predict(test))
         figures = {"seconds": round(seconds, 2), "peak_mb": peak >> 20, "auc": round(auc, 5)}
         row = {"system": system, **figures, "peak_over_raw": round(peak / raw_bytes, 2)}

@@ -98,7 +98,9 @@ class Gcs(Server):
             return Reply(400, b'{"error": "invalid_grant"}')
         token = f"ya29.{secrets.token_hex(16)}"
         self.tokens[f"Bearer {token}"] = time.time() + self.token_life_s
-        return Reply(200, json.dumps({"access_token": token, "expires_in": self.token_life_s}).encode())
+        return Reply(
+            200, json.dumps({"access_token": token, "expires_in": self.token_life_s}).encode()
+        )
 
     def route(self, request: Request) -> Reply:
         if request.path.endswith("/token"):
@@ -116,7 +118,9 @@ class Gcs(Server):
 
     def list_page(self, query: dict[str, str]) -> Reply:
         after = base64.b64decode(query.get("continuation-token", "")).decode()
-        keys = sorted(k for k in self.objects if k.startswith(query.get("prefix", "")) and k > after)
+        keys = sorted(
+            k for k in self.objects if k.startswith(query.get("prefix", "")) and k > after
+        )
         page = f"<IsTruncated>{str(len(keys) > 1000).lower()}</IsTruncated>"
         if len(keys) > 1000:
             token = base64.b64encode(keys[999].encode()).decode()

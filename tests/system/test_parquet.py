@@ -66,7 +66,12 @@ def test_every_flat_type(tmp_path: Path) -> None:
         columns[str(kind)] = pa.array([m and m.date() for m in moments], kind)
     for kind in [pa.time32("ms"), pa.time64("us"), pa.time64("ns")]:
         columns[str(kind)] = pa.array([m and m.time() for m in moments], kind)
-    for kind in [pa.decimal32(7, 2), pa.decimal64(12, 2), pa.decimal128(30, 9), pa.decimal256(60, 30)]:
+    for kind in [
+        pa.decimal32(7, 2),
+        pa.decimal64(12, 2),
+        pa.decimal128(30, 9),
+        pa.decimal256(60, 30),
+    ]:
         columns[str(kind)] = pa.array(amounts, kind)
     for kind in [pa.string(), pa.large_string(), pa.string_view(), pa.binary()]:
         columns[str(kind)] = pa.array(["", None, "Tromsø"], kind)

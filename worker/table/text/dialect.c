@@ -7,6 +7,7 @@
 
 #define HEAD_BYTES (256U << 10)
 #define SNIFFED_ROWS 100
+#define TITLE_ROWS_MAX 20
 #define COLUMNS_MAX 200000
 
 /* A record that is not blank. */
@@ -154,7 +155,7 @@ static size_t used_width(const struct dialect *dialect, const struct rows *rows,
     return used;
 }
 
-/* A title, a note or a row of group names is narrower than the table, or has gaps where the row
+/* A title, a note or a row of group names is narrower than the table, or has gaps where a row
  * below it has only names. */
 static bool is_title(const struct dialect *dialect, const struct rows *rows, size_t index) {
     const struct row *row = &rows->items.items[index];
@@ -163,13 +164,18 @@ static bool is_title(const struct dialect *dialect, const struct rows *rows, siz
         (shape.used > dialect->width || shape.used < used_width(dialect, rows, index + 1) ||
          row->width == 1))
         return true;
-    if (index + 1 == rows->items.count)
-        return false;
-    struct row_shape next = shape_of(dialect->syntax, rows, index + 1);
-    if (2 * shape.filled < next.filled && shape.filled <= 2)
-        return true;
-    bool has_gaps = shape.filled < next.filled || row->text.data[0] == '#';
-    return has_gaps && next.values == 0 && next.words_over_values > 0;
+    bool is_comment = row->text.data[0] == '#';
+    for (size_t below = index + 1; below < rows->items.count && below <= index + TITLE_ROWS_MAX;
+         below++) {
+        struct row_shape next = shape_of(dialect->syntax, rows, below);
+        bool has_gaps = is_comment || shape.filled < next.filled;
+        if (has_gaps && next.values == 0 && next.words_over_values > 0)
+            return true;
+        if (next.filled == dialect->width)
+            return shape.filled <= 2 && 2 * shape.filled < next.filled &&
+                   shape.words_over_values == 0;
+    }
+    return false;
 }
 
 static bool check_header(const struct dialect *dialect, const struct rows *rows, size_t index,

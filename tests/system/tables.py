@@ -1,0 +1,29 @@
+"""What Copse's readers make of a file, value by value."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+TOOL = Path(os.environ.get("COPSE_BUILD", Path(__file__).parents[2] / "build")) / "tools/dump_table"
+
+
+class Refused(Exception):
+    pass
+
+
+def read(
+    path: Path | str, workers: int = 1, env: dict[str, str] | None = None, **options: Any
+) -> dict[str, list[Any]]:
+    spec = json.dumps({name.replace("_", "-"): value for name, value in options.items()})
+    command, env = [str(TOOL), str(path), str(workers), spec], os.environ | (env or {})
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace", env=env)
+    if run.returncode == 1 and not re.search("Sanitizer|runtime error", run.stderr):
+        raise Refused(run.stderr)
+    assert run.returncode == 0, run.stderr
+    return {
+        name: [bytes.fromhex(cell).decode() if isinstance(cell, str) else cell for cell in cells]
+        for name, cells in json.loads(run.stdout).items()
+    }
