@@ -9,7 +9,6 @@ memory, and is also given as a multiple of the data's size as float32.
 import argparse
 import contextlib
 import json
-import subprocess
 import sys
 import tempfile
 import time

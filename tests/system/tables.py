@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ def read(
 ) -> dict[str, list[Any]]:
     spec = json.dumps({name.replace("_", "-"): value for name, value in options.items()})
     command, env = [str(TOOL), str(path), str(workers), spec], os.environ | (env or {})
-    run = subprocess.run(command, capture_output=True, text=True, errors="replace", env=env)
+    with tempfile.TemporaryDirectory() as scratch:
+        run = subprocess.run(command, capture_output=True, errors="replace", env=env, cwd=scratch)
     if run.returncode == 1 and not re.search("Sanitizer|runtime error", run.stderr):
         raise Refused(run.stderr)
     assert run.returncode == 0, run.stderr

@@ -78,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(reply.body[: reply.cut_at])
-        if reply.cut_at is not None:
+        if reply.cut_at is not None and reply.cut_at < len(reply.body):
             self.server.closing.wait(reply.stall_s)
             self.close_connection = True
 

@@ -72,6 +72,7 @@ int main(int argc, char **argv) {
     size_t workers = argc >= 3 ? strtoul(argv[2], NULL, 10) : 0;
     if (workers == 0 || workers > COUNT_OF(threads))
         return 2;
+    store_set_scratch(".");
     struct store_listing listing = {0};
     struct error error;
     json_t *spec = argc > 3 ? json_loads(argv[3], 0, NULL) : NULL, *types = NULL;

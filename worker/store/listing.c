@@ -140,6 +140,18 @@ static bool steer_past_neighbours(struct lister *lister) {
     return true;
 }
 
+/* For what is wrong with a listing that the service did give. */
+static bool fail_listed(const char *source, struct error *error) {
+    struct location location;
+    struct error unused;
+    struct transfer transfer = {.request = &(struct request){.location = &location}};
+    if (location_parse(source, &location, &unused) && credentials_apply(&transfer, &unused))
+        error_set(error, ERROR_FAILED, "%s (credentials: %s)", error->message, transfer.origin);
+    transfer_free(&transfer);
+    location_free(&location);
+    return fail_in(error, "%s: status 200", url_shown(source).text);
+}
+
 static bool list_pages(struct lister *lister, long *status, struct error *error) {
     /* Tokens seen before, in case they lead in a circle. */
     json_t *tokens = json_object();
@@ -156,7 +168,7 @@ static bool list_pages(struct lister *lister, long *status, struct error *error)
             if (more && (empty_pages > EMPTY_PAGES_MAX || json_object_get(tokens, lister->token)))
                 ok = fail(error, "the listing is malformed: its pages never end");
             if (!ok)
-                error_prefix(error, "cannot list %s", url_shown(lister->location.url).text);
+                fail_listed(lister->location.url, error);
         }
         reply_free(&request.reply);
         if (ok && more)
@@ -234,14 +246,7 @@ bool remote_list(const char *source, struct store_listing *out, struct error *er
 }
 
 bool remote_explain_empty(const char *source, struct error *error) {
-    struct location location;
-    struct transfer transfer = {.request = &(struct request){.location = &location}};
-    if (location_parse(source, &location, error) && credentials_apply(&transfer, error))
-        error_set(error, ERROR_FAILED,
-                  "%s: status 200, but no data files are there; names that "
-                  "start with _ or . are skipped (credentials: %s)",
-                  url_shown(source).text, transfer.origin);
-    transfer_free(&transfer);
-    location_free(&location);
-    return false;
+    error_set(error, ERROR_FAILED,
+              "no data files are there; names that start with _ or . are skipped");
+    return fail_listed(source, error);
 }

@@ -23,7 +23,7 @@ void store_set_scratch(const char *folder) {
 }
 
 const char *store_scratch(void) {
-    return scratch != NULL ? scratch : P_tmpdir;
+    return scratch;
 }
 
 json_t *store_finish_task(void) {

@@ -1,5 +1,6 @@
 #include "worker/store/transfer.h"
 
+#include "common/clock.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -125,10 +126,17 @@ static size_t on_body(char *data, size_t one, size_t size, void *context) {
     return transfer->refused ? CURL_WRITEFUNC_ERROR : size;
 }
 
-static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d) {
-    (void)a, (void)b, (void)c, (void)d;
-    const struct request *request = context;
-    return request->cancelled != NULL && *request->cancelled;
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent) {
+    (void)to_get, (void)to_send;
+    struct transfer *transfer = context;
+    if (got + sent != transfer->moved) {
+        transfer->moved = got + sent;
+        transfer->moved_ms = clock_ms();
+    }
+    transfer->stalled = clock_ms() - transfer->moved_ms > transfer_timeout_ms();
+    return transfer->stalled ||
+           (transfer->request->cancelled != NULL && *transfer->request->cancelled);
 }
 
 /* libcurl reads none of these variables itself, and knows only the bundle it was built with. */
@@ -159,8 +167,6 @@ static void set_connection(struct transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS,
                      request->is_probe ? PROBE_TIMEOUT_MS : CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, request->is_probe ? PROBE_TIMEOUT_MS : 0L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)(transfer_timeout_ms() + 999) / 1000);
     if (request->is_link_local)
         curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
     bool is_secure = strncasecmp(buffer_text(&transfer->url), "https:", 6) == 0;
@@ -193,7 +199,7 @@ static void set_request(struct transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, request);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 }
 
@@ -203,7 +209,13 @@ void transfer_perform(struct transfer *transfer, bool is_retry) {
     set_connection(transfer);
     set_request(transfer);
     usage_begin(request->location->service, request->class, is_retry);
+    transfer->moved_ms = clock_ms();
     transfer->result = curl_easy_perform(curl);
+    if (transfer->stalled) {
+        transfer->result = CURLE_OPERATION_TIMEDOUT;
+        snprintf(transfer->detail, sizeof(transfer->detail), "the server was silent for %s",
+                 format_duration((double)transfer_timeout_ms() / 1000).text);
+    }
     if (!transfer->began && transfer->result == CURLE_OK)
         begin_reply(transfer);
     if (request->satisfied)

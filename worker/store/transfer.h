@@ -21,7 +21,9 @@ struct transfer {
     CURL *curl;
     CURLcode result;
     char detail[CURL_ERROR_SIZE];
-    bool began;
+    curl_off_t moved; /* bytes in either direction */
+    uint64_t moved_ms;
+    bool began, stalled;
     bool refused; /* by us: `error` says why */
     struct error *error;
 };

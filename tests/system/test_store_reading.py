@@ -1,0 +1,229 @@
+"""Listing and reading through real S3 and Azure servers, the GCS mock and plain HTTP."""
+
+import datetime
+import gzip
+import io
+import ipaddress
+import ssl
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from gcs_mock import Gcs
+from store_fixtures import Folder
+from stores import Minio
+from tables import Refused, read
+from web import Reply, Request, Server, make_faulty, ranged
+
+NUMBERS = list(range(200_000))
+LONG = ("n\n" + "".join(f"{n}\n" for n in NUMBERS)).encode()
+
+
+def one_row(number: int) -> bytes:
+    return f"n\n{number}\n".encode()
+
+
+def test_awkward_keys_globs_and_hive_folders(bucket: Folder) -> None:
+    names = ["k=a b/c+d", "k=a%2Fb/50%.csv", "k=é/ü & <x>#.csv", "k=z/[1]"]
+    for number, name in enumerate(names):
+        bucket.put(name, one_row(number))
+    for name in ("_SUCCESS", "_temporary/0", "k=z/.crc", "k=y_$folder$"):
+        bucket.put(name, b"PAR1")
+    bucket.store.put(f"{bucket.prefix}-old/part", one_row(9))
+    assert read(bucket.url, env=bucket.env) == {"n": [0, 1, 3, 2], "k": ["a b", "a/b", "z", "é"]}
+    assert read(f"{bucket.url}/k=*/*.csv", env=bucket.env)["n"] == [1, 2]
+    for number, name in enumerate(names):
+        assert read(f"{bucket.url}/{name}", env=bucket.env) == {"n": [number]}
+
+
+def test_a_manifest_needs_no_listing(bucket: Folder, tmp_path: Path) -> None:
+    bucket.put("a", one_row(1))
+    bucket.put("b", one_row(2))
+    bucket.put("set.manifest", b"b\t4\na\n")
+    (tmp_path / "urls.txt").write_text(f"{bucket.url}/b\n{bucket.url}/a\n")
+    assert read(tmp_path / "urls.txt", env=bucket.env) == {"n": [2, 1]}
+    assert read(f"{bucket.url}/set.manifest", env=bucket.env) == {"n": [2, 1]}
+    assert bucket.proxy.counts() == {"GET": 5}
+
+
+def test_a_large_neighbour_costs_one_page(gcs: Gcs) -> None:
+    for number in range(2500):
+        gcs.put(f"data-old/{number}", b"old")
+        gcs.put(f"data2/{number}", b"other")
+    gcs.put("data/part", one_row(1))
+    assert read("gs://box/data", env=gcs.env(gcs.url)) == {"n": [1]}
+    assert gcs.counts() == {"POST": 1, "LIST": 2, "GET": 1}
+
+
+def test_text_is_fetched_once_even_if_its_types_need_a_second_pass(s3: Folder) -> None:
+    s3.put("a", b"code\n007\n")
+    s3.put("b", b"code\nA\nB\n")
+    assert read(s3.url, env=s3.env) == {"code": ["007", "A", "B"]}
+    assert s3.proxy.counts() == {"LIST": 1, "GET": 2}
+
+
+def test_workers_share_an_object_by_ranges(bucket: Folder) -> None:
+    values, file = np.random.default_rng(0).random((4, 200_000)), io.BytesIO()
+    table = pa.table({f"c{i}": column for i, column in enumerate(values)})
+    pq.write_table(table, file, row_group_size=25_000, use_dictionary=False)
+    bucket.put("big", file.getvalue())
+    assert read(bucket.url, workers=2, env=bucket.env) == table.to_pydict()
+    gets = [request for request in bucket.proxy.requests if not request.is_listing]
+    assert all("Range" in request.headers for request in gets)
+    assert len(gets) <= 6  # for each worker: the head, the footer and its merged row groups
+
+
+def test_cut_bodies_resume_where_they_broke(bucket: Folder) -> None:
+    bucket.put("long", LONG)
+
+    def cutting(request: Request) -> Reply:
+        reply = bucket.proxy.forward(request)
+        reply.cut_at = 500_001
+        return reply
+
+    bucket.proxy.answer = cutting
+    assert read(bucket.url, env=bucket.env)["n"] == NUMBERS
+    ranges = [request.headers["Range"] for request in bucket.proxy.requests[1:]]
+    assert ranges == [None, "bytes=500001-", "bytes=1000002-"]
+
+
+def test_an_object_replaced_after_the_listing_is_refused(bucket: Folder) -> None:
+    bucket.put("part", one_row(1))
+
+    def replacing(request: Request) -> Reply:
+        if not request.is_listing:
+            bucket.put("part", one_row(2))
+        return bucket.proxy.forward(request)
+
+    bucket.proxy.answer = replacing
+    with pytest.raises(Refused, match=f"{bucket.url}/part: status 412.*replaced.*credentials"):
+        read(bucket.url, env=bucket.env)
+
+
+def test_nothing_to_read_is_named(bucket: Folder) -> None:
+    with pytest.raises(Refused, match=f"{bucket.url}: status 200.*no data files.*credentials"):
+        read(bucket.url, env=bucket.env)
+    with pytest.raises(Refused, match="://absent/x: status 404.*credentials"):
+        read(f"{bucket.store.scheme}://absent/x", env=bucket.env)
+    bucket.put("_delta_log/0.json", b"{}")
+    with pytest.raises(Refused, match="Delta"):
+        read(bucket.url, env=bucket.env)
+
+
+def test_the_right_region_is_learnt_once(s3: Folder) -> None:
+    s3.put("a", one_row(1))
+    assert read(s3.url, env=s3.env | {"AWS_REGION": "us-west-2"}) == {"n": [1]}
+    assert s3.proxy.counts() == {"LIST": 2, "GET": 1}
+
+
+def test_an_object_that_cannot_be_listed_can_still_be_read(s3: Folder) -> None:
+    s3.put("a", one_row(1))
+    s3.proxy.answer = lambda request: (
+        Reply(403) if request.is_listing else s3.proxy.forward(request)
+    )
+    assert read(f"{s3.url}/a", env=s3.env) == {"n": [1]}
+
+
+def test_gzip_encoded_objects_arrive_as_stored(gcs: Gcs) -> None:
+    gcs.put("a.csv", gzip.compress(one_row(5)), gzip_encoded=True)
+    assert read("gs://box/a.csv", env=gcs.env(gcs.url)) == {"n": [5]}
+
+
+def listing(inner: str) -> bytes:
+    return f"<ListBucketResult>{inner}</ListBucketResult>".encode()
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        (listing("<Contents>"), "status 200.*malformed XML"),
+        (b"<html>Welcome</html>", "status 200.*endpoint"),
+        (listing("<Contents><Key>d/a</Key></Contents>"), "status 200.*name or size"),
+        (listing("<IsTruncated>true</IsTruncated>"), "status 200.*no token"),
+        (listing("<NextContinuationToken>t</NextContinuationToken>"), "status 200.*never end"),
+        (listing("<a>" * 99 + "</a>" * 99), "status 200.*malformed XML"),
+    ],
+)
+def test_a_malformed_listing_is_refused(page: bytes, message: str) -> None:
+    with Server(lambda _: Reply(200, page)) as server:
+        env = {"AWS_ENDPOINT_URL": server.url}
+        with pytest.raises(Refused, match=f"s3://box/d/: {message}.*credentials: none"):
+            read("s3://box/d/", env=env)
+
+
+def test_an_endpoint_that_is_not_there_fails_soon() -> None:
+    with pytest.raises(Refused, match="cannot list s3://box/d.*4 attempts"):
+        read("s3://box/d")
+
+
+def test_http_redirects_ranges_and_servers_without_them() -> None:
+    def answer(request: Request) -> Reply:
+        if request.path == "/moved":
+            return Reply(302, headers={"Location": "/ranges"})
+        return ranged(request, LONG, {}) if request.path == "/ranges" else Reply(200, LONG)
+
+    with Server(answer) as server:
+        assert read(f"{server.url}/moved", workers=3)["n"] == NUMBERS
+        faults = make_faulty(server, seed=1, refused=0, cut=0.7)
+        assert read(f"{server.url}/whole", workers=3)["n"] == NUMBERS
+        assert faults
+
+
+def test_a_stalled_body_resumes() -> None:
+    def answer(request: Request) -> Reply:
+        if "Range" in request.headers:
+            return ranged(request, LONG, {})
+        return Reply(200, LONG, cut_at=1001, stall_s=170)
+
+    with Server(answer) as server:
+        assert read(server.url, env={"COPSE_STORE_TIMEOUT": "1s"})["n"] == NUMBERS
+        assert server.requests[-1].headers["Range"] == "bytes=1001-"
+
+
+def test_a_web_file_that_changes_is_refused() -> None:
+    versions = iter(['"1"', '"2"'])
+    server = Server(lambda request: ranged(request, one_row(1), {"ETag": next(versions)}))
+    with server, pytest.raises(Refused, match="replaced"):
+        read(server.url)
+
+
+def test_a_signed_url_works_and_is_never_shown(minio: Minio) -> None:
+    minio.put("signed/a b", b"n\n1\n2\nx\n")
+    url = minio.presign("GET", "signed/a b")
+    assert read(url, drop_bad_rows=True) == {"n": [1, 2]}
+    for wrong in (url, f"{url}0", url.replace("://", "://me:Signature@")):
+        with pytest.raises(Refused, match=r"signed/a%20b\?\*\*\*") as refusal:
+            read(wrong)
+        assert "Signature=" not in str(refusal.value) and "Signature@" not in str(refusal.value)
+
+
+def self_signed(path: Path) -> ssl.SSLContext:
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
+    hosts = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(hosts, critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    path.write_bytes(certificate.public_bytes(pem) + private)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+def test_certificates_are_verified(s3: Folder, tmp_path: Path) -> None:
+    s3.put("a", one_row(1))
+    with Server(s3.proxy.forward, self_signed(tmp_path / "ca.pem")) as server:
+        env = s3.store.env(server.url)
+        with pytest.raises(Refused, match=f"{s3.url}: .*certificate.*SSL_CERT_FILE.*credentials"):
+            read(s3.url, env=env)
+        for variable in ("AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+            trusting = env | {"CURL_CA_BUNDLE": "", variable: str(tmp_path / "ca.pem")}
+            assert read(s3.url, env=trusting) == {"n": [1]}
