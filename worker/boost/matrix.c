@@ -2,7 +2,10 @@
 
 #include "worker/boost/model.h"
 
+#include <math.h>
 #include <stdio.h>
+
+#define PACKED_MISSING_SHARE_MIN 0.08
 
 /* What XGBoost's callbacks work on. They cannot fail, so they end early and leave an error here. */
 struct feed {
@@ -13,6 +16,8 @@ struct feed {
     char **names; /* by feature: its categories as JSON, or NULL */
     ARRAY(void *) name_memory;
     const char **types; /* NULL if no feature is categorical */
+    bool packs;         /* dense blocks go as sparse rows */
+    struct block packed;
     DMatrixHandle proxy;
     size_t batches, rows;
     struct buffer text;
@@ -76,10 +81,34 @@ static struct sparse_arrays describe_sparse(const struct block *block) {
                                   xgb_array(block->values.items, "<f4", block->values.count, 0)};
 }
 
+/* XGBoost tests every cell for a gap in each of four loops, and mispredicts where gaps come at
+ * random. Leaving them out here takes no branch. */
+static const struct block *without_gaps(struct feed *feed, const struct block *block) {
+    struct block *packed = &feed->packed;
+    size_t width = feed->schema->width, stride = block->stride, count = 0;
+    packed->starts = xreallocarray(packed->starts, block->rows + 1, sizeof(uint64_t));
+    uint32_t *indices = array_reserve(&packed->indices, block->rows * width + 1);
+    float *values = array_reserve(&packed->values, block->rows * width + 1);
+    for (size_t row = 0; row < block->rows; row++) {
+        const float *cells = block->features + row;
+        packed->starts[row] = count;
+        for (size_t i = 0; i < width; i++) {
+            float value = cells[i * stride];
+            indices[count] = i;
+            values[count] = value;
+            count += !isnan(value);
+        }
+    }
+    packed->rows = block->rows;
+    packed->starts[block->rows] = packed->indices.count = packed->values.count = count;
+    return packed;
+}
+
 static bool hand_over(struct feed *feed, const struct block *block) {
+    block = feed->packs ? without_gaps(feed, block) : block;
     struct sparse_arrays sparse = describe_sparse(block);
     size_t width = feed->schema->width;
-    int status = feed->schema->sparse || feed->cursor == NULL
+    int status = feed->schema->sparse || feed->packs || feed->cursor == NULL
                      ? XGProxyDMatrixSetDataCSR(feed->proxy, sparse.starts.text,
                                                 sparse.indices.text, sparse.values.text, width)
                      : XGProxyDMatrixSetDataColumnar(feed->proxy, describe_columns(feed, block));
@@ -119,6 +148,9 @@ static void feed_free(struct feed *feed) {
     array_free(&feed->name_memory);
     free(feed->names);
     free(feed->types);
+    free(feed->packed.starts);
+    array_free(&feed->packed.indices);
+    array_free(&feed->packed.values);
     buffer_free(&feed->text);
     cursor_free(feed->cursor);
 }
@@ -184,6 +216,9 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
      * XGBoost refuses names on a rank with no rows. */
     if (set == SET_TRAIN)
         name_categories(&feed);
+    bool has_names = feed.name_memory.count > 0; /* Sparse rows cannot carry them. */
+    feed.packs = !schema->sparse && !has_names &&
+                 json_get_number(dataset->settled, "missing_share", 0) > PACKED_MISSING_SHARE_MIN;
     return build(&feed, options, out);
 }
 

@@ -72,13 +72,17 @@ static void deliver(struct task *task, const struct merged *merged, const struct
                     json_t *params) {
     json_t *present = json_array();
     uint64_t dropped_rows = 0;
-    for (size_t i = 0; i < schema->width; i++)
-        json_array_append_new(present,
-                              json_integer((json_int_t)feature_present(merged->sets, schema, i)));
+    double cells = (double)merged->sets->rows * (double)schema->width, missing = cells;
+    for (size_t i = 0; i < schema->width; i++) {
+        uint64_t count = feature_present(merged->sets, schema, i);
+        json_array_append_new(present, json_integer((json_int_t)count));
+        missing -= (double)count;
+    }
     for (size_t set = 0; set < merged->set_count; set++)
         dropped_rows += merged->sets[set].dropped_rows;
-    json_t *settled = json_pack("{so sO sO so}", "schema", schema_to_json(schema), "params", params,
-                                "first_rows", merged->first_rows, "present", present);
+    json_t *settled = json_pack("{so sO sO so sf}", "schema", schema_to_json(schema), "params",
+                                params, "first_rows", merged->first_rows, "present", present,
+                                "missing_share", missing / cells);
     task_write_json(task, settled);
     json_decref(settled);
     task_report(task, json_pack("{sI sO sI sf}", "features", (json_int_t)schema->width, "objective",
