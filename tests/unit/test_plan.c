@@ -26,7 +26,7 @@ static struct layout plan(const uint64_t *sizes, size_t file_count, const uint32
             const json_t *partitions = json_array_get(shares, share++);
             for (size_t i = 0; i < json_array_size(partitions); i++) {
                 struct partition partition = partition_from_json(json_array_get(partitions, i));
-                for (; offset == sizes[file]; offset = 0)
+                for (; file + 1 < file_count && offset == sizes[file]; offset = 0)
                     file++;
                 assert_string_equal(partition.entry.path, listing.entries.items[file].path);
                 assert_int_equal(partition.begin, offset);

@@ -185,6 +185,12 @@ static bool settle_objective(const struct settling *settling, const json_t *spec
         return false;
     if (!classes && (json_get_bool(spec, "balance") || json_get_text(spec, "positive")))
         return fail_usage(error, "--balance and --positive need one label with classes");
+    size_t margins = roles_count(settling->roles, ROLE_MARGIN);
+    size_t outputs =
+        params_integer(params, "num_class", (int64_t)roles_count(settling->roles, ROLE_LABEL));
+    if (margins > 0 && margins != outputs && objective->labels != LABELS_NUMBERS)
+        return fail_usage(error, "--base-margin needs %zu column%s, one for each output", outputs,
+                          plural(outputs));
     say_objective(settling, name, guessed, label, schema->classes);
     if (objective->labels == LABELS_RANKS && !json_object_get(params, "ndcg_exp_gain") &&
         (!label->whole || summary_find(settling->sets, label->name)->max > EXPONENTIAL_GAIN_MAX)) {

@@ -171,6 +171,9 @@ bool params_check(const json_t *params, const char *objective, size_t worker_cou
     for (size_t i = 0; ok && i < json_array_size(metrics); i++)
         ok = check_not_refused("eval_metric", json_string_value(json_array_get(metrics, i)),
                                worker_count, error);
+    if (ok && strcmp(objective, "reg:quantileerror") == 0 &&
+        !json_object_get(params, "quantile_alpha"))
+        ok = fail(error, "reg:quantileerror needs -p quantile_alpha, such as 0.9 or [0.1,0.9]");
     ok = ok && try_params(params, metrics, objective, error);
     if (ok && params_max_bin(params) > MAX_BIN_MAX)
         ok = fail(error, "-p max_bin: the most is %d", MAX_BIN_MAX);

@@ -36,6 +36,7 @@ static bool count_rows(struct trainer *trainer, size_t set, const struct row_inf
     if (!sum_over_ranks(counts, 3, error))
         return false;
     if (set == SET_TRAIN) {
+        trainer->rows = (uint64_t)counts[0];
         trainer->queries = (uint64_t)counts[1];
         trainer->single_row_queries = (uint64_t)counts[2];
     }

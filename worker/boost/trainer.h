@@ -14,7 +14,7 @@ struct trainer {
     struct metrics metrics;
     int round; /* the next; an earlier model's rounds count */
     /* Over all ranks. */
-    uint64_t queries, single_row_queries;
+    uint64_t rows, queries, single_row_queries;
     /* With --early-stopping. */
     int best_round;
     double best_score;

@@ -2,7 +2,10 @@
 
 #include "common/hash.h"
 
+#include <assert.h>
+
 struct bytes dictionary_name(const struct dictionary *dictionary, size_t code) {
+    assert(code < dictionary_count(dictionary) && dictionary->ends.items != NULL);
     size_t start = code ? dictionary->ends.items[code - 1] : 0;
     return (struct bytes){dictionary->bytes.data + start, dictionary->ends.items[code] - start};
 }

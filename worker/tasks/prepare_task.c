@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "common/url.h"
+#include "worker/boost/constraints.h"
 #include "worker/boost/model.h"
 #include "worker/boost/objective.h"
 #include "worker/boost/params.h"
@@ -53,6 +54,7 @@ static bool check_job(const struct task *task, const struct earlier_model *earli
                       struct error *error) {
     const json_t *spec = task_spec(task);
     json_t *params = params_from_spec(spec);
+    constraints_remove_named(params);
     const char *named = json_get_text(params, "objective");
     const char *objective =
         earlier->objective ? earlier->objective : objective_implied(spec, params);

@@ -36,8 +36,9 @@ static void tell_of_queries(struct task *task, const struct trainer *trainer) {
     if (trainer->queries == 0)
         return;
     task_note(task, json_pack("{so}", "say",
-                              json_sprintf("%s queries, %s of them with a single row",
+                              json_sprintf("%s queries of %.1f rows on average; %s of a single row",
                                            format_count(trainer->queries).text,
+                                           (double)trainer->rows / (double)trainer->queries,
                                            format_count(trainer->single_row_queries).text)));
     if (trainer->single_row_queries * 2 > trainer->queries)
         task_note(task, json_pack("{ss}", "warn",

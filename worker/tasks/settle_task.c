@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "common/url.h"
+#include "worker/boost/constraints.h"
 #include "worker/boost/objective.h"
 #include "worker/boost/params.h"
 #include "worker/table/text/types.h"
@@ -103,8 +104,10 @@ static bool settle(struct task *task, const struct merged *merged, const struct 
         json_object_set_new(params, "num_class", json_sprintf("%d", (int)earlier->class_count));
     /* The roles borrow these from the schema, which is about to get new ones. */
     json_t *borrowed = json_pack("[O?O?]", schema->labels, schema->missing);
-    bool ok = check_rows(&settling, spec, error) && settle_features(&settling, schema, error) &&
-              objective_settle(&settling, spec, earlier->objective != NULL, params, schema, error);
+    bool ok =
+        check_rows(&settling, spec, error) && settle_features(&settling, schema, error) &&
+        objective_settle(&settling, spec, earlier->objective != NULL, params, schema, error) &&
+        constraints_resolve(params, schema, error);
     if (json_object_get(spec, "missing") != NULL) {
         json_decref(schema->missing);
         schema->missing = json_incref(json_object_get(spec, "missing"));
