@@ -50,6 +50,7 @@ SAME = {
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "blank rows": f"\n{HEADER}\n  \n{BODY},,\n\n",
+    "dashes for no units": f"{HEADER}\n,-,-\n{BODY}",
     "title": f"Rents\n\n{CLEAN}",
     "padded title": f"Rents,,\nExported,2026-01-31,\n,,\n{CLEAN}",
     "comments": f"# made by hand, with care\n# twice\n{CLEAN}",

@@ -83,3 +83,6 @@ bool store_writer_commit(struct store_writer *writer, struct error *error);
 void store_writer_close(struct store_writer *writer);
 
 bool store_put(const char *path, struct bytes contents, struct error *error);
+/* Finds a wrong bucket or missing permission before the work is done, by starting an upload in
+ * parts and dropping it. Changes nothing, and passes what is not in a bucket. */
+bool store_check_writable(const char *path, struct error *error);

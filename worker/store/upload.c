@@ -16,7 +16,8 @@ struct upload {
     struct buffer pending;
     struct buffer part_list; /* the XML that completes the upload */
     unsigned parts;
-    char *id; /* of an upload in parts that has begun and not ended */
+    bool is_denied; /* for a reason that would stop any write */
+    char *id;       /* of an upload in parts that has begun and not ended */
 };
 
 bool remote_writer_open(const char *path, struct store_writer **out, struct error *error) {
@@ -52,6 +53,16 @@ static bool is_azure(const struct upload *upload) {
     return upload->location.service == SERVICE_AZURE;
 }
 
+static bool send_noting_denial(struct upload *upload, struct request *request,
+                               struct error *error) {
+    bool ok = request_send(request, error);
+    const struct reply *reply = &request->reply;
+    upload->is_denied = reply->status == 0 || reply->status == 401 || reply->status == 403 ||
+                        strcmp(reply->code, "NoSuchBucket") == 0 ||
+                        strcmp(reply->code, "ContainerNotFound") == 0;
+    return ok;
+}
+
 static bool begin_parts(struct upload *upload, struct error *error) {
     if (is_azure(upload)) {
         /* Keeps our blocks apart from those of another writer of the same blob. */
@@ -62,7 +73,7 @@ static bool begin_parts(struct upload *upload, struct error *error) {
     struct request request = write_request(upload, "POST", NULL);
     request.query[0] = (struct pair){"uploads", ""};
     request.xml_root = "InitiateMultipartUploadResult";
-    bool ok = request_send(&request, error);
+    bool ok = send_noting_denial(upload, &request, error);
     if (ok && (upload->id = copy_if_set(xml_text(request.reply.xml, "UploadId"))) == NULL)
         ok = fail(error, "cannot write %s: the reply has no UploadId",
                   url_shown(upload->location.url).text);
@@ -87,7 +98,7 @@ static bool send_part(struct upload *upload, struct error *error) {
         request.query[0] = (struct pair){"partNumber", name};
         request.query[1] = (struct pair){"uploadId", upload->id};
     }
-    bool ok = request_send(&request, error);
+    bool ok = send_noting_denial(upload, &request, error);
     if (is_azure(upload)) {
         buffer_printf(&upload->part_list, "<Latest>%s</Latest>", name);
     } else {
@@ -163,4 +174,18 @@ void remote_writer_close(struct store_writer *writer) {
     buffer_free(&upload->part_list);
     free(upload->id);
     free(upload);
+}
+
+bool store_check_writable(const char *path, struct error *error) {
+    struct store_writer *writer;
+    if (!path_is_url(path))
+        return true;
+    if (!remote_writer_open(path, &writer, error))
+        return false;
+    struct upload *upload = (struct upload *)writer;
+    buffer_append(&upload->pending, "", 1);
+    bool ok = upload->location.service == SERVICE_HTTP ||
+              (is_azure(upload) ? send_part : begin_parts)(upload, error) || !upload->is_denied;
+    remote_writer_close(writer);
+    return ok;
 }

@@ -24,7 +24,7 @@ struct parquet {
     bool in_group;
 };
 
-static bool recognises(struct bytes head) {
+bool is_parquet(struct bytes head) {
     return head.size >= 4 && memcmp(head.data, "PAR1", 4) == 0;
 }
 
@@ -228,4 +228,4 @@ static void close_parquet(struct reader *reader) {
     free(parquet);
 }
 
-const struct format parquet_format = {recognises, open_parquet, next_batch, place, close_parquet};
+const struct format parquet_format = {open_parquet, next_batch, place, close_parquet};

@@ -9,9 +9,6 @@
 #define RANGED_FILE_BYTES_MIN (32U << 20)
 #define TOLERATED_FILES_MAX 20
 
-/* The last takes whatever the others leave. */
-static const struct format *const formats[] = {&parquet_format, &text_format};
-
 struct scan {
     const struct read_options *asked;
     struct read_options options; /* those, also wanting the columns that the filter tests */
@@ -93,9 +90,7 @@ static bool open_reader(struct reader *reader, struct error *error) {
     struct bytes start = {head, size < sizeof(head) ? size : sizeof(head)};
     if (!store_read(reader->file, 0, start.size, head, error))
         return false;
-    for (size_t i = 0; i < COUNT_OF(formats) && reader->format == NULL; i++)
-        if (formats[i]->recognises(start))
-            reader->format = formats[i];
+    reader->format = is_parquet(start) ? &parquet_format : &text_format;
     return reader->format->open(reader, error) && check_names(reader, error);
 }
 

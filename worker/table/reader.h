@@ -89,8 +89,6 @@ struct reader {
 
 /* Errors need not name the file. */
 struct format {
-    /* `head` is the file's first FORMAT_HEAD_BYTES, or all of it. */
-    bool (*recognises)(struct bytes head);
     bool (*open)(struct reader *reader, struct error *error);
     /* Fills in a zeroed batch, or leaves it with no rows at the end. */
     bool (*next)(struct reader *reader, struct batch *batch, struct error *error);
@@ -103,3 +101,5 @@ struct format {
 #define FORMAT_HEAD_BYTES 4096
 
 extern const struct format parquet_format, text_format;
+/* `head` is the file's first FORMAT_HEAD_BYTES, or all of it. All else is taken for text. */
+bool is_parquet(struct bytes head);

@@ -238,8 +238,19 @@ static void warn_about_twins(const struct settling *settling, const struct featu
     buffer_free(&text);
 }
 
+/* macOS writes an accent as a character of its own, so that one word can have two spellings. */
+static bool mixes_accent_forms(const struct feature *feature) {
+    const struct buffer *text = &feature->categories.bytes;
+    bool composed = false, separate = false;
+    for (size_t i = 1; i < text->size; i++) {
+        composed |= text->data[i - 1] >= 0xc3 && text->data[i - 1] <= 0xc5;
+        separate |= text->data[i] == 0xcc && isalpha(text->data[i - 1]);
+    }
+    return composed && separate;
+}
+
 static void warn_about_features(const struct settling *settling, const struct schema *schema) {
-    struct culprits ids = {0}, rounded = {0}, empty = {0}, unseen = {0};
+    struct culprits ids = {0}, accents = {0}, rounded = {0}, empty = {0}, unseen = {0};
     array_each (feature, &schema->features) {
         const struct column_summary *column = summary_find(settling->sets, feature->name);
         size_t names = dictionary_count(&column->names);
@@ -247,6 +258,8 @@ static void warn_about_features(const struct settling *settling, const struct sc
             blame(&ids, feature->name);
         else
             warn_about_twins(settling, feature);
+        if (mixes_accent_forms(feature))
+            blame(&accents, feature->name);
         if (column->present == 0)
             blame(&empty, feature->name);
         if (has_unseen_names(settling, feature))
@@ -259,6 +272,8 @@ static void warn_about_features(const struct settling *settling, const struct sc
                "most values occur once, like an id, which invites overfitting; see --drop");
     warn_about(settling, &rounded,
                "integers above 16,777,216 lose digits as float32, so near values look alike");
+    warn_about(settling, &accents,
+               "accents are written in two Unicode forms, which count as different categories");
     warn_about(settling, &empty, "every value is missing");
     warn_about(settling, &unseen, "categories that the model does not know count as missing");
 }

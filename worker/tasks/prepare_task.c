@@ -81,7 +81,9 @@ bool prepare_task(struct task *task, struct error *error) {
         ok = ((model.size > 0 || fail(error, "the file is empty")) &&
               earlier_model_read(model, &earlier, error)) ||
              fail_in(error, "--init %s", url_shown(init).text);
-    ok = ok && check_job(task, &earlier, error);
+    const char *out = json_get_text(task_spec(task), "model");
+    ok =
+        ok && check_job(task, &earlier, error) && (out == NULL || store_check_writable(out, error));
     if (ok && model.size > 0)
         task_write(task, model.data, model.size);
     json_decref(xgb_take_warnings());

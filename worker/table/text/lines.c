@@ -98,7 +98,7 @@ void record_mend_quotes(struct syntax syntax, uint8_t *text, size_t size) {
 }
 
 bool record_is_blank(struct syntax syntax, struct bytes record) {
-    const char blanks[] = {' ', '\t', '"', syntax.separator, '\0'};
+    const char blanks[] = {' ', '\t', '"', '-', syntax.separator, '\0'};
     return strspn((const char *)record.data, blanks) >= record.size;
 }
 

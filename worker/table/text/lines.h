@@ -18,7 +18,7 @@ struct record_extent {
 struct record_extent record_scan(struct syntax syntax, struct bytes text, bool is_last);
 /* Moves each opening quote to the start of its field, where alone Arrow takes it for one. */
 void record_mend_quotes(struct syntax syntax, uint8_t *text, size_t size);
-/* Whether it holds only spaces, separators and empty quotes. */
+/* Whether it holds only spaces, separators, dashes and empty quotes. */
 bool record_is_blank(struct syntax syntax, struct bytes record);
 
 struct cells {

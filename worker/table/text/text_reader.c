@@ -13,11 +13,6 @@
 /* Further into a file than this, a message gives the byte rather than count the lines before. */
 #define COUNTED_BYTES_MAX (256U << 20)
 
-static bool recognises(struct bytes head) {
-    (void)head;
-    return true;
-}
-
 static bool check_is_text(struct bytes head, struct error *error) {
     static const char *const signs[][2] = {
         {"PAR1", "it is a compressed Parquet file; unpack it"},
@@ -263,4 +258,4 @@ static void close_text(struct reader *reader) {
     free(text);
 }
 
-const struct format text_format = {recognises, open_text, next_batch, place, close_text};
+const struct format text_format = {open_text, next_batch, place, close_text};
