@@ -34,6 +34,11 @@ void error_prefix(struct error *error, const char *format, ...)
 void error_set_errno(struct error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* What a program exits with: 2 for wrong usage, 75 if it is worth trying again, otherwise 1. */
+static inline int error_exit_status(const struct error *error) {
+    return error->code == ERROR_USAGE ? 2 : error->code == ERROR_UNAVAILABLE ? 75 : 1;
+}
+
 static inline bool error_false(void) {
     return false;
 }

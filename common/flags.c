@@ -239,6 +239,10 @@ bool flags_mention(char *const *arguments, const char *wanted) {
     return false;
 }
 
+bool flags_want_help(char *const *arguments) {
+    return flags_mention(arguments, "--help") || flags_mention(arguments, "-h");
+}
+
 void flags_print_help(const char *command, const char *summary, flag_groups groups) {
     printf("%s.\n\nUsage: %s", summary, command);
     EACH_FLAG (flag, groups) {
@@ -266,8 +270,14 @@ static bool collect(void *values, const struct flag *flag, const char *text, str
     return flag_set(flag, text, values, error);
 }
 
+bool flags_collect(flag_groups groups, char *const *arguments, json_t *values,
+                   struct error *error) {
+    return flags_read(groups, arguments, collect, values, error) &&
+           flags_complete(groups, values, error);
+}
+
 json_t *flags_or_exit(const char *program, const char *summary, flag_groups groups, char **argv) {
-    if (flags_mention(argv + 1, "--help") || flags_mention(argv + 1, "-h")) {
+    if (flags_want_help(argv + 1)) {
         flags_print_help(program, summary, groups);
         exit(0);
     }
@@ -277,8 +287,7 @@ json_t *flags_or_exit(const char *program, const char *summary, flag_groups grou
     }
     struct error error;
     json_t *values = json_object();
-    if (flags_read(groups, argv + 1, collect, values, &error) &&
-        flags_complete(groups, values, &error))
+    if (flags_collect(groups, argv + 1, values, &error))
         return values;
     json_decref(values);
     print_inert(stderr, "%s: %s", program, error.message);

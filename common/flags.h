@@ -52,9 +52,12 @@ typedef bool flag_handler(void *context, const struct flag *flag, const char *te
 /* Flags may follow operands; all after "--" are operands. */
 bool flags_read(flag_groups groups, char *const *arguments, flag_handler *handle, void *context,
                 struct error *error);
+/* Reads a command line into `values`, and completes them. */
+bool flags_collect(flag_groups groups, char *const *arguments, json_t *values, struct error *error);
 
 /* Whether `wanted` stands before any "--". */
 bool flags_mention(char *const *arguments, const char *wanted);
+bool flags_want_help(char *const *arguments);
 void flags_print_help(const char *command, const char *summary, flag_groups groups);
 /* For a program's whole command line: answers --help and --version, or reports a mistake, and
  * exits; otherwise returns the values. */

@@ -33,3 +33,8 @@ bool dialer_receive(struct dialer *dialer, struct message *out);
 bool dialer_flush(struct dialer *dialer);
 /* Lets what was flushed go out for up to `linger_ms`. Accepts a zeroed dialer, and leaves one. */
 void dialer_close(struct dialer *dialer, int linger_ms);
+
+/* What DIALER_REJECTED means, given the scheduler's address and the key's path. */
+#define WRONG_KEY_FORMAT                                                                           \
+    "wrong key: the scheduler at %s did not accept the key in %s (or something else listens "      \
+    "there). Copy the scheduler's key file, and name it with --key or COPSE_KEY_FILE"

@@ -30,4 +30,6 @@ enum {
 
     /* Daemons look at their peers, and the scheduler pings them, this often. */
     TICK_MS = 250,
+    /* A socket that would take no more is tried again after this long. */
+    SEND_RETRY_MS = 5,
 };

@@ -13,7 +13,7 @@ enum {
     FRAMES_PER_TURN = 256,
     BYTES_PER_TURN = 256 * KIB,
     QUEUED_FRAMES_MAX = 256,
-    RETRY_MS = 5,
+    BACKLOG_BYTES_MAX = 512 * MIB,
     /* ZeroMQ names each connection by a zero byte and a 32-bit count. */
     ROUTE_BYTES = 5,
 };
@@ -59,6 +59,10 @@ void peer_send(struct peer *peer, const struct message *message) {
     if (peer->leaving)
         return;
     outbox_add(&peer->outbox, message);
+    if (peer->outbox.size > BACKLOG_BYTES_MAX) {
+        log_warning("dropping a connection that asks for much and reads nothing");
+        peer->leaving = true;
+    }
     list_include(&peer->listener->unflushed, &peer->unflushed, true);
 }
 
@@ -190,7 +194,7 @@ void listener_flush(struct listener *listener) {
             forget(listener, peer);
             loop_wake_within(listener->loop, 0);
         } else if (outcome == EAGAIN) {
-            loop_wake_within(listener->loop, RETRY_MS);
+            loop_wake_within(listener->loop, SEND_RETRY_MS);
         } else {
             list_remove(&listener->unflushed, &peer->unflushed);
         }

@@ -66,6 +66,7 @@ void loop_open(struct loop *loop, const struct loop_hooks *hooks, void *context)
     signal(SIGPIPE, SIG_IGN);
     allow_all_descriptors();
     *loop = (struct loop){.zmq = zmq_ctx_new(), .hooks = hooks, .context = context};
+    zmq_ctx_set(loop->zmq, ZMQ_MAX_SOCKETS, 8192);
     uv_loop_init(&loop->uv);
     uv_prepare_init(&loop->uv, &loop->before_sleep);
     uv_idle_init(&loop->uv, &loop->stay_awake);

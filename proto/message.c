@@ -57,9 +57,6 @@ static const struct field finished_fields[] = {ID(finished, task), CODE(finished
 static const struct field request_fields[] = {ID(request, tag), DOCUMENT(request, json)};
 static const struct field reply_fields[] = {
     ID(reply, tag), CODE(reply, code), NUMBER(reply, more, 1), BYTES(reply, text, CHUNK_BYTES_MAX)};
-static const struct field follow_fields[] = {ID(follow, job), ID(follow, from)};
-static const struct field event_fields[] = {ID(event, job), ID(event, next),
-                                            TEXT(event, json, CHUNK_BYTES_MAX)};
 static const struct field input_fields[] = {ID(input, blob), SIZE(input, size),
                                             BYTES(input, bytes, RESIDENT_BYTES_MAX),
                                             TEXT(input, place, 4 * KIB)};

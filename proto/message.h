@@ -65,14 +65,6 @@ struct msg_reply {
     uint64_t more;     /* the text goes on in another reply */
     struct bytes text; /* JSON, or the error's text */
 };
-struct msg_follow {
-    uint64_t job, from;
-};
-struct msg_event {
-    uint64_t job;
-    uint64_t next; /* the `from` that would follow on */
-    struct bytes json;
-};
 
 struct msg_input {
     uint64_t blob; /* 0: `bytes` is the value */
@@ -138,12 +130,14 @@ struct msg_chunk {
 /* The order gives each its number on the wire. */
 #define MESSAGES(X)                                                                                \
     X(HELLO, hello)                                                                                \
-    X(REFUSE, refuse) X(WELCOME, welcome) X(PING, ping) X(JOIN, join) X(PULSE, pulse)              \
-        X(SUBMIT, submit) X(UPLOAD, upload) X(CANCEL, cancel) X(RELEASE, release)                  \
-            X(FINISHED, finished) X(REQUEST, request) X(REPLY, reply) X(FOLLOW, follow)            \
-                X(EVENT, event) X(INPUT, input) X(RUN, run) X(STOP, stop) X(TELL, tell)            \
-                    X(FREE, free) X(DROP, drop) X(DONE, done) X(FAILED, failed)                    \
-                        X(RETURNED, returned) X(NOTE, note) X(GET, get) X(CHUNK, chunk)
+    X(REFUSE, refuse)                                                                              \
+    X(WELCOME, welcome)                                                                            \
+    X(PING, ping)                                                                                  \
+    X(JOIN, join) X(PULSE, pulse) X(SUBMIT, submit) X(UPLOAD, upload) X(CANCEL, cancel)            \
+        X(RELEASE, release) X(FINISHED, finished) X(REQUEST, request) X(REPLY, reply)              \
+            X(INPUT, input) X(RUN, run) X(STOP, stop) X(TELL, tell) X(FREE, free) X(DROP, drop)    \
+                X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get)    \
+                    X(CHUNK, chunk)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };
