@@ -1,0 +1,183 @@
+/* The calls of job.h that add to the graph and end the job. */
+#include "scheduler/jobs/record.h"
+
+#include "common/text.h"
+
+void *job_state(struct job *job) {
+    return job->state;
+}
+
+const json_t *job_spec(const struct job *job) {
+    return job->spec;
+}
+
+uint64_t job_now_ms(const struct job *job) {
+    return job->jobs->now_ms;
+}
+
+const struct job_worker *job_workers(const struct job *job, size_t *count) {
+    *count = job->workers.count;
+    return job->workers.items;
+}
+
+uint64_t job_id(const struct job *job) {
+    return job->id;
+}
+
+bool job_has_ended(const struct job *job) {
+    return job->stage > JOB_RUNNING;
+}
+
+blob_id job_model(const struct job *job) {
+    return job->model;
+}
+
+/* Keeps the first mistake only. */
+static struct error *mistake_slot(struct job *job, struct error *spare) {
+    return job->mistake.code == ERROR_NONE ? &job->mistake : spare;
+}
+
+static void write_document(struct job *job, json_t *document, const char *what,
+                           struct buffer *out) {
+    struct error spare;
+    if (document != NULL)
+        json_write(out, document);
+    json_decref(document);
+    if (out->size > DOCUMENT_BYTES_MAX) {
+        error_set(mistake_slot(job, &spare), ERROR_FAILED,
+                  "the orders for %s are past the limit of %s", what,
+                  format_bytes(DOCUMENT_BYTES_MAX).text);
+        out->size = 0;
+    }
+}
+
+static struct task_spec spec_of(struct job *job, const struct job_task *task,
+                                struct buffer *argument) {
+    write_document(job, task->arguments, task->function, argument);
+    return (struct task_spec){.id = ++job->last_task,
+                              .function = bytes_of_text(task->function),
+                              .argument = buffer_bytes(argument),
+                              .inputs = task->inputs,
+                              .input_count = task->input_count,
+                              .threads = task->threads,
+                              .worker_id = task->worker};
+}
+
+task_id job_add_task(struct job *job, const struct job_task *task) {
+    struct buffer argument = {0};
+    struct task_spec spec = spec_of(job, task, &argument);
+    struct error spare;
+    graph_add_task(job->jobs->graph, job->owner, &spec, mistake_slot(job, &spare));
+    buffer_free(&argument);
+    return spec.id;
+}
+
+task_id job_add_barrier(struct job *job, const task_id *inputs, size_t count) {
+    return job_add_task(job,
+                        &(struct job_task){.function = "", .inputs = inputs, .input_count = count});
+}
+
+void job_add_gang(struct job *job, const struct job_task *members, size_t count, task_id *ids) {
+    struct task_spec *specs = xcalloc(count, sizeof(*specs));
+    struct buffer *arguments = xcalloc(count, sizeof(*arguments));
+    for (size_t i = 0; i < count; i++) {
+        specs[i] = spec_of(job, &members[i], &arguments[i]);
+        ids[i] = specs[i].id;
+    }
+    struct error spare;
+    graph_add_gang(job->jobs->graph, job->owner, specs, count, mistake_slot(job, &spare));
+    for (size_t i = 0; i < count; i++)
+        buffer_free(&arguments[i]);
+    free(arguments);
+    free(specs);
+}
+
+task_id job_add_blob(struct job *job, blob_id blob) {
+    const struct jobs_host *host = &job->jobs->host;
+    struct error spare;
+    job->adding_blob = true;
+    if (!graph_add_value(job->jobs->graph, job->owner, ++job->last_task, blob,
+                         host->retain(host->context, blob), mistake_slot(job, &spare)))
+        host->release(host->context, blob);
+    job->adding_blob = false;
+    return job->last_task;
+}
+
+void job_release_task(struct job *job, task_id task) {
+    graph_release(job->jobs->graph, job->owner, task);
+}
+
+void job_tell(struct job *job, task_id task, json_t *words) {
+    struct buffer text = {0};
+    struct run_facts run;
+    write_document(job, words, "a running task", &text);
+    if (text.size > 0 && graph_run_of(job->owner, task, &run))
+        job->jobs->host.send(job->jobs->host.context, run.worker_link,
+                             &(struct message){MSG_TELL, .tell = {run.run, buffer_bytes(&text)}});
+    buffer_free(&text);
+}
+
+blob_id job_upload(const struct job *job, const char *option, size_t index) {
+    return (blob_id)json_integer_value(
+        json_array_get(json_object_get(job->uploads, option), index));
+}
+
+void job_set_model(struct job *job, blob_id model) {
+    const struct jobs_host *host = &job->jobs->host;
+    if (model != 0)
+        host->retain(host->context, model);
+    if (job->model != 0)
+        host->release(host->context, job->model);
+    job->model = model;
+}
+
+/* The table clears up later, as the kind's callback may still be using its state. */
+static void end(struct job *job, enum job_stage stage) {
+    job_close_phase(job);
+    job->stage = stage;
+    job->ended_ms = job->jobs->now_ms;
+    job->jobs->has_ended_jobs = true;
+}
+
+static json_t *describe_workers(const struct job *job, const json_t *given) {
+    json_t *all = json_array();
+    for (size_t i = 0; i < job->workers.count; i++) {
+        json_t *entry = json_pack("{so si sI}", "name",
+                                  json_readable(bytes_of_text(job->workers.items[i].name)),
+                                  "threads", (int)job->workers.items[i].threads,
+                                  "peak_memory_bytes", (json_int_t)job->peak_bytes.items[i]);
+        json_object_update(entry, json_array_get(given, i));
+        json_array_append_new(all, entry);
+    }
+    return all;
+}
+
+void job_finish(struct job *job, json_t *summary) {
+    if (job_has_ended(job)) {
+        json_decref(summary);
+        return;
+    }
+    end(job, JOB_DONE);
+    json_object_set_new(summary, "workers",
+                        describe_workers(job, json_object_get(summary, "workers")));
+    json_object_set(summary, "phases", job->phase_seconds);
+    if (job->storage != NULL)
+        json_object_set(summary, "storage", job->storage);
+    job_emit(job, "done", summary);
+}
+
+void job_fail(struct job *job, const struct error *error) {
+    if (job_has_ended(job))
+        return;
+    end(job, error->code == ERROR_CANCELLED ? JOB_CANCELLED : JOB_FAILED);
+    job_set_remark(job, error->message);
+    job_emit(job, "failed",
+             json_pack("{si so}", "status", error->code, "message",
+                       json_readable(bytes_of_text(error->message))));
+}
+
+void job_cancel(struct job *job) {
+    struct error error;
+    error_set(&error, ERROR_CANCELLED, "job %llu was cancelled", (unsigned long long)job->id);
+    job_fail(job, &error);
+}

@@ -1,0 +1,64 @@
+/* All jobs, as the daemon sees them. Like the graph it does no I/O and reads no clock. */
+#pragma once
+
+#include "scheduler/graph/graph.h"
+#include "scheduler/jobs/job.h"
+
+struct jobs;
+
+struct jobs_host {
+    void *context;
+    void (*send)(void *context, void *worker_link, const struct message *message);
+    uint64_t (*retain)(void *context, blob_id blob); /* returns its size */
+    void (*release)(void *context, blob_id blob);
+    /* The job has a new event. `event` is also what the daemon logs. */
+    void (*spoke)(void *context, uint64_t job, const json_t *event);
+};
+
+enum {
+    JOBS_UNFINISHED_MAX = 1024,
+    /* Older ones are forgotten, with their events and models. */
+    JOBS_REMEMBERED = 256,
+    /* Of one job's events; past it the oldest are dropped. */
+    JOB_EVENT_BYTES_MAX = 4 * MIB,
+};
+
+struct jobs *jobs_new(struct graph *graph, const struct jobs_host *host);
+void jobs_free(struct jobs *jobs);
+/* Lets the jobs act on all that has happened. Returns false if there was nothing to act on. */
+bool jobs_step(struct jobs *jobs, uint64_t now_ms);
+/* Starts or gives up on waiting jobs, and ends those that overrun. Call it a few times a second. */
+void jobs_tick(struct jobs *jobs, uint64_t now_ms);
+
+/* Copies `worker`. Workers with the same `processors`, unless 0, divide their threads. */
+void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t processors);
+/* Call it before graph_remove_worker. */
+void jobs_remove_worker(struct jobs *jobs, worker_id worker, const char *why);
+
+/* From the graph's sink, for an owner that is a job. */
+void jobs_on_finished(struct job *job, const struct outcome *outcome);
+/* Takes a reference to `attachment`, which may be 0. */
+void jobs_on_note(struct jobs *jobs, uint64_t job, task_id task, struct bytes json,
+                  blob_id attachment);
+void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes);
+/* The job hears of it as a failure of `task`. */
+void jobs_on_trouble(struct jobs *jobs, uint64_t job, task_id task, const struct error *error);
+
+/* `uploads` maps option names to arrays of blob ids. Both are borrowed. Returns the id, or 0. */
+uint64_t jobs_submit(struct jobs *jobs, const char *kind, const json_t *spec, const json_t *uploads,
+                     uint64_t now_ms, struct error *error);
+struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error);
+uint64_t job_id(const struct job *job);
+bool job_has_ended(const struct job *job);
+void job_cancel(struct job *job);
+/* 0 if it has none. */
+blob_id job_model(const struct job *job);
+
+/* Where a follower has got to. */
+struct event_cursor {
+    uint64_t next, progress;
+};
+/* Appends some events, separated by commas, and moves the cursor. False if there are none yet. */
+bool job_read_events(const struct job *job, struct event_cursor *cursor, struct buffer *out);
+/* For `copse jobs`, oldest first. */
+json_t *jobs_describe(const struct jobs *jobs);

@@ -1,0 +1,148 @@
+/* Workers' connections. A worker lasts as long as its connection: one that returns is new. */
+#include "scheduler/scheduler.h"
+
+#include "common/hash.h"
+#include "common/log.h"
+#include "common/text.h"
+
+static void member_free(struct member *member) {
+    free(member->name);
+    free(member->address);
+    free(member->resources);
+    free(member->farewell);
+    free(member);
+}
+
+static bool check_join(const struct scheduler *scheduler, struct member *member,
+                       const struct msg_join *join, struct address *address, struct error *error) {
+    if (join->threads == 0 || join->name.size == 0 || !utf8_is_valid(join->name))
+        return fail_usage(error, "a worker needs a name and a thread");
+    /* This may pass: the other one may be this worker's dead predecessor. */
+    if (id_map_get(&scheduler->members_by_name, hash_bytes(join->name)) != NULL)
+        return fail_as(error, ERROR_UNAVAILABLE, "it has a worker named %s already", member->name);
+    return address_parse(member->address, address, error) &&
+           resources_parse(join->resources, &member->has.resources, error);
+}
+
+void member_join(struct scheduler *scheduler, struct peer *peer, const struct msg_join *join) {
+    struct member *member = NEW(struct member);
+    *member =
+        (struct member){ROLE_MEMBER,
+                        .peer = peer,
+                        .name = bytes_to_text(join->name),
+                        .address = bytes_to_text(join->address),
+                        .resources = bytes_to_text(join->resources),
+                        .has = {(uint32_t)join->threads, (uint32_t)join->gpus, join->memory_bytes}};
+    struct address address = {0};
+    struct error error;
+    if (!check_join(scheduler, member, join, &address, &error)) {
+        peer_refuse(peer, &error);
+        member_free(member);
+        return;
+    }
+    peer->state = member;
+    member->id = ++scheduler->last_worker;
+    list_append(&scheduler->members, &member->link);
+    id_map_put(&scheduler->members_by_name, hash_bytes(join->name), member);
+    member->worker = graph_add_worker(
+        scheduler->graph,
+        &(struct worker_spec){member->id, member->name, address.host, member->address, member->has},
+        member);
+    jobs_add_worker(scheduler->jobs,
+                    &(struct job_worker){member->id, member->name, address.host,
+                                         member->has.threads, member->has.memory_bytes},
+                    join->processors);
+    log_about(LOG_INFO, (struct log_subject){.worker = member->name},
+              "joined from %s with %u thread%s and %s", member->address, member->has.threads,
+              plural(member->has.threads), format_bytes(member->has.memory_bytes).text);
+}
+
+void member_remove(struct scheduler *scheduler, struct member *member) {
+    const char *cause = member->farewell ? member->farewell : "its connection closed";
+    log_about(LOG_WARNING, (struct log_subject){.worker = member->name}, "left: %s", cause);
+    char *why = xasprintf("worker %s was lost: %s", member->name, cause);
+    jobs_remove_worker(scheduler->jobs, member->id, why);
+    graph_remove_worker(scheduler->graph, member->worker, why);
+    blobs_on_route_lost(&scheduler->store, member->peer->id, why);
+    free(why);
+    list_remove(&scheduler->members, &member->link);
+    id_map_take(&scheduler->members_by_name, hash_bytes(bytes_of_text(member->name)));
+    member_free(member);
+}
+
+static void dismiss(struct member *member, struct bytes why) {
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "%.*s", BYTES_ARG(why));
+    if (member->farewell == NULL)
+        member->farewell = xstrdup(error.message);
+    peer_refuse(member->peer, &error);
+}
+
+static void on_note(struct scheduler *scheduler, struct member *member,
+                    const struct msg_note *note) {
+    struct run_facts run;
+    bool is_current = graph_find_run(scheduler->graph, note->run, &run) && run.is_job;
+    if (is_current && note->blob != 0)
+        keep_attachment(scheduler, member, &run, note);
+    else if (is_current)
+        jobs_on_note(scheduler->jobs, job_id(run.owner_link), run.task, note->json, 0);
+    else if (note->blob != 0)
+        peer_send(member->peer, &(struct message){MSG_FREE, .free = {note->blob}});
+}
+
+static void on_chunk(struct scheduler *scheduler, const struct member *member,
+                     const struct message *message) {
+    struct peer *client = listener_find(scheduler->listener, message->chunk.via);
+    if (message->chunk.via == 0)
+        blobs_on_chunk(&scheduler->store, member->peer->id, &message->chunk);
+    else if (client != NULL)
+        peer_send(client, message);
+}
+
+void member_on_message(struct scheduler *scheduler, struct member *member,
+                       const struct message *message) {
+    struct run_facts run;
+    if (message->kind == MSG_DONE && message->done.peak_bytes > 0 &&
+        graph_find_run(scheduler->graph, message->done.run, &run) && run.is_job)
+        jobs_on_peak_memory(run.owner_link, member->id, message->done.peak_bytes);
+    switch (message->kind) {
+    case MSG_DONE:
+    case MSG_FAILED:
+    case MSG_RETURNED: graph_on_answer(scheduler->graph, member->worker, message); break;
+    case MSG_NOTE: on_note(scheduler, member, &message->note); break;
+    case MSG_PULSE: member->pulse = message->pulse; break;
+    case MSG_GET:
+        blob_serve(&scheduler->store, keep_find(scheduler, message->get.blob), member->peer->id,
+                   &message->get);
+        break;
+    case MSG_CHUNK: on_chunk(scheduler, member, message); break;
+    case MSG_REFUSE: dismiss(member, message->refuse.text); break;
+    default: dismiss(member, bytes_of_text("it sent a message that is not a worker's to send"));
+    }
+}
+
+void members_tick(struct scheduler *scheduler) {
+    /* Counted in ticks, so that a scheduler that was itself held up does not blame its workers. */
+    list_each (member, &scheduler->members, struct member, link) {
+        if ((uint64_t)member->peer->quiet_ticks * TICK_MS <= scheduler->silence_ms)
+            continue;
+        char *why = xasprintf("it was silent for %s",
+                              format_duration((double)scheduler->silence_ms / 1000).text);
+        dismiss(member, bytes_of_text(why));
+        free(why);
+    }
+}
+
+json_t *members_describe(const struct scheduler *scheduler) {
+    json_t *all = json_array();
+    list_each (member, &scheduler->members, struct member, link)
+        json_array_append_new(
+            all, json_pack("{ss ss si sI sI sI si ss sI}", "name", member->name, "address",
+                           member->address, "threads", (int)member->has.threads,
+                           "memory_limit_bytes", (json_int_t)member->has.memory_bytes,
+                           "memory_bytes", (json_int_t)member->pulse.memory_bytes, "result_bytes",
+                           (json_int_t)member->pulse.stored_bytes, "gpus", (int)member->has.gpus,
+                           "resources", member->resources, "tasks",
+                           (json_int_t)graph_worker_runs(member->worker)));
+    return all;
+}

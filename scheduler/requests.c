@@ -1,0 +1,178 @@
+/* What clients ask in JSON: everything that is not about a single task's course. */
+#include "scheduler/scheduler.h"
+
+#include "common/version.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+struct request {
+    struct scheduler *scheduler;
+    struct client *client;
+    uint64_t tag;
+    const json_t *json;
+    struct job *job;
+};
+
+static void reply(struct client *client, uint64_t tag, enum error_code code, struct bytes text) {
+    do {
+        struct bytes part = {text.data, MIN(text.size, CHUNK_BYTES_MAX)};
+        text = (struct bytes){text.data + part.size, text.size - part.size};
+        peer_send(client->peer,
+                  &(struct message){MSG_REPLY, .reply = {tag, code, text.size > 0, part}});
+    } while (text.size > 0);
+}
+
+static bool reply_with(const struct request *request, json_t *answer) {
+    struct buffer text = {0};
+    json_write(&text, answer);
+    reply(request->client, request->tag, ERROR_NONE, buffer_bytes(&text));
+    buffer_free(&text);
+    json_decref(answer);
+    return true;
+}
+
+static void add_stuck(void *all, size_t tasks, const char *why) {
+    if (json_array_size(all) < 100)
+        json_array_append_new(all, json_pack("{sI so}", "tasks", (json_int_t)tasks, "reason",
+                                             json_readable(bytes_of_text(why))));
+}
+
+static bool on_status(const struct request *request, struct error *error) {
+    (void)error;
+    struct scheduler *scheduler = request->scheduler;
+    struct graph_counts counts = graph_count(scheduler->graph);
+    json_t *stuck = json_array();
+    graph_explain_stuck(scheduler->graph, add_stuck, stuck);
+    return reply_with(
+        request,
+        json_pack("{ss so so sI s{sI sI sI sI sI} so}", "version", COPSE_RELEASE, "workers",
+                  members_describe(scheduler), "jobs", jobs_describe(scheduler->jobs), "clients",
+                  (json_int_t)scheduler->client_count, "tasks", "waiting",
+                  (json_int_t)counts.waiting, "ready", (json_int_t)counts.ready, "running",
+                  (json_int_t)counts.running, "done", (json_int_t)counts.done, "failed",
+                  (json_int_t)counts.failed, "stuck", stuck));
+}
+
+/* Turns the client's task ids into the ids of their blobs. */
+static bool find_uploads(const struct request *request, json_t *uploads, struct error *error) {
+    const char *option;
+    json_t *tasks, *task;
+    size_t i;
+    json_object_foreach (uploads, option, tasks) {
+        json_array_foreach (tasks, i, task) {
+            struct outcome outcome = {0};
+            if (json_integer_value(task) != 0 &&
+                (!graph_outcome(request->client->owner, (uint64_t)json_integer_value(task),
+                                &outcome) ||
+                 keep_find(request->scheduler, outcome.blob) == NULL))
+                return fail_usage(error, "the file for --%s was not uploaded", option);
+            json_array_set_new(tasks, i, json_integer((json_int_t)outcome.blob));
+        }
+    }
+    return true;
+}
+
+static bool on_submit(const struct request *request, struct error *error) {
+    json_t *uploads = json_object_get(request->json, "uploads");
+    if (!find_uploads(request, uploads, error))
+        return false;
+    uint64_t id = jobs_submit(request->scheduler->jobs, json_get_text(request->json, "kind"),
+                              json_object_get(request->json, "spec"), uploads,
+                              uv_now(&request->scheduler->loop.uv), error);
+    return id != 0 && reply_with(request, json_pack("{sI}", "job", (json_int_t)id));
+}
+
+static bool on_cancel(const struct request *request, struct error *error) {
+    (void)error;
+    bool had_ended = job_has_ended(request->job);
+    job_cancel(request->job);
+    return reply_with(request, json_pack("{sb}", "had_ended", had_ended));
+}
+
+static bool on_model(const struct request *request, struct error *error) {
+    if (job_model(request->job) == 0)
+        return fail(error, "job %" PRIu64 " has no model%s", job_id(request->job),
+                    job_has_ended(request->job) ? "" : " yet");
+    request->client->unfinished++;
+    client_add_value(request->scheduler, request->client,
+                     (uint64_t)json_get_int(request->json, "task", 0), job_model(request->job));
+    return reply_with(request, json_object());
+}
+
+static bool on_events(const struct request *request, struct error *error) {
+    (void)error;
+    struct client *client = request->client;
+    if (client->follow_job != job_id(request->job))
+        client->cursor.progress = 0;
+    client->follow_tag = request->tag;
+    client->follow_job = job_id(request->job);
+    client->cursor.next = (uint64_t)json_get_int(request->json, "from", 0);
+    list_include(&request->scheduler->followers, &client->following, true);
+    return request->scheduler->has_news = true;
+}
+
+void requests_feed_followers(struct scheduler *scheduler) {
+    if (!scheduler->has_news)
+        return;
+    scheduler->has_news = false;
+    struct buffer text = {0};
+    list_each (client, &scheduler->followers, struct client, following) {
+        struct error error;
+        const struct job *job = jobs_find(scheduler->jobs, client->follow_job, &error);
+        text.size = 0;
+        buffer_printf(&text, "{\"events\":[");
+        if (job == NULL) {
+            reply(client, client->follow_tag, error.code, bytes_of_text(error.message));
+        } else if (job_read_events(job, &client->cursor, &text) || job_has_ended(job)) {
+            buffer_printf(&text, "],\"next\":%" PRIu64 "}", client->cursor.next);
+            reply(client, client->follow_tag, ERROR_NONE, buffer_bytes(&text));
+        } else {
+            continue;
+        }
+        list_remove(&scheduler->followers, &client->following);
+    }
+    buffer_free(&text);
+}
+
+static bool on_explain(const struct request *request, struct error *error) {
+    (void)error;
+    struct buffer why = {0};
+    graph_explain(request->scheduler->graph, request->client->owner,
+                  (uint64_t)json_get_int(request->json, "task", 0), &why);
+    reply_with(request, json_pack("{so}", "reason", json_readable(buffer_bytes(&why))));
+    buffer_free(&why);
+    return true;
+}
+
+static bool dispatch(struct request *request, struct error *error) {
+    static const struct {
+        const char *name;
+        bool (*handle)(const struct request *, struct error *);
+        bool names_job;
+    } handlers[] = {
+        {"status", on_status},       {"submit", on_submit},     {"explain", on_explain},
+        {"cancel", on_cancel, true}, {"model", on_model, true}, {"events", on_events, true},
+    };
+    const char *name = json_get_text(request->json, "ask");
+    for (size_t i = 0; name != NULL && i < COUNT_OF(handlers); i++) {
+        if (strcmp(handlers[i].name, name) != 0)
+            continue;
+        if (handlers[i].names_job &&
+            (request->job = jobs_find(request->scheduler->jobs,
+                                      (uint64_t)json_get_int(request->json, "job", 0), error)) ==
+                NULL)
+            return false;
+        return handlers[i].handle(request, error);
+    }
+    return fail_usage(error, "the scheduler knows no such request");
+}
+
+void request_answer(struct scheduler *scheduler, struct client *client,
+                    const struct msg_request *message) {
+    struct error error;
+    json_t *json = json_from_bytes(message->json, &error);
+    if (json == NULL || !dispatch(&(struct request){scheduler, client, message->tag, json}, &error))
+        reply(client, message->tag, error.code, bytes_of_text(error.message));
+    json_decref(json);
+}

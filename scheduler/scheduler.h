@@ -1,0 +1,87 @@
+/* The scheduler daemon's state, shared by its files. They join the pure parts, graph/ and jobs/,
+ * to sockets, files and the clock. */
+#pragma once
+
+#include "common/array.h"
+#include "common/scratch.h"
+#include "proto/blobs.h"
+#include "proto/listener.h"
+#include "scheduler/jobs/table.h"
+
+/* What a connection has turned out to be. It comes first in both structs. */
+enum role { ROLE_MEMBER, ROLE_CLIENT };
+
+/* A worker's connection. */
+struct member {
+    enum role role;
+    struct link link;
+    struct peer *peer;
+    struct worker *worker;
+    worker_id id;
+    char *name, *address, *resources;
+    char *farewell; /* why it is leaving, if that is known */
+    struct needs has;
+    struct msg_pulse pulse;
+};
+
+struct client {
+    enum role role;
+    struct peer *peer;
+    struct owner *owner;
+    uint64_t unfinished;
+    /* Its request for a job's events, which is answered when there are some. */
+    struct link following;
+    uint64_t follow_tag, follow_job;
+    struct event_cursor cursor;
+};
+
+struct scheduler {
+    struct loop loop;
+    struct scratch scratch;
+    struct listener *listener;
+    struct graph *graph;
+    struct jobs *jobs;
+    struct blob_store store;
+    struct id_map kept;
+    struct list members, followers;
+    struct id_map members_by_name; /* by its hash */
+    size_t client_count;
+    worker_id last_worker;
+    uint64_t silence_ms; /* after which a worker counts as lost */
+    bool has_news;       /* for followers */
+};
+
+/* members.c */
+void member_join(struct scheduler *scheduler, struct peer *peer, const struct msg_join *join);
+void member_on_message(struct scheduler *scheduler, struct member *member,
+                       const struct message *message);
+void member_remove(struct scheduler *scheduler, struct member *member);
+void members_tick(struct scheduler *scheduler);
+json_t *members_describe(const struct scheduler *scheduler);
+
+/* clients.c */
+struct client *client_add(struct scheduler *scheduler, struct peer *peer);
+void client_on_message(struct scheduler *scheduler, struct client *client,
+                       const struct message *message);
+void client_on_finished(struct client *client, const struct outcome *outcome);
+/* Gives the client a finished task that holds `blob`; takes a reference to it. */
+void client_add_value(struct scheduler *scheduler, struct client *client, uint64_t task,
+                      blob_id blob);
+void client_refuse_task(struct client *client, uint64_t task, const struct error *error);
+void client_remove(struct scheduler *scheduler, struct client *client);
+
+/* requests.c */
+void request_answer(struct scheduler *scheduler, struct client *client,
+                    const struct msg_request *request);
+void requests_feed_followers(struct scheduler *scheduler);
+
+/* keep.c: the blobs that the scheduler holds */
+void keep_open(struct scheduler *scheduler);
+/* NULL if there is none. */
+struct blob *keep_find(const struct scheduler *scheduler, blob_id id);
+uint64_t keep_retain(void *scheduler, blob_id id);
+void keep_release(void *scheduler, blob_id id);
+void keep_upload(struct scheduler *scheduler, struct client *client,
+                 const struct msg_upload *upload);
+void keep_attachment(struct scheduler *scheduler, struct member *member,
+                     const struct run_facts *run, const struct msg_note *note);
