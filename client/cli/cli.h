@@ -1,0 +1,62 @@
+/* The `copse` program. It reaches the cluster through copse.h alone. */
+#pragma once
+
+#include "client/cli/local_cluster.h"
+#include "common/alloc.h"
+#include "common/flags.h"
+#include "common/text.h"
+
+#include <copse.h>
+
+/* One run of the program. */
+struct cli {
+    const char *command;
+    json_t *flags; /* all but a job's options */
+    bool json;
+    bool has_printed_end; /* a job's last event */
+    copse_client *client;
+    struct local_cluster local;
+    copse_error error; /* of the latest call to libcopse */
+};
+
+struct command {
+    const char *name, *summary;
+    flag_groups groups;
+    bool (*run)(struct cli *cli, struct error *error);
+};
+
+/* session.c */
+extern const struct flag connection_flags[], local_cluster_flags[];
+/* Turns the status of a call that was given `&cli->error` into the usual form. */
+bool cli_check(const struct cli *cli, copse_status status, struct error *error);
+/* Connects to the scheduler that is named, or else to the default one. */
+bool cli_connect(struct cli *cli, struct error *error);
+bool cli_names_scheduler(const struct cli *cli);
+/* Connects to the scheduler that is named, or else starts a private cluster; says which. */
+bool cli_connect_or_start(struct cli *cli, struct error *error);
+json_t *cli_status(struct cli *cli, struct error *error);
+/* Takes the reference, and prints it as a line of standard output. */
+void cli_print_json(json_t *value);
+/* From now on the first SIGINT or SIGTERM only makes `cli_interrupted` true. */
+void cli_catch_signals(void);
+bool cli_interrupted(void);
+
+/* job_command.c: train and the other kinds of job */
+struct job_schema;
+bool job_command_run(struct cli *cli, const struct job_schema *schema, char **arguments,
+                     struct error *error);
+
+/* follow.c. Shows a job until it ends, then writes its model to `model_path` unless that is NULL.
+ */
+bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error);
+extern const struct command wait_command, logs_command, cancel_command;
+
+/* status.c */
+extern const struct command status_command, jobs_command;
+/* run.c */
+extern const struct command run_command;
+
+/* summary.c */
+void summary_print(const json_t *done, const char *model_path);
+/* Appends "name value" for each metric. */
+void metrics_describe(struct buffer *out, const json_t *metrics);

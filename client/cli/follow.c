@@ -1,0 +1,180 @@
+/* Showing a job's events, and the commands that name a job by its number. */
+#include "client/cli/cli.h"
+
+#include "client/cli/progress.h"
+#include "common/files.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* How soon a signal is acted on. */
+enum { WAKE_MS = 100 };
+
+/* `*event` is NULL if none came in time. */
+static bool next_event(struct cli *cli, copse_job job, uint32_t timeout_ms, json_t **event,
+                       struct error *error) {
+    copse_event given;
+    copse_status status = copse_job_next_event(cli->client, job, timeout_ms, &given, &cli->error);
+    *event = NULL;
+    return status == COPSE_TIMEOUT ||
+           (cli_check(cli, status, error) &&
+            (*event = json_from_bytes(bytes_of_text(given.json), error)) != NULL);
+}
+
+static bool is_event(const json_t *event, const char *name) {
+    return event != NULL && strcmp(json_get_text(event, "event"), name) == 0;
+}
+
+static bool is_last(const json_t *event) {
+    return is_event(event, "done") || is_event(event, "failed");
+}
+
+/* `metrics` holds the latest round's, for the bar. */
+static void show(const json_t *event, struct buffer *metrics) {
+    if (is_event(event, "message") || is_event(event, "warning")) {
+        progress_clear();
+        print_inert(stderr, "%s%s", is_event(event, "warning") ? "warning: " : "",
+                    json_get_text(event, "message"));
+    } else if (is_event(event, "round")) {
+        metrics->size = 0;
+        metrics_describe(metrics, json_object_get(event, "metrics"));
+    } else if (is_event(event, "phase") || is_event(event, "progress")) {
+        const char *phase = json_get_text(event, "phase");
+        if (is_event(event, "phase"))
+            progress_clear();
+        progress_show(&(struct progress_view){phase ? phase : "", json_get_text(event, "unit"),
+                                              buffer_text(metrics), json_get_int(event, "done", 0),
+                                              json_get_int(event, "total", 0),
+                                              json_get_number(event, "seconds_left", -1)});
+    }
+}
+
+static json_t *await_end(struct cli *cli, copse_job job, struct error *error) {
+    struct buffer metrics = {0};
+    json_t *event = NULL;
+    bool cancelled = false;
+    while (next_event(cli, job, WAKE_MS, &event, error) && !is_last(event)) {
+        if (event != NULL)
+            show(event, &metrics);
+        if (event != NULL && cli->json)
+            cli_print_json(json_incref(event));
+        json_decref(event);
+        if (cli_interrupted() && !cancelled)
+            cancelled = copse_job_cancel(cli->client, job, NULL) == COPSE_OK;
+    }
+    progress_clear();
+    buffer_free(&metrics);
+    return event;
+}
+
+bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error) {
+    json_t *last = await_end(cli, job, error);
+    if (last == NULL)
+        return false;
+    bool is_done = is_event(last, "done");
+    /* "done" is printed only once the model is in its place. */
+    bool ok =
+        cli_check(cli, copse_job_wait(cli->client, job, 0, &cli->error), error) &&
+        (model_path == NULL ||
+         cli_check(cli, copse_job_save_model(cli->client, job, model_path, &cli->error), error));
+    cli->has_printed_end = cli->json && ok == is_done;
+    if (cli->has_printed_end)
+        cli_print_json(json_incref(last));
+    else if (ok)
+        summary_print(last, model_path);
+    json_decref(last);
+    return ok;
+}
+
+static const struct flag job_operand[] = {
+    {"job", "JOB", "the job's number, as `copse jobs` shows it", OPTION_INTEGER,
+     OPTION_REQUIRED | OPTION_OPERAND, NULL, 1, 1e15},
+    {0},
+};
+
+static copse_job named_job(const struct cli *cli) {
+    return (copse_job)json_get_int(cli->flags, "job", 0);
+}
+
+static bool run_wait(struct cli *cli, struct error *error) {
+    const char *model = json_get_text(cli->flags, "model");
+    if (model != NULL && !file_check_replaceable(model, error))
+        return fail_in(error, "--model");
+    return cli_connect(cli, error) && follow_job(cli, named_job(cli), model, error);
+}
+
+static const struct flag wait_flags[] = {
+    {"model", "OUT", "write the job's model to this file", OPTION_PATH}, {0}};
+const struct command wait_command = {
+    "wait", "Follow a job to its end, and exit as it does",
+    (const struct flag *const[]){job_operand, wait_flags, connection_flags, NULL}, run_wait};
+
+static void print_log_line(const json_t *event) {
+    struct buffer text = {0};
+    const char *detail = json_get_text(event, is_event(event, "phase") ? "phase" : "message");
+    buffer_printf(&text, "%9.2f s  %-8s %s", json_get_number(event, "seconds", 0),
+                  json_get_text(event, "event"), detail ? detail : "");
+    if (is_event(event, "round"))
+        buffer_printf(&text, "%" PRId64 "  ", json_get_int(event, "round", 0));
+    metrics_describe(&text, json_object_get(event, "metrics"));
+    print_inert(stdout, "%s", buffer_text(&text));
+    fflush(stdout);
+    buffer_free(&text);
+}
+
+/* The job's entry in the cluster's status, or NULL. */
+static const json_t *find_listed(const json_t *status, copse_job job) {
+    size_t i;
+    const json_t *entry;
+    json_array_foreach (json_object_get(status, "jobs"), i, entry)
+        if ((copse_job)json_get_int(entry, "job", 0) == job)
+            return entry;
+    return NULL;
+}
+
+static bool run_logs(struct cli *cli, struct error *error) {
+    json_t *status = cli_connect(cli, error) ? cli_status(cli, error) : NULL;
+    int64_t left = json_get_bool(cli->flags, "follow")
+                       ? INT64_MAX
+                       : json_get_int(find_listed(status, named_job(cli)), "events", 1);
+    bool ok = status != NULL;
+    json_decref(status);
+    for (json_t *event;
+         ok && left > 0 && (ok = next_event(cli, named_job(cli), COPSE_FOREVER, &event, error));
+         json_decref(event)) {
+        if (is_event(event, "progress"))
+            continue;
+        left = is_last(event) ? 0 : left - 1;
+        if (cli->json)
+            cli_print_json(json_incref(event));
+        else
+            print_log_line(event);
+    }
+    return ok;
+}
+
+static const struct flag logs_flags[] = {
+    {"follow", NULL, "go on until the job ends", OPTION_SWITCH, .letter = 'f'}, {0}};
+const struct command logs_command = {
+    "logs", "Print a job's events so far",
+    (const struct flag *const[]){job_operand, logs_flags, connection_flags, NULL}, run_logs};
+
+static bool run_cancel(struct cli *cli, struct error *error) {
+    copse_job job = named_job(cli);
+    if (!cli_connect(cli, error) ||
+        !cli_check(cli, copse_job_cancel(cli->client, job, &cli->error), error))
+        return false;
+    copse_status end = copse_job_wait(cli->client, job, COPSE_FOREVER, NULL);
+    const char *state = end == COPSE_CANCELLED ? "cancelled" : end == COPSE_OK ? "done" : "failed";
+    if (cli->json)
+        cli_print_json(json_pack("{sI ss}", "job", (json_int_t)job, "state", state));
+    else
+        printf(end == COPSE_CANCELLED ? "Job %" PRIu64 " is %s\n"
+                                      : "Job %" PRIu64 " had ended already: %s\n",
+               job, state);
+    return true;
+}
+
+const struct command cancel_command = {
+    "cancel", "Stop a job", (const struct flag *const[]){job_operand, connection_flags, NULL},
+    run_cancel};

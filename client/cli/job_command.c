@@ -1,0 +1,115 @@
+/* The commands that submit a job. Their flags are the job's options. */
+#include "client/cli/cli.h"
+
+#include "common/files.h"
+#include "common/url.h"
+#include "proto/job_spec.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const struct flag submitting_flags[] = {
+    {"detach", NULL, "print the job's number and return, leaving it to run", OPTION_SWITCH},
+    {0},
+};
+
+struct job_line {
+    struct cli *cli;
+    struct job_flags options;
+    copse_spec *spec;
+    json_t *values;           /* the spec as typed, for checks before anything starts */
+    const struct flag *model; /* the option that names the client's file, if the kind has one */
+};
+
+static bool take_flag(void *context, const struct flag *flag, const char *text,
+                      struct error *error) {
+    struct job_line *line = context;
+    struct cli *cli = line->cli;
+    if (flags_find(line->options.groups, flag->name, error) == NULL)
+        return flag_set(flag, text, cli->flags, error);
+    return flag_set(flag, text, line->values, error) &&
+           cli_check(cli, copse_spec_set(line->spec, flag->name, text, &cli->error), error);
+}
+
+static const struct flag *find_download(flag_groups groups) {
+    for (; *groups != NULL; groups++)
+        for (const struct flag *flag = *groups; flag->name != NULL; flag++)
+            if (flag->type == OPTION_DOWNLOAD)
+                return flag;
+    return NULL;
+}
+
+static const char *local_model_path(const struct job_line *line) {
+    const char *path = line->model ? json_get_text(line->values, line->model->name) : NULL;
+    return path != NULL && !path_is_url(path) ? path : NULL;
+}
+
+static bool check_line(const struct job_line *line, struct error *error) {
+    const struct cli *cli = line->cli;
+    bool is_private = !cli_names_scheduler(cli);
+    if (json_get_bool(cli->flags, "detach"))
+        return !is_private ||
+               fail_usage(error,
+                          "--detach needs --scheduler: a private cluster ends with the command");
+    if (line->model != NULL && json_object_get(line->values, line->model->name) == NULL)
+        return fail_usage(error, "--%s is required: %s", line->model->name, line->model->help);
+    int64_t workers = json_get_int(line->values, "workers", 0);
+    if (is_private && workers > json_get_int(cli->flags, "local", 1))
+        return fail_usage(error,
+                          "--workers %" PRId64
+                          " is more than the private cluster has: add --local %" PRId64
+                          ", or name a --scheduler",
+                          workers, workers);
+    const char *path = local_model_path(line);
+    return path == NULL || file_check_replaceable(path, error) ||
+           fail_in(error, "--%s", line->model->name);
+}
+
+static void announce_detached(const struct job_line *line, copse_job job) {
+    if (line->cli->json)
+        cli_print_json(json_pack("{ss sI}", "event", "submitted", "job", (json_int_t)job));
+    else
+        printf("%" PRIu64 "\n", job);
+    const char *path = local_model_path(line);
+    print_inert(stderr, "Job %" PRIu64 " is submitted. To follow it%s: copse wait %" PRIu64 "%s%s",
+                job, path ? " and collect its model" : "", job, path ? " --model " : "",
+                path ? path : "");
+}
+
+static bool submit(struct job_line *line, struct error *error) {
+    struct cli *cli = line->cli;
+    copse_job job;
+    if (!cli_connect_or_start(cli, error))
+        return false;
+    cli_catch_signals();
+    if (!cli_check(cli, copse_job_submit(cli->client, line->spec, &job, &cli->error), error))
+        return false;
+    if (!json_get_bool(cli->flags, "detach"))
+        return follow_job(cli, job, local_model_path(line), error);
+    announce_detached(line, job);
+    return true;
+}
+
+bool job_command_run(struct cli *cli, const struct job_schema *schema, char **arguments,
+                     struct error *error) {
+    const struct flag *const own[] = {submitting_flags, connection_flags, local_cluster_flags,
+                                      NULL};
+    struct job_line line = {cli, job_flags_of(schema), .model = find_download(schema->groups)};
+    struct job_flags all = line.options;
+    memcpy(all.groups + all.count, own, sizeof(own));
+    if (flags_want_help(arguments)) {
+        char *usage = xasprintf("copse %s", schema->kind);
+        flags_print_help(usage, schema->summary, all.groups);
+        free(usage);
+        return true;
+    }
+    line.values = json_object();
+    bool ok = cli_check(cli, copse_spec_new(schema->kind, &line.spec, &cli->error), error) &&
+              flags_read(all.groups, arguments, take_flag, &line, error) &&
+              flags_complete(own, cli->flags, error) &&
+              job_spec_complete(schema, line.values, error) && check_line(&line, error) &&
+              submit(&line, error);
+    copse_spec_free(line.spec);
+    json_decref(line.values);
+    return ok;
+}

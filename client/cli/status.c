@@ -1,0 +1,117 @@
+/* `copse status` and `copse jobs`. */
+#include "client/cli/cli.h"
+
+#include "client/cli/text_table.h"
+
+#include <inttypes.h>
+
+static const char *text_or_blank(const json_t *object, const char *key) {
+    const char *text = json_get_text(object, key);
+    return text ? text : "";
+}
+
+static void print_workers(const json_t *workers) {
+    if (json_array_size(workers) == 0) {
+        puts("No workers. Start one with: copse-worker --scheduler HOST:PORT");
+        return;
+    }
+    struct text_table table = {"llrrrrrl"};
+    text_table_add_headings(&table,
+                            "WORKER\tADDRESS\tTHREADS\tGPUS\tTASKS\tMEMORY\tRESULTS\tRESOURCES");
+    size_t i;
+    const json_t *worker;
+    json_array_foreach (workers, i, worker) {
+        text_table_add(&table, "%s", json_get_text(worker, "name"));
+        text_table_add(&table, "%s", json_get_text(worker, "address"));
+        text_table_add(&table, "%" PRId64, json_get_int(worker, "threads", 0));
+        text_table_add(&table, "%" PRId64, json_get_int(worker, "gpus", 0));
+        text_table_add(&table, "%" PRId64, json_get_int(worker, "tasks", 0));
+        text_table_add(&table, "%s of %s",
+                       format_bytes(json_get_int(worker, "memory_bytes", 0)).text,
+                       format_bytes(json_get_int(worker, "memory_limit_bytes", 0)).text);
+        text_table_add(&table, "%s", format_bytes(json_get_int(worker, "result_bytes", 0)).text);
+        text_table_add(&table, "%s", text_or_blank(worker, "resources"));
+    }
+    text_table_print(&table, stdout, "");
+}
+
+static void add_job(struct text_table *table, const json_t *job) {
+    text_table_add(table, "%" PRId64, json_get_int(job, "job", 0));
+    text_table_add(table, "%s", json_get_text(job, "kind"));
+    text_table_add(table, "%s", json_get_text(job, "state"));
+    text_table_add(table, "%s", format_duration(json_get_number(job, "seconds", 0)).text);
+    text_table_add(table, "%s", text_or_blank(job, "data"));
+    const json_t *progress = json_object_get(job, "progress");
+    if (progress != NULL)
+        text_table_add(table, "%s %.0f%%", text_or_blank(job, "phase"),
+                       100 * json_get_number(progress, "done", 0) /
+                           json_get_number(progress, "total", 1));
+    else
+        text_table_add(table, "%s",
+                       text_or_blank(job, json_object_get(job, "message") ? "message" : "phase"));
+}
+
+/* Of the jobs that have ended, only those among the last `recent` are shown. */
+static void print_jobs(const json_t *jobs, size_t recent) {
+    if (json_array_size(jobs) == 0) {
+        puts("No jobs.");
+        return;
+    }
+    struct text_table table = {"rllrll"};
+    text_table_add_headings(&table, "JOB\tKIND\tSTATE\tTIME\tDATA\tDETAIL");
+    size_t i;
+    const json_t *job;
+    json_array_foreach (jobs, i, job) {
+        const char *state = json_get_text(job, "state");
+        if (json_array_size(jobs) - i <= recent || strcmp(state, "waiting") == 0 ||
+            strcmp(state, "running") == 0)
+            add_job(&table, job);
+    }
+    text_table_print(&table, stdout, "");
+}
+
+static void print_tasks(const json_t *status) {
+    const json_t *tasks = json_object_get(status, "tasks"), *stuck;
+    printf("Tasks: %s running, %s ready, %s waiting for inputs; %s done and %s failed so far\n",
+           format_count(json_get_int(tasks, "running", 0)).text,
+           format_count(json_get_int(tasks, "ready", 0)).text,
+           format_count(json_get_int(tasks, "waiting", 0)).text,
+           format_count(json_get_int(tasks, "done", 0)).text,
+           format_count(json_get_int(tasks, "failed", 0)).text);
+    size_t i;
+    json_array_foreach (json_object_get(status, "stuck"), i, stuck)
+        print_inert(stdout, "  %s cannot start: %s",
+                    format_count(json_get_int(stuck, "tasks", 0)).text,
+                    json_get_text(stuck, "reason"));
+}
+
+static bool run_status(struct cli *cli, struct error *error) {
+    json_t *status = cli_connect(cli, error) ? cli_status(cli, error) : NULL;
+    if (status != NULL && cli->json) {
+        cli_print_json(json_incref(status));
+    } else if (status != NULL) {
+        print_workers(json_object_get(status, "workers"));
+        putchar('\n');
+        print_jobs(json_object_get(status, "jobs"), 5);
+        putchar('\n');
+        print_tasks(status);
+    }
+    json_decref(status);
+    return status != NULL;
+}
+
+static bool run_jobs(struct cli *cli, struct error *error) {
+    json_t *status = cli_connect(cli, error) ? cli_status(cli, error) : NULL;
+    json_t *jobs = json_object_get(status, "jobs");
+    for (size_t i = 0; cli->json && i < json_array_size(jobs); i++)
+        cli_print_json(json_incref(json_array_get(jobs, i)));
+    if (status != NULL && !cli->json)
+        print_jobs(jobs, SIZE_MAX);
+    json_decref(status);
+    return status != NULL;
+}
+
+static const struct flag *const only_connection[] = {connection_flags, NULL};
+const struct command status_command = {"status", "Show the workers, the latest jobs and the tasks",
+                                       only_connection, run_status};
+const struct command jobs_command = {"jobs", "List the jobs", only_connection, run_jobs};

@@ -1,0 +1,101 @@
+/* libcopse's insides. There is no thread of its own: messages are read while a call waits. */
+#pragma once
+
+#include "common/alloc.h"
+#include "common/id_map.h"
+#include "common/json.h"
+#include "proto/dialer.h"
+
+#include <copse.h>
+
+#define NO_DEADLINE UINT64_MAX
+
+struct future {
+    uint64_t task;
+    struct link link; /* among the finished that copse_next_finished has yet to give */
+    uint64_t size;
+    uint8_t *data;         /* the result or the error's text; NULL until it is here */
+    uint32_t window_bytes; /* what it counts for while unfinished */
+    uint8_t code;
+    bool finished, released;
+    bool is_value, is_plugin;
+};
+
+/* The answer to one request. */
+struct answer {
+    uint64_t tag;
+    bool whole;
+    enum error_code code;
+    struct buffer text;
+};
+
+struct download {
+    uint64_t tag, blob;
+    struct future *future;
+    struct buffer received;
+    bool answered, is_postponed;
+};
+
+struct copse_client {
+    void *zmq;
+    struct key key;
+    struct address address;
+    struct dialer dialer;
+    bool welcomed;
+    struct error broken; /* once set, the connection is no more */
+    uint64_t silent_ms, last_look_ms, last_tag;
+    struct answer answer, events;
+
+    uint64_t brand; /* in the high bits of its futures, to tell them from another connection's */
+    uint64_t last_task, oldest_awaited;
+    struct id_map futures;
+    struct list finished;
+    uint64_t unfinished, unfinished_bytes, awaited, ever_finished;
+    struct bytes upload;
+    struct download download;
+
+    struct id_map streams; /* of events, by job */
+    uint64_t followed_job;
+    struct buffer lent; /* what the last call returned */
+};
+
+/* For `return client_result(ok, &error, out)` at the end of each public function. */
+copse_status client_result(bool ok, const struct error *error, copse_error *out);
+uint64_t deadline_after(uint32_t timeout_ms);
+
+/* connection.c. Each fails once the connection is broken. */
+void client_queue(copse_client *client, const struct message *message);
+bool client_flush(copse_client *client, struct error *error);
+/* Takes in what has arrived. */
+bool client_read(copse_client *client, struct error *error);
+/* Waits a while for more to arrive, and fails with ERROR_TIMEOUT past the deadline. Call it in a
+ * loop, until what is awaited has happened. */
+bool client_await(copse_client *client, uint64_t deadline_ms, struct error *error);
+/* Takes the reference to `request`. */
+bool client_ask(copse_client *client, json_t *request, struct answer *answer, struct error *error);
+json_t *answer_take(struct answer *answer, struct error *error);
+/* Asks and waits. */
+json_t *client_request(copse_client *client, json_t *request, struct error *error);
+
+/* futures.c */
+struct future *future_new(copse_client *client, uint32_t window_bytes, bool is_value);
+copse_future future_handle(const copse_client *client, const struct future *future);
+struct future *future_find(const copse_client *client, copse_future handle, struct error *error);
+/* Queues the message, which the caller flushes. */
+void future_release(copse_client *client, struct future *future);
+/* For one that the scheduler never heard of. */
+void future_withdraw(copse_client *client, struct future *future);
+void futures_on_finished(copse_client *client, const struct msg_finished *finished);
+void futures_free(copse_client *client);
+
+/* transfer.c */
+struct future *client_upload(copse_client *client, struct bytes bytes, struct error *error);
+struct future *client_upload_file(copse_client *client, const char *path, struct error *error);
+/* Brings a finished future's result or error here, and fails if it has failed. */
+bool future_fetch(copse_client *client, struct future *future, uint64_t deadline_ms,
+                  struct error *error);
+void transfer_on_get(copse_client *client, const struct msg_get *get);
+void transfer_on_chunk(copse_client *client, const struct msg_chunk *chunk);
+
+/* events.c */
+void streams_free(copse_client *client);

@@ -1,0 +1,149 @@
+/* Specs, and submitting, cancelling and collecting jobs. */
+#include "client/client.h"
+
+#include "common/files.h"
+#include "common/text.h"
+#include "common/url.h"
+#include "proto/job_spec.h"
+
+#include <string.h>
+
+struct copse_spec {
+    const struct job_schema *schema;
+    json_t *values;
+};
+
+copse_status copse_spec_new(const char *kind, copse_spec **out, copse_error *error) {
+    struct error cause;
+    const struct job_schema *schema = job_schema_find(kind, &cause);
+    *out = schema ? xmemdup(&(copse_spec){schema, json_object()}, sizeof(copse_spec)) : NULL;
+    return client_result(schema != NULL, &cause, error);
+}
+
+void copse_spec_free(copse_spec *spec) {
+    if (spec != NULL)
+        json_decref(spec->values);
+    free(spec);
+}
+
+copse_status copse_spec_set(copse_spec *spec, const char *option, const char *value,
+                            copse_error *error) {
+    struct error cause;
+    struct job_flags flags = job_flags_of(spec->schema);
+    const struct flag *flag = flags_find(flags.groups, option, &cause);
+    /* The workers have another working folder. */
+    bool is_relative = flag != NULL && flag->type == OPTION_PATH && value != NULL &&
+                       value[0] != '\0' && !path_is_url(value);
+    char *absolute = is_relative ? path_absolute(value) : NULL;
+    bool ok = flag != NULL && flag_set(flag, absolute ? absolute : value, spec->values, &cause);
+    free(absolute);
+    return client_result(ok, &cause, error);
+}
+
+/* Appends to `tasks` the number of each value's upload, or 0 for a URL. */
+static bool upload_values(copse_client *client, const json_t *given, json_t *tasks,
+                          struct error *error) {
+    for (size_t i = 0; i < (json_is_array(given) ? json_array_size(given) : 1); i++) {
+        const char *path =
+            json_string_value(json_is_array(given) ? json_array_get(given, i) : given);
+        const struct future *upload = NULL;
+        if (!path_is_url(path) && (upload = client_upload_file(client, path, error)) == NULL)
+            return false;
+        json_array_append_new(tasks, json_integer(upload ? (json_int_t)upload->task : 0));
+    }
+    return true;
+}
+
+static bool upload_files(copse_client *client, const copse_spec *spec, json_t *uploads,
+                         struct error *error) {
+    struct job_flags flags = job_flags_of(spec->schema);
+    const char *name;
+    json_t *given;
+    json_object_foreach (spec->values, name, given) {
+        if (flags_find(flags.groups, name, error)->type != OPTION_UPLOAD)
+            continue;
+        json_object_set_new(uploads, name, json_array());
+        if (!upload_values(client, given, json_object_get(uploads, name), error))
+            return fail_in(error, "--%s", name);
+    }
+    return true;
+}
+
+copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
+                              copse_error *error) {
+    struct error cause, ignored;
+    uint64_t first_upload = client->last_task + 1;
+    json_t *complete = json_deep_copy(spec->values), *uploads = json_object(), *answer = NULL;
+    if (job_spec_complete(spec->schema, complete, &cause) &&
+        upload_files(client, spec, uploads, &cause))
+        answer = client_request(client,
+                                json_pack("{ss ss sO sO}", "ask", "submit", "kind",
+                                          spec->schema->kind, "spec", complete, "uploads", uploads),
+                                &cause);
+    for (uint64_t task = first_upload; task <= client->last_task; task++)
+        if (id_map_get(&client->futures, task) != NULL)
+            future_release(client, id_map_get(&client->futures, task));
+    client_flush(client, &ignored);
+    *out = (copse_job)json_get_int(answer, "job", 0);
+    json_decref(answer);
+    json_decref(uploads);
+    json_decref(complete);
+    return client_result(*out != 0, &cause, error);
+}
+
+copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *error) {
+    struct error cause;
+    json_t *answer = client_request(
+        client, json_pack("{ss sI}", "ask", "cancel", "job", (json_int_t)job), &cause);
+    json_decref(answer);
+    return client_result(answer != NULL, &cause, error);
+}
+
+static bool fetch_model(copse_client *client, copse_job job, struct error *error) {
+    struct future *future = future_new(client, 0, true);
+    json_t *answer = client_request(client,
+                                    json_pack("{ss sI sI}", "ask", "model", "job", (json_int_t)job,
+                                              "task", (json_int_t)future->task),
+                                    error);
+    if (answer == NULL) {
+        future_withdraw(client, future);
+        return false;
+    }
+    json_decref(answer);
+    bool ok = future_fetch(client, future, NO_DEADLINE, error);
+    if (ok) {
+        buffer_free(&client->lent);
+        client->lent = (struct buffer){future->data, future->size, future->size};
+        future->data = NULL;
+    }
+    future_release(client, future);
+    struct error ignored;
+    client_flush(client, &ignored);
+    return ok;
+}
+
+copse_status copse_job_fetch_model(copse_client *client, copse_job job, copse_bytes *out,
+                                   copse_error *error) {
+    struct error cause;
+    bool ok = fetch_model(client, job, &cause);
+    *out = (copse_bytes){ok ? client->lent.data : NULL, ok ? client->lent.size : 0};
+    return client_result(ok, &cause, error);
+}
+
+/* XGBoost goes by the name, so it could not load a model saved under the other format's. */
+static bool check_name(const char *path, struct bytes model, struct error *error) {
+    const char *suffix = model.size > 1 && model.data[1] == '"' ? ".json" : ".ubj";
+    return text_ends_with(path, suffix) || fail_usage(error,
+                                                      "cannot save the model as %s: the job made "
+                                                      "it in the format for a name that ends in %s",
+                                                      path, suffix);
+}
+
+copse_status copse_job_save_model(copse_client *client, copse_job job, const char *path,
+                                  copse_error *error) {
+    struct error cause;
+    bool ok = fetch_model(client, job, &cause) &&
+              check_name(path, buffer_bytes(&client->lent), &cause) &&
+              file_replace(path, buffer_bytes(&client->lent), &cause);
+    return client_result(ok, &cause, error);
+}

@@ -1,0 +1,71 @@
+"""Each test gets a home, a scratch folder and a working folder of its own, and must leave no
+process, scratch file or sanitizer report behind."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+import pytest
+from cluster import BUILD, ROOT, Cluster, eventually
+
+
+def copse_processes(home: str) -> list[psutil.Process]:
+    """Those of the programs under test that were started with this test's home."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.exe().startswith(str(BUILD)) and process.environ().get("HOME") == home:
+                found.append(process)
+    return found
+
+
+@pytest.fixture
+def scratch(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return tmp_path_factory.mktemp("scratch")
+
+
+@pytest.fixture(autouse=True)
+def sandbox(tmp_path, tmp_path_factory, scratch, monkeypatch) -> Iterator[None]:
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(("COPSE_", "AWS_", "AZURE_", "GOOGLE_", "GCE_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    # Tests crash tasks on purpose, and expect the signal itself.
+    monkeypatch.setenv("ASAN_OPTIONS", f"log_path={home}/report:handle_segv=0")
+    monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={home}/report:print_stacktrace=1")
+    monkeypatch.chdir(tmp_path)
+    yield
+    try:
+        eventually(lambda: not copse_processes(str(home)), seconds=10)
+    finally:
+        for process in copse_processes(str(home)):
+            process.kill()
+    assert "".join(report.read_text() for report in home.glob("report.*")) == ""
+    assert list(scratch.glob("copse-*")) == []
+
+
+@pytest.fixture
+def new_cluster(tmp_path_factory, sandbox) -> Iterator[Cluster]:
+    """A cluster with nothing started yet."""
+    cluster = Cluster(tmp_path_factory.mktemp("cluster") / "logs")
+    yield cluster
+    cluster.stop()
+
+
+@pytest.fixture
+def cluster(new_cluster: Cluster) -> Cluster:
+    """A scheduler with no workers yet."""
+    return new_cluster.start_scheduler()
+
+
+@pytest.fixture(scope="session")
+def shared_data() -> Path:
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real data sets in ../shared/data")
+    return folder
