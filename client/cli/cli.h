@@ -56,6 +56,9 @@ extern const struct command status_command, jobs_command;
 /* run.c */
 extern const struct command run_command;
 
+/* inspection.c */
+void inspection_print(const json_t *done);
+
 /* summary.c */
 void summary_print(const json_t *done, const char *model_path);
 /* Appends "name value" for each metric. */

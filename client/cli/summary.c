@@ -107,5 +107,8 @@ void summary_print(const json_t *done, const char *model_path) {
     buffer_printf(&text, "%s", model_path ? model_path : "");
     print_part("model", &text);
     buffer_free(&text);
-    print_workers(json_object_get(done, "workers"));
+    if (json_object_get(done, "problems") != NULL)
+        inspection_print(done);
+    else
+        print_workers(json_object_get(done, "workers"));
 }

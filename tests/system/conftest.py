@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from cluster import BUILD, ROOT, Cluster, eventually
+from store_fixtures import OFFLINE
 
 
 def copse_processes(home: str) -> list[psutil.Process]:
@@ -30,11 +31,14 @@ def scratch(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def sandbox(tmp_path, tmp_path_factory, scratch, monkeypatch) -> Iterator[None]:
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("COPSE_", "AWS_", "AZURE_", "GOOGLE_", "GCE_")):
+        if name.startswith(
+            ("COPSE_", "AWS_", "AZURE_", "GOOGLE_", "GCE_", "GS_", "STORAGE_", "CLOUDSDK_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("TMPDIR", str(scratch))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
     # Tests crash tasks on purpose, and expect the signal itself.
     monkeypatch.setenv("ASAN_OPTIONS", f"log_path={home}/report:handle_segv=0")
     monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={home}/report:print_stacktrace=1")

@@ -1,6 +1,5 @@
 """Object stores for tests, and an environment from which no test can reach a real cloud."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,25 +10,16 @@ from stores import AZURITE, Azurite, Minio
 from web import Proxy
 
 NOWHERE = "http://127.0.0.1:1"
-
-
-def pytest_configure() -> None:
-    for name in list(os.environ):
-        if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "GS_", "GCE_", "STORAGE_EMULATOR")):
-            del os.environ[name]
-    os.environ.update(
-        AWS_EC2_METADATA_DISABLED="true",
-        AWS_EC2_METADATA_SERVICE_ENDPOINT=NOWHERE,
-        AWS_ENDPOINT_URL=NOWHERE,
-        AWS_CONFIG_FILE=os.devnull,
-        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-        NO_GCE_CHECK="true",
-        GCE_METADATA_HOST=NOWHERE.removeprefix("http://"),
-        COPSE_GCS_ENDPOINT=NOWHERE,
-        CLOUDSDK_CONFIG=os.devnull,
-        AZURE_STORAGE_SERVICE_ENDPOINT=NOWHERE,
-        no_proxy="*",
-    )
+OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_EC2_METADATA_SERVICE_ENDPOINT": NOWHERE,
+    "AWS_ENDPOINT_URL": NOWHERE,
+    "NO_GCE_CHECK": "true",
+    "GCE_METADATA_HOST": NOWHERE.removeprefix("http://"),
+    "COPSE_GCS_ENDPOINT": NOWHERE,
+    "AZURE_STORAGE_SERVICE_ENDPOINT": NOWHERE,
+    "no_proxy": "*",
+}
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ import re
 import subprocess
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -28,23 +28,22 @@ def call(
         connection.request(method, target, body, headers or {})
         reply = connection.getresponse()
         content = reply.read()
-    if reply.status >= 300:
+    if reply.status >= 300 and b"BucketAlreadyOwnedByYou" not in content:
         raise FileNotFoundError(f"{method} {target}: {reply.status} {content[:300]!r}")
     return content
 
 
 @contextlib.contextmanager
-def running(command: list[str], env: dict[str, str], address: str, probe: str) -> Iterator[None]:
+def running(command: list[str], env: dict[str, str], make_bucket: Callable) -> Iterator[None]:
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + 60
             while True:
                 try:
-                    call(address, "GET", probe)
+                    make_bucket()
                     break
-                except OSError:
-                    if server.poll() is not None or time.monotonic() > deadline:
-                        raise
+                except OSError as refusal:
+                    assert server.poll() is None and time.monotonic() < deadline, refusal
                     time.sleep(0.1)
             yield
         finally:
@@ -63,8 +62,7 @@ class Minio:
         env |= {"MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off", "HOME": str(folder)}
         env |= {"MINIO_SITE_REGION": self.region, "MINIO_API_ODIRECT": "off"}
         command = ["minio", "server", str(folder / "data"), "--address", self.address, "--quiet"]
-        with running(command, env, self.address, "/minio/health/cluster"):
-            self.call("PUT", "/box")
+        with running(command, env, lambda: self.call("PUT", "/box")):
             yield self
 
     def env(self, url: str) -> dict[str, str]:
@@ -146,8 +144,8 @@ class Azurite:
         command = [str(AZURITE), "--blobHost", host, "--blobPort", port, "--silent"]
         command += ["--inMemoryPersistence", "--disableTelemetry"]
         env = {"AZURITE_ACCOUNTS": f"{USER}:{self.key}", "HOME": str(folder)}
-        with running(command, env, self.address, f"/{USER}/?comp=list&{self.sas}"):
-            call(self.address, "PUT", f"/{USER}/box?restype=container&{self.sas}")
+        container = f"/{USER}/box?restype=container&{self.sas}"
+        with running(command, env, lambda: call(self.address, "PUT", container)):
             yield self
 
     def env(self, url: str) -> dict[str, str]:

@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
-TOOL = Path(os.environ.get("COPSE_BUILD", Path(__file__).parents[2] / "build")) / "tools/dump_table"
+from cluster import BUILD
 
 
 class Refused(Exception):
@@ -19,10 +18,13 @@ def read(
     path: Path | str, workers: int = 1, env: dict[str, str] | None = None, **options: Any
 ) -> dict[str, list[Any]]:
     spec = json.dumps({name.replace("_", "-"): value for name, value in options.items()})
-    command, env = [str(TOOL), str(path), str(workers), spec], os.environ | (env or {})
+    command, env = (
+        [str(BUILD / "tools/dump_table"), str(path), str(workers), spec],
+        os.environ | (env or {}),
+    )
     with tempfile.TemporaryDirectory() as scratch:
         run = subprocess.run(command, capture_output=True, errors="replace", env=env, cwd=scratch)
-    if run.returncode == 1 and not re.search("Sanitizer|runtime error", run.stderr):
+    if run.returncode == 1:
         raise Refused(run.stderr)
     assert run.returncode == 0, run.stderr
     return {

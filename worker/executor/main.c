@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/files.h"
 #include "proto/command.h"
+#include "worker/store/store.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -22,7 +23,13 @@ static bool call_builtin(struct task *task, struct error *error) {
     if (task->argument.size > 0 &&
         (task->arguments = json_from_bytes(buffer_bytes(&task->argument), error)) == NULL)
         return false;
+    store_set_scratch(task->scratch);
     bool ok = function(task, error);
+    json_t *usage = store_finish_task();
+    if (usage != NULL) {
+        task->report = task->report != NULL ? task->report : json_object();
+        json_object_set_new(task->report, "storage", usage);
+    }
     /* The next phase may need all the memory there is. */
     malloc_trim(0);
     return ok;

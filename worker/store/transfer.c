@@ -128,15 +128,17 @@ static size_t on_body(char *data, size_t one, size_t size, void *context) {
 
 static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                        curl_off_t sent) {
-    (void)to_get, (void)to_send;
+    (void)to_send;
     struct transfer *transfer = context;
     if (got + sent != transfer->moved) {
         transfer->moved = got + sent;
         transfer->moved_ms = clock_ms();
     }
     transfer->stalled = clock_ms() - transfer->moved_ms > transfer_timeout_ms();
+    /* Giving up closes the connection, which a reply that is all here has no need to. */
+    const struct request *request = transfer->request;
     return transfer->stalled ||
-           (transfer->request->cancelled != NULL && *transfer->request->cancelled);
+           (request->cancelled != NULL && *request->cancelled && (got == 0 || got != to_get));
 }
 
 /* libcurl reads none of these variables itself, and knows only the bundle it was built with. */
