@@ -10,6 +10,7 @@ import psutil
 import pytest
 from cluster import BUILD, ROOT, Cluster, eventually
 from store_fixtures import OFFLINE
+from training import Trainer
 
 
 def copse_processes(home: str) -> list[psutil.Process]:
@@ -73,3 +74,8 @@ def shared_data() -> Path:
     if not folder.is_dir():
         pytest.skip("needs the real data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def trainer(tmp_path: Path) -> Trainer:
+    return Trainer(tmp_path)
