@@ -2,7 +2,7 @@
 # make demo       generate a data set and train on it with two workers
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
 # make lint       formatters, linters and the type checker; `make format` mends the layout
-# make bench-tasks  build/bench/tasks
+# make bench-tasks  build/bench/tasks, scale and simulate
 #
 # DEPS=prefix uses libraries found there instead of installing them into .deps/.
 # SANITIZE=address,undefined builds into build/sanitize; WERROR=1 makes warnings errors.
@@ -109,8 +109,13 @@ $(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(call archives,executor shared)
 	$(announce)
 	@$(link) $(executor_libs)
 
-bench-tasks: $(programs) $(filter-out %_plugin,$(call programs_from,bench,bench,*)) \
-	$(BUILD)/bench/add_plugin.so
+task_benchmarks := $(BUILD)/bench/tasks $(BUILD)/bench/scale
+$(task_benchmarks): $(call objects,bench/rig client/cli/local_cluster)
+simulator := $(BUILD)/bench/simulate
+$(simulator): $(call objects,$(wildcard tests/simulator/*.c)) $(call archives,scheduler shared)
+	$(announce)
+	@$(link) $(messaging_libs)
+bench-tasks: $(programs) $(task_benchmarks) $(simulator) $(BUILD)/bench/add_plugin.so
 
 demo: all
 	rm -rf $(BUILD)/demo
@@ -121,7 +126,7 @@ demo: all
 run_unit_tests = set -e; for test in $(unit_tests); do $$test; done
 run_system_tests = COPSE_BUILD=$(abspath $(BUILD)) PATH=$(abspath $(TEST_DEPS))/bin:$$PATH \
 	python -m pytest -q -n 2 $(PYTEST_FLAGS)
-system_test_needs := all $(plugins) $(test_programs) $(test_tools) $(test_deps_ready)
+system_test_needs := all bench-tasks $(plugins) $(test_programs) $(test_tools) $(test_deps_ready)
 
 test: $(unit_tests) $(system_test_needs)
 	@$(run_unit_tests)

@@ -31,7 +31,9 @@ _Noreturn static void become_daemon(char **arguments, const char *log_file, pid_
 
 /* `arguments` starts with the program's name. */
 static bool spawn(struct local_cluster *cluster, char **arguments, struct error *error) {
-    arguments[0] = sibling_program(arguments[0]);
+    char *name = xasprintf("%s%s", cluster->program_folder, arguments[0]);
+    arguments[0] = sibling_program(name);
+    free(name);
     pid_t parent = getpid(), child = fork();
     if (child == 0)
         become_daemon(arguments, cluster->log_file, parent);
@@ -96,6 +98,7 @@ bool local_cluster_start(struct local_cluster *cluster, const struct local_clust
                          struct error *error) {
     if (!scratch_open(&cluster->scratch, shape->scratch, error))
         return false;
+    cluster->program_folder = shape->program_folder ? shape->program_folder : "";
     cluster->key_file = xasprintf("%s/key", cluster->scratch.path);
     cluster->log_file = xasprintf("%s/log", cluster->scratch.path);
     bool ok = start_scheduler(cluster, error);

@@ -10,11 +10,13 @@
 struct local_cluster_shape {
     uint64_t workers, threads, memory_bytes; /* the last two for each worker */
     const char *scratch;                     /* may be NULL */
+    const char *program_folder; /* from this program's, with a final slash; NULL for the same */
 };
 
 /* A zeroed one is not running. */
 struct local_cluster {
     struct scratch scratch;
+    const char *program_folder;
     char *address, *key_file, *log_file;
     ARRAY(pid_t) daemons;
 };

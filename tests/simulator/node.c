@@ -1,0 +1,181 @@
+/* A simulated worker. It obeys the protocol as the real one does, and computes real values from the
+ * inputs it is given, so that a wrong or stale input shows in the result. */
+#include "tests/simulator/world.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+struct node *node_join(struct world *world, const struct needs *has) {
+    struct node *node = NEW(struct node);
+    array_push(&world->nodes, node);
+    *node = (struct node){world, (uint32_t)world->nodes.count, *has, .alive = true};
+    char name[16], address[16];
+    snprintf(name, sizeof(name), "w%u", node->id);
+    snprintf(address, sizeof(address), "%u", node->id);
+    node->worker = graph_add_worker(
+        world->graph, &(struct worker_spec){node->id, name, name, address, *has}, node);
+    return node;
+}
+
+static void end_run(struct node *node, struct sim_run *run) {
+    node->threads_busy -= run->started ? (uint32_t)run->terms.threads : 0;
+    list_remove(&node->runs, &run->link);
+    free(run);
+}
+
+/* Of one owner, or of all if `owner` is 0. */
+static void drop(struct node *node, uint64_t owner) {
+    list_each (run, &node->runs, struct sim_run, link)
+        if (owner == 0 || run->terms.owner == owner)
+            end_run(node, run);
+    id_map_each (blob, &node->blobs, struct sim_blob)
+        if (owner == 0 || blob->owner == owner)
+            free(id_map_take(&node->blobs, blob->id));
+}
+
+void node_clear(struct node *node) {
+    drop(node, 0);
+    id_map_free(&node->blobs);
+}
+
+void node_die(struct node *node) {
+    struct world *world = node->world;
+    node->alive = false;
+    world->losses++;
+    node_clear(node);
+    /* What it had sent and the scheduler has not read by then is lost. */
+    world_schedule(world,
+                   (struct happening){world->now_us + roll(world, one_in(world, 4) ? 300000 : 1000),
+                                      .kind = DEATH_NOTICED, .node = node});
+}
+
+static struct recipe *recipe_of(const struct node *node, const struct sim_run *run) {
+    return &node->world->clients.items[run->terms.owner - 1]
+                ->recipes.items[run->task + run->terms.rank - 1];
+}
+
+static void start_runs(struct node *node) {
+    struct world *world = node->world;
+    list_each (run, &node->runs, struct sim_run, link) {
+        if (run->started || (run->terms.patience_ms > 0 && node->threads_busy >= node->has.threads))
+            continue;
+        run->started = true;
+        node->threads_busy += (uint32_t)run->terms.threads;
+        EXPECT(world, node->threads_busy <= node->has.threads);
+        uint64_t end_us =
+            MAX(world->now_us, node->stalled_until_us) + recipe_of(node, run)->duration_us;
+        world_schedule(world, (struct happening){end_us, .kind = RUN_ENDS, .node = node,
+                                                 .run = run->terms.run});
+    }
+}
+
+static const struct sim_blob *fetch(struct node *node, const struct msg_input *input) {
+    struct world *world = node->world;
+    const struct sim_blob *source = id_map_get(&world->kept, input->blob);
+    if (input->place.size > 0) {
+        char *address = bytes_to_text(input->place);
+        source =
+            id_map_get(&world->nodes.items[strtoul(address, NULL, 10) - 1]->blobs, input->blob);
+        free(address);
+    }
+    if (source != NULL && world->has_faults && one_in(world, 100)) {
+        world->losses++;
+        return NULL;
+    }
+    if (source != NULL)
+        id_map_put(&node->blobs, input->blob, xmemdup(source, sizeof(*source)));
+    return source;
+}
+
+static void on_input(struct node *node, const struct msg_input *input) {
+    uint64_t value = 0;
+    const struct sim_blob *blob = id_map_get(&node->blobs, input->blob);
+    if (input->blob == 0 && input->bytes.size > 0)
+        memcpy(&value, input->bytes.data, sizeof(value));
+    else if (input->blob != 0 && blob == NULL && (blob = fetch(node, input)) == NULL)
+        node->missing_blob = input->blob;
+    node->inputs_value = fold(node->inputs_value, blob ? blob->value : value);
+}
+
+static void on_run(struct node *node, const struct msg_run *terms) {
+    struct world *world = node->world;
+    if (node->missing_blob != 0) {
+        world_send(node, TO_SCHEDULER,
+                   &(struct message){MSG_FAILED, .failed = {terms->run, ERROR_UNAVAILABLE,
+                                                            bytes_of_text("cannot fetch an input"),
+                                                            node->missing_blob}});
+    } else {
+        struct sim_run *run = NEW(struct sim_run);
+        *run = (struct sim_run){.terms = *terms, .inputs_value = node->inputs_value};
+        memcpy(&run->task, terms->argument.data, sizeof(run->task));
+        list_append(&node->runs, &run->link);
+        EXPECT(world, recipe_of(node, run)->gang_size == 0 || terms->patience_ms == 0);
+        if (terms->patience_ms > 0)
+            world_schedule(world, (struct happening){world->now_us + 1000 * terms->patience_ms,
+                                                     .kind = PATIENCE_ENDS, .node = node,
+                                                     .run = terms->run});
+    }
+    node->inputs_value = node->missing_blob = 0;
+}
+
+static struct sim_run *find_run(const struct node *node, uint64_t id) {
+    list_each (run, &node->runs, struct sim_run, link)
+        if (run->terms.run == id)
+            return run;
+    return NULL;
+}
+
+static void answer_failed(struct node *node, const struct sim_run *run, enum error_code code,
+                          const char *text) {
+    world_send(
+        node, TO_SCHEDULER,
+        &(struct message){MSG_FAILED, .failed = {run->terms.run, code, bytes_of_text(text)}});
+}
+
+void node_on_message(struct node *node, const struct message *message) {
+    struct sim_run *run;
+    if (message->kind == MSG_INPUT) {
+        on_input(node, &message->input);
+    } else if (message->kind == MSG_RUN) {
+        on_run(node, &message->run);
+    } else if (message->kind == MSG_FREE) {
+        free(id_map_take(&node->blobs, message->free.blob));
+    } else if (message->kind == MSG_DROP) {
+        drop(node, message->drop.owner);
+    } else if (message->kind == MSG_STOP && (run = find_run(node, message->stop.run)) != NULL) {
+        answer_failed(node, run, ERROR_CANCELLED, "stopped");
+        end_run(node, run);
+    }
+    start_runs(node);
+}
+
+static void answer(struct node *node, const struct sim_run *run) {
+    struct recipe *recipe = recipe_of(node, run);
+    if (recipe->failures_left > 0) {
+        recipe->failures_left -= recipe->failures_left != UINT32_MAX;
+        answer_failed(node, run, ERROR_FAILED, "by design");
+        return;
+    }
+    uint64_t value = fold(run->inputs_value, run->task + run->terms.rank);
+    struct message done = {
+        MSG_DONE, .done = {run->terms.run, recipe->size, .duration_us = recipe->duration_us}};
+    if (recipe->size > INLINE_BYTES_MAX)
+        id_map_put(&node->blobs, run->terms.run,
+                   xmemdup(&(struct sim_blob){run->terms.run, value, run->terms.owner},
+                           sizeof(struct sim_blob)));
+    else
+        done.done.bytes = (struct bytes){(const uint8_t *)&value, sizeof(value)};
+    world_send(node, TO_SCHEDULER, &done);
+}
+
+void node_on_timer(struct node *node, uint64_t id, enum happening_kind kind) {
+    struct sim_run *run = find_run(node, id);
+    if (run == NULL || (kind == PATIENCE_ENDS && run->started))
+        return;
+    if (kind == PATIENCE_ENDS)
+        world_send(node, TO_SCHEDULER, &(struct message){MSG_RETURNED, .returned = {id}});
+    else
+        answer(node, run);
+    end_run(node, run);
+    start_runs(node);
+}

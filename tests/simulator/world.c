@@ -1,0 +1,150 @@
+/* Simulated time, and the network. */
+#include "tests/simulator/world.h"
+
+#include "common/clock.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+void world_fail(const struct world *world, const char *format, ...) {
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    fprintf(stderr,
+            "event %" PRIu64 ": %s\nreplay with: simulate --first-seed %" PRIu64 " --seeds 1\n",
+            world->events, buffer_text(&text), world->seed);
+    _exit(1);
+}
+
+static bool is_before(const struct happening *a, const struct happening *b) {
+    return a->at_us != b->at_us ? a->at_us < b->at_us : a->order < b->order;
+}
+
+void world_schedule(struct world *world, struct happening happening) {
+    happening.order = world->order++;
+    array_push(&world->agenda, happening);
+    struct happening *heap = world->agenda.items;
+    size_t at = world->agenda.count - 1;
+    for (; at > 0 && is_before(&happening, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = happening;
+}
+
+static struct happening take_next(struct world *world) {
+    struct happening *heap = world->agenda.items, next = heap[0], last = array_pop(&world->agenda);
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < world->agenda.count; at = child) {
+        child += child + 1 < world->agenda.count && is_before(&heap[child + 1], &heap[child]);
+        if (!is_before(&heap[child], &last))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return next;
+}
+
+static void post(struct node *node, enum happening_kind direction, uint64_t at_us,
+                 const struct message *message) {
+    struct happening happening = {at_us, .kind = direction, .node = node};
+    message_encode(message, &happening.message);
+    world_schedule(node->world, happening);
+}
+
+void world_send(struct node *node, enum happening_kind direction, const struct message *message) {
+    struct world *world = node->world;
+    uint64_t *last_us = direction == TO_NODE ? &node->inbound_us : &node->outbound_us;
+    uint64_t delay_us = 50 + roll(world, world->has_faults && one_in(world, 20) ? 50000 : 200);
+    post(node, direction, *last_us = MAX(*last_us, world->now_us + delay_us), message);
+    if (direction == TO_SCHEDULER && world->has_faults && one_in(world, 10))
+        post(node, direction, *last_us + roll(world, 100000), message);
+}
+
+static void send_to_node(void *context, void *node, const struct message *message) {
+    struct world *world = context;
+    /* The network's time is not the core's. */
+    uint64_t start_ns = clock_ns();
+    world_send(node, TO_NODE, message);
+    world->core_ns -= clock_ns() - start_ns;
+}
+
+static void forget(void *context, uint64_t blob) {
+    struct world *world = context;
+    struct sim_blob *kept = id_map_take(&world->kept, blob);
+    EXPECT(world, kept != NULL);
+    free(kept);
+}
+
+void world_open(struct world *world, uint64_t seed, bool has_faults) {
+    *world = (struct world){.seed = seed, .random = hash_u64(seed), .has_faults = has_faults};
+    world->graph = graph_new(&(struct graph_sink){world, send_to_node, client_on_finished, forget});
+}
+
+void world_plan(struct world *world) {
+    uint64_t start_ns = clock_ns();
+    graph_plan(world->graph);
+    world->core_ns += clock_ns() - start_ns;
+}
+
+static void deliver(struct world *world, const struct happening *happening) {
+    struct node *node = happening->node;
+    struct bytes frame = buffer_bytes(&happening->message);
+    struct message message;
+    struct error error;
+    EXPECT(world, message_decode(&frame, &message, &error));
+    if (happening->kind == TO_NODE && node->alive) {
+        node_on_message(node, &message);
+    } else if (happening->kind == TO_SCHEDULER && node->worker != NULL) {
+        uint64_t start_ns = clock_ns();
+        graph_on_answer(world->graph, node->worker, &message);
+        world->answers++;
+        world->core_ns += clock_ns() - start_ns;
+    }
+}
+
+bool world_step(struct world *world, void (*mischief)(struct world *)) {
+    if (world->agenda.count == 0)
+        return false;
+    struct happening next = take_next(world);
+    world->now_us = MAX(world->now_us, next.at_us);
+    world->events++;
+    switch (next.kind) {
+    case TO_NODE:
+    case TO_SCHEDULER: deliver(world, &next); break;
+    case RUN_ENDS:
+    case PATIENCE_ENDS: node_on_timer(next.node, next.run, next.kind); break;
+    case DEATH_NOTICED:
+        graph_remove_worker(world->graph, next.node->worker, "its worker was lost");
+        next.node->worker = NULL;
+        break;
+    case MISCHIEF: mischief(world); break;
+    }
+    buffer_free(&next.message);
+    return true;
+}
+
+void world_close(struct world *world) {
+    array_each (client, &world->clients)
+        client_leave(*client);
+    while (world_step(world, NULL))
+        continue;
+    EXPECT(world, world->kept.count == 0 && world->graph->runs.count == 0);
+    array_each (node, &world->nodes) {
+        EXPECT(world, (*node)->blobs.count == 0 && (*node)->runs.first == NULL);
+        if ((*node)->worker != NULL)
+            graph_remove_worker(world->graph, (*node)->worker, "the end");
+        node_clear(*node);
+        free(*node);
+    }
+    array_each (client, &world->clients) {
+        array_each (recipe, &(*client)->recipes)
+            array_free(&recipe->inputs);
+        array_free(&(*client)->recipes);
+        free(*client);
+    }
+    graph_free(world->graph);
+    id_map_free(&world->kept);
+    array_free(&world->agenda);
+    array_free(&world->nodes);
+    array_free(&world->clients);
+}
