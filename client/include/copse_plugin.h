@@ -27,7 +27,8 @@ typedef struct copse_bytes {
 
 /* Valid until the function returns. Later releases only add members at the end. */
 typedef struct copse_call {
-    /* Read-only, and aligned to 8 bytes. A barrier's result is empty. */
+    /* Read-only, and aligned to 8 bytes. A zero byte follows the argument, so text needs no copy.
+     * A barrier's result is empty. */
     copse_bytes argument;
     const copse_bytes *inputs;
     size_t input_count;

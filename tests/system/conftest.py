@@ -3,12 +3,13 @@ process, scratch file or sanitizer report behind."""
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
 import pytest
 from cluster import BUILD, ROOT, Cluster, eventually
+from task_client import TaskClient
 from store_fixtures import OFFLINE
 from training import Trainer
 
@@ -79,3 +80,10 @@ def shared_data() -> Path:
 @pytest.fixture
 def trainer(tmp_path: Path) -> Trainer:
     return Trainer(tmp_path)
+
+
+@pytest.fixture
+def connect(cluster: Cluster) -> Iterator[Callable[[], TaskClient]]:
+    """Makes task clients of `cluster`."""
+    with contextlib.ExitStack() as clients:
+        yield lambda: clients.enter_context(contextlib.closing(TaskClient(cluster)))

@@ -1,0 +1,52 @@
+"""The examples and the task benchmarks do what they say."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import xgboost as xgb
+from cluster import BUILD, finish, start
+
+PLUGIN = BUILD / "examples/functions_plugin.so"
+
+
+@pytest.fixture
+def example(cluster, monkeypatch):
+    monkeypatch.setenv("COPSE_SCHEDULER", cluster.add_workers("a", "b").address)
+    return lambda name, *args, status=0: finish(start(BUILD / "examples" / name, *args), status)
+
+
+def test_map_reduce(example):
+    assert example("map_reduce", PLUGIN).stdout == "148933 primes\n"
+
+
+def test_gang(example):
+    lines = example("gang", PLUGIN).stdout.splitlines()
+    assert [line[:11] for line in lines] == ["rank 0 of 2", "rank 1 of 2"]
+    assert {line.split()[5] for line in lines} == {"a;", "b;"}
+
+
+def test_pipeline(example, tmp_path):
+    Path("points").mkdir()
+    example("pipeline", PLUGIN, tmp_path / "points", "m.json")
+    points = pd.DataFrame({"x": [0.1, 0.9], "y": [0.2, -0.9]})
+    assert list(xgb.Booster(model_file="m.json").inplace_predict(points).round()) == [1, 0]
+
+
+def test_train(example, cluster):
+    cluster.copse("generate", "data", "--rows", 4000, "--features", 5)
+    assert example("train", "data", "label", "m.ubj").done["rows"] == 4000
+    assert xgb.Booster(model_file="m.ubj").num_boosted_rounds() == 50
+    assert '"label"' in example("train", "data", "lable", "m.ubj", status=1).stderr
+
+
+def test_the_task_benchmark_checks_its_sums():
+    row = json.loads(finish(start(BUILD / "bench/tasks", "--log2-tasks", 12)).stdout)
+    assert list(row) == ["system", "map_per_s", "tree_per_s", "round_trip_us"]
+
+
+def test_the_core_survives_the_simulator():
+    assert (
+        json.loads(finish(start(BUILD / "bench/simulate", "--seeds", 2000)).stdout)["events"] > 1e5
+    )
