@@ -15,6 +15,6 @@ struct job_schema {
     bool (*check)(const json_t *spec, struct error *error);
 };
 
-/* Ends with a zeroed entry. Every kind also has "workers", "wait" and "timeout", which the
- * scheduler itself obeys; they are in job_spec.c. */
+/* Ends with a zeroed entry. Every kind also has "workers", "wait", "timeout" and "job-key", which
+ * the scheduler itself obeys; they are in job_spec.c. */
 extern const struct job_schema job_schemas[];

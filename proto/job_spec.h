@@ -15,3 +15,7 @@ const struct job_schema *job_schema_find(const char *kind, struct error *error);
 struct job_flags job_flags_of(const struct job_schema *schema);
 /* Checks `spec` and fills in its defaults. */
 bool job_spec_complete(const struct job_schema *schema, json_t *spec, struct error *error);
+/* A copy without the secrets in its URLs. */
+json_t *job_spec_shown(const json_t *spec);
+/* Whether both ask for the same work, however it is scheduled and whatever their signatures. */
+bool job_specs_agree(const json_t *a, const json_t *b);

@@ -136,10 +136,11 @@ struct msg_chunk {
     X(JOIN, join)                                                                                  \
     X(PULSE, pulse)                                                                                \
     X(SUBMIT, submit)                                                                              \
-    X(UPLOAD, upload) X(CANCEL, cancel) X(RELEASE, release) X(FINISHED, finished)                  \
-        X(REQUEST, request) X(REPLY, reply) X(INPUT, input) X(RUN, run) X(STOP, stop)              \
-            X(TELL, tell) X(FREE, free) X(DROP, drop) X(DONE, done) X(FAILED, failed)              \
-                X(RETURNED, returned) X(NOTE, note) X(GET, get) X(CHUNK, chunk)
+    X(UPLOAD, upload)                                                                              \
+    X(CANCEL, cancel) X(RELEASE, release) X(FINISHED, finished) X(REQUEST, request)                \
+        X(REPLY, reply) X(INPUT, input) X(RUN, run) X(STOP, stop) X(TELL, tell) X(FREE, free)      \
+            X(DROP, drop) X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note)      \
+                X(GET, get) X(CHUNK, chunk)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

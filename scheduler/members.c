@@ -49,7 +49,7 @@ void member_join(struct scheduler *scheduler, struct peer *peer, const struct ms
         &(struct worker_spec){member->id, member->name, address.host, member->address, member->has},
         member);
     jobs_add_worker(scheduler->jobs,
-                    &(struct job_worker){member->id, member->name, address.host,
+                    &(struct job_worker){member->id, member->name, address.host, member->address,
                                          member->has.threads, member->has.memory_bytes},
                     join->processors);
     log_about(LOG_INFO, (struct log_subject){.worker = member->name},

@@ -77,8 +77,10 @@ static bool on_submit(const struct request *request, struct error *error) {
     json_t *uploads = json_object_get(request->json, "uploads");
     if (!find_uploads(request, uploads, error))
         return false;
-    uint64_t id = jobs_submit(request->scheduler->jobs, json_get_text(request->json, "kind"),
-                              json_object_get(request->json, "spec"), uploads,
+    struct submission submission = {json_get_text(request->json, "kind"),
+                                    json_object_get(request->json, "spec"), uploads,
+                                    json_get_text(request->json, "token")};
+    uint64_t id = jobs_submit(request->scheduler->jobs, &submission,
                               uv_now(&request->scheduler->loop.uv), error);
     return id != 0 && reply_with(request, json_pack("{sI}", "job", (json_int_t)id));
 }
@@ -91,7 +93,7 @@ static bool on_cancel(const struct request *request, struct error *error) {
 }
 
 static bool on_model(const struct request *request, struct error *error) {
-    if (job_model(request->job) == 0)
+    if (job_model(request->job) == 0 || !job_has_ended(request->job))
         return fail(error, "job %" PRIu64 " has no model%s", job_id(request->job),
                     job_has_ended(request->job) ? "" : " yet");
     request->client->unfinished++;
@@ -124,7 +126,8 @@ void requests_feed_followers(struct scheduler *scheduler) {
         buffer_printf(&text, "{\"events\":[");
         if (job == NULL) {
             reply(client, client->follow_tag, error.code, bytes_of_text(error.message));
-        } else if (job_read_events(job, &client->cursor, &text) || job_has_ended(job)) {
+        } else if (job_read_events(job, &client->cursor, &text) ||
+                   job_has_no_more(job, &client->cursor)) {
             buffer_printf(&text, "],\"next\":%" PRIu64 "}", client->cursor.next);
             reply(client, client->follow_tag, ERROR_NONE, buffer_bytes(&text));
         } else {

@@ -5,6 +5,8 @@
 
 enum { EVENT_BYTES_PER_READ = 64 * KIB };
 
+const char *const job_stage_names[] = {"waiting", "running", "done", "failed", "cancelled"};
+
 static double job_seconds(const struct job *job) {
     return (double)((job_has_ended(job) ? job->ended_ms : job->jobs->now_ms) - job->submitted_ms) /
            1000;
@@ -28,13 +30,19 @@ static void drop_older_half(struct job *job) {
     memmove(job->events.items, job->events.items + count, job->events.count * sizeof(char *));
 }
 
+void job_add_event(struct job *job, char *text) {
+    if ((job->event_bytes += strlen(text)) > JOB_EVENT_BYTES_MAX)
+        drop_older_half(job);
+    array_push(&job->events, text);
+}
+
 void job_emit(struct job *job, const char *name, json_t *fields) {
     json_t *event = event_new(job, name, fields);
     struct buffer text = {0};
     json_write(&text, event);
-    if ((job->event_bytes += text.size) > JOB_EVENT_BYTES_MAX)
-        drop_older_half(job);
-    array_push(&job->events, bytes_to_text(buffer_bytes(&text)));
+    job_add_event(job, bytes_to_text(buffer_bytes(&text)));
+    if (job->jobs->host.changed != NULL)
+        job->jobs->host.changed(job->jobs->host.context, job->id);
     job->jobs->host.spoke(job->jobs->host.context, job->id, event);
     buffer_free(&text);
     json_decref(event);
@@ -71,6 +79,7 @@ void job_set_remark(struct job *job, const char *text) {
 void job_close_phase(struct job *job) {
     if (job->phase == NULL)
         return;
+    job_note_change(job);
     double before_ms = 1000 * json_get_number(job->phase_seconds, job->phase, 0);
     uint64_t total_ms = (uint64_t)(before_ms + 0.5) + job->jobs->now_ms - job->phase_began_ms;
     json_object_set_new(job->phase_seconds, job->phase, json_real((double)total_ms / 1000));
@@ -112,8 +121,10 @@ bool job_read_events(const struct job *job, struct event_cursor *cursor, struct 
     if (cursor->next < job->events_dropped)
         cursor->next = job->events_dropped;
     for (; cursor->next - job->events_dropped < job->events.count; cursor->next++) {
-        if (out->size - start >= EVENT_BYTES_PER_READ)
-            return true;
+        /* What a follower has seen must still be so after a restart. */
+        bool is_unsaved = job->jobs->host.changed != NULL && cursor->next >= job->events_saved;
+        if (is_unsaved || out->size - start >= EVENT_BYTES_PER_READ)
+            return out->size > start;
         buffer_printf(out, "%s%s", out->size > start ? "," : "",
                       job->events.items[cursor->next - job->events_dropped]);
     }
@@ -127,14 +138,18 @@ bool job_read_events(const struct job *job, struct event_cursor *cursor, struct 
     return out->size > start;
 }
 
+bool job_has_no_more(const struct job *job, const struct event_cursor *cursor) {
+    return job_has_ended(job) && cursor->next >= job->events_dropped + job->events.count;
+}
+
 static json_t *describe(const struct job *job) {
-    static const char *const stages[] = {"waiting", "running", "done", "failed", "cancelled"};
+
     const char *path = json_string_value(json_array_get(json_object_get(job->spec, "data"), 0));
     if (path == NULL)
         path = json_get_text(job->spec, "out");
     return json_pack("{sI ss ss ss* so* sf so* so* sb sI}", "job", (json_int_t)job->id, "kind",
-                     job->kind->name, "state", stages[job->stage], "phase", job->phase, "progress",
-                     describe_progress(job), "seconds", job_seconds(job), "data",
+                     job->kind->name, "state", job_stage_names[job->stage], "phase", job->phase,
+                     "progress", describe_progress(job), "seconds", job_seconds(job), "data",
                      path ? json_readable(bytes_of_text(url_shown(path).text)) : NULL, "message",
                      job->remark ? json_readable(bytes_of_text(job->remark)) : NULL, "has_model",
                      job->model != 0, "events", (json_int_t)job->events.count);

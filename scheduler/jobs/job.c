@@ -60,6 +60,7 @@ static struct task_spec spec_of(struct job *job, const struct job_task *task,
                               .inputs = task->inputs,
                               .input_count = task->input_count,
                               .threads = task->threads,
+                              .memory_bytes = task->memory_bytes,
                               .worker_id = task->worker};
 }
 
@@ -107,6 +108,10 @@ void job_release_task(struct job *job, task_id task) {
     graph_release(job->jobs->graph, job->owner, task);
 }
 
+void job_cancel_task(struct job *job, task_id task) {
+    graph_cancel(job->jobs->graph, job->owner, task);
+}
+
 void job_tell(struct job *job, task_id task, json_t *words) {
     struct buffer text = {0};
     struct run_facts run;
@@ -122,19 +127,46 @@ blob_id job_upload(const struct job *job, const char *option, size_t index) {
         json_array_get(json_object_get(job->uploads, option), index));
 }
 
-void job_set_model(struct job *job, blob_id model) {
+static void swap_blobs(struct job *job, blob_id before, blob_id after) {
     const struct jobs_host *host = &job->jobs->host;
-    if (model != 0)
-        host->retain(host->context, model);
-    if (job->model != 0)
-        host->release(host->context, job->model);
+    if (after != 0)
+        host->retain(host->context, after);
+    if (before != 0)
+        host->release(host->context, before);
+    job_note_change(job);
+}
+
+void job_set_model(struct job *job, blob_id model) {
+    swap_blobs(job, job->model, model);
     job->model = model;
+}
+
+blob_id job_kept(const struct job *job, const char *name, const json_t **facts) {
+    const json_t *entry = json_object_get(job->kept, name);
+    if (facts != NULL)
+        *facts = json_object_get(entry, "facts");
+    return (blob_id)json_get_int(entry, "blob", 0);
+}
+
+void job_keep(struct job *job, const char *name, blob_id blob, json_t *facts) {
+    swap_blobs(job, job_kept(job, name, NULL), blob);
+    json_object_set_new(job->kept, name,
+                        json_pack("{sI so*}", "blob", (json_int_t)blob, "facts", facts));
+}
+
+void job_drop_kept(struct job *job) {
+    const char *name;
+    const json_t *entry;
+    json_object_foreach (job->kept, name, entry)
+        swap_blobs(job, (blob_id)json_get_int(entry, "blob", 0), 0);
+    json_object_clear(job->kept);
 }
 
 /* The table clears up later, as the kind's callback may still be using its state. */
 static void end(struct job *job, enum job_stage stage) {
     job_close_phase(job);
     job->stage = stage;
+    job_note_change(job);
     job->ended_ms = job->jobs->now_ms;
     job->jobs->has_ended_jobs = true;
 }

@@ -15,12 +15,13 @@ typedef uint64_t blob_id;   /* bytes that the scheduler keeps; never 0 */
 struct job_kind {
     const char *name;
     size_t state_size; /* of the zeroed state that job_state returns */
-    /* Called once the job has its workers: at least one, and as many as `workers` asks for. */
+    /* Called once the job has its workers: at least one, and as many as `workers` asks for.
+     * After a restart of the scheduler it is called again, with a zeroed state: see job_kept. */
     void (*start)(struct job *job);
     /* `report` is NULL if the task made none. */
     void (*task_done)(struct job *job, task_id task, const json_t *report);
     /* May be NULL. `attachment` is 0 if there is none; it is dropped after the call unless passed
-     * to job_set_model. A note's "say" or "warn" text has already become an event. */
+     * to job_keep or job_set_model. A note's "say" or "warn" text has already become an event. */
     void (*task_noted)(struct job *job, task_id task, const json_t *note, blob_id attachment);
     /* May be NULL, and then the job fails with the error. Codes ERROR_WORKER_LOST and
      * ERROR_CRASHED name the worker. Tasks that only fail because of this one are not reported. */
@@ -30,6 +31,15 @@ struct job_kind {
     void (*worker_lost)(struct job *job, worker_id worker, const struct error *error);
     /* May be NULL. Frees what the state points to, however the job ended, even before `start`. */
     void (*free_state)(void *state);
+    /* May be NULL, and then the worker stays until the job ends or its grace runs out. One of the
+     * job's workers wants to leave: its tasks go on, and it goes as soon as job_restaff is called.
+     */
+    void (*worker_draining)(struct job *job, worker_id worker);
+    /* The answer to job_restaff. */
+    void (*restaffed)(struct job *job);
+    /* Its workers talk to each other, so `start` and `restaffed` wait until that is seen to work.
+     */
+    bool needs_peers;
 };
 
 /* NULL if there is none of that name. */
@@ -42,20 +52,27 @@ uint64_t job_now_ms(const struct job *job);
 
 struct job_worker {
     worker_id id;
-    const char *name, *host;
+    const char *name, *host, *address; /* the last is where it serves other workers */
     uint32_t threads;
     uint64_t memory_bytes;
 };
-/* The workers the job started with, most threads first and then by name. */
+/* The job's workers, most threads first and then by name. */
 const struct job_worker *job_workers(const struct job *job, size_t *count);
+
+/* Has `restaffed` called, once there is a worker, with job_workers as those that are there then and
+ * not leaving (at most `workers`, keeping those it had). Until then job_workers stays as it is, and
+ * the job's tasks go on and are reported. A worker that it keeps has the same id, its scratch and
+ * its results. The job fails if no worker comes within `wait`. Calling it twice is harmless. */
+void job_restaff(struct job *job);
 
 struct job_task {
     const char *function; /* a built-in of the executor */
     json_t *arguments;
     const task_id *inputs; /* it starts when all have ended, and reads their results */
     size_t input_count;
-    worker_id worker; /* 0: any */
-    uint32_t threads; /* 0: one */
+    worker_id worker;      /* 0: any */
+    uint32_t threads;      /* 0: one */
+    uint64_t memory_bytes; /* kept for it, so that jobs that do not fit together queue */
 };
 /* Results are kept until the job ends or releases them. */
 task_id job_add_task(struct job *job, const struct job_task *task);
@@ -67,6 +84,9 @@ void job_add_gang(struct job *job, const struct job_task *members, size_t count,
 task_id job_add_blob(struct job *job, blob_id blob);
 /* Frees a task's result once no unfinished task needs it. */
 void job_release_task(struct job *job, task_id task);
+/* Kills or withdraws a task, with its gang and its dependents. None of them is reported as failed,
+ * but a report or note that was already on its way still comes. */
+void job_cancel_task(struct job *job, task_id task);
 /* Hands `words` to a running task, which reads them with task_hear. */
 void job_tell(struct job *job, task_id task, json_t *words);
 /* The bytes of the client's file that was the `index`th value of an OPTION_UPLOAD option, or 0. */
@@ -81,6 +101,12 @@ void job_warn(struct job *job, const char *format, ...) __attribute__((format(pr
 /* Any other event; "event" and "job" are added to `fields`. */
 void job_emit(struct job *job, const char *event, json_t *fields);
 
+/* Keeps a blob and what the job needs to know about it, under a name of its choice, until the job
+ * ends, even if the scheduler restarts. Replaces the one before; `blob` may be 0, `facts` NULL.
+ * Both reach the journal, so neither may hold a secret, such as a signed URL. */
+void job_keep(struct job *job, const char *name, blob_id blob, json_t *facts);
+/* 0 and NULL if there is none. `facts` may be NULL. */
+blob_id job_kept(const struct job *job, const char *name, const json_t **facts);
 /* What copse_job_fetch_model gives. Replaces the one before. */
 void job_set_model(struct job *job, blob_id model);
 /* Emits "done" with `summary`, to which it adds "seconds", "phases" (seconds by name) and

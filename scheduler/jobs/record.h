@@ -1,4 +1,4 @@
-/* What is kept about jobs, shared by table.c, job.c and events.c. */
+/* What is kept about jobs, shared by the files behind table.h and job.h. */
 #pragma once
 
 #include "common/array.h"
@@ -7,6 +7,20 @@
 #include "scheduler/jobs/table.h"
 
 enum job_stage { JOB_WAITING, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
+extern const char *const job_stage_names[];
+
+/* A job's search for workers, at its start or after job_restaff. */
+struct hiring {
+    bool is_open;
+    uint64_t since_ms;
+    size_t expected; /* after a restart: how many it had, which are given a moment to return */
+    ARRAY(struct job_worker) recruits;
+    /* While the recruits are checking that they reach each other: */
+    task_id first_check;
+    size_t checks_left;
+    unsigned failed_rounds;
+    struct error trouble;
+};
 
 struct job {
     uint64_t id;
@@ -15,6 +29,9 @@ struct job {
     const struct job_kind *kind;
     enum job_stage stage;
     json_t *spec, *uploads;
+    char *token;     /* of the submission, so that a repeat of it is known */
+    json_t *kept;    /* {name: {"blob", "facts"}} */
+    bool is_changed; /* since its last snapshot, other than by events */
     uint64_t submitted_ms, ended_ms;
     char *remark; /* why it waits, or why it failed */
 
@@ -26,6 +43,8 @@ struct job {
     struct error mistake; /* made by its kind; fails it after the callback */
     ARRAY(struct job_worker) workers;
     ARRAY(uint64_t) peak_bytes;
+    struct hiring hiring;
+    struct id_map checks; /* the ids of the hiring's tasks, of which the kind knows nothing */
     json_t *storage;
 
     blob_id model;
@@ -38,16 +57,18 @@ struct job {
     } progress;
     ARRAY(char *) events;
     uint64_t events_dropped, event_bytes;
+    uint64_t events_saved;
 };
 
 struct member_record {
     struct job_worker worker;
     uint64_t processors;
+    bool is_draining;
 };
 
 /* Something a job is to hear in jobs_step. */
 struct letter {
-    enum { LETTER_DONE, LETTER_FAILED, LETTER_NOTE, LETTER_WORKER_LOST } kind;
+    enum { LETTER_DONE, LETTER_FAILED, LETTER_NOTE, LETTER_WORKER_LOST, LETTER_DRAINING } kind;
     uint64_t job, subject; /* a task or a worker */
     json_t *json;
     blob_id attachment;
@@ -62,6 +83,7 @@ struct jobs {
     struct list unfinished, finished;
     size_t finished_count;
     ARRAY(struct letter) letters;
+
     bool may_start;      /* a job or a worker has come */
     bool has_ended_jobs; /* among the unfinished, yet to be cleared up */
 };
@@ -71,7 +93,23 @@ void job_close_phase(struct job *job);
 void job_set_remark(struct job *job, const char *text);
 void job_free_events(struct job *job);
 
-/* staffing.c. Gives the job its workers if they are there, or fails it if they cannot do. */
-bool job_staff(struct job *job);
+void job_add_event(struct job *job, char *text);
+
+/* table.c. Borrows `spec` and `uploads`, whose blobs it retains. */
+struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
+                    const json_t *uploads);
+void job_note_change(struct job *job);
+void job_clear_up(struct job *job);
+
+/* job.c */
+void job_drop_kept(struct job *job);
+
+/* staffing.c */
+
+/* Returns true once the job has its workers. May fail the job. */
+bool job_hire(struct job *job);
+/* Returns whether the letter was for the hiring alone. */
+bool job_hiring_hears(struct job *job, const struct letter *letter);
+bool job_has_worker(const struct job *job, worker_id worker);
 void job_free_workers(struct job *job);
 void member_record_free(struct member_record *member);

@@ -5,16 +5,26 @@
 
 #include <sys/param.h>
 
+enum {
+    /* After a restart, workers that were there before are back within this long. */
+    RETURN_MS = 3000,
+    /* A worker that has died is noticed in the second round, since it cannot take part. */
+    REACH_ROUNDS_MAX = 2,
+    PEERS_CHECKED = 8,
+};
+
 static struct job_worker worker_copy(const struct job_worker *worker) {
     struct job_worker copy = *worker;
     copy.name = xstrdup(worker->name);
     copy.host = xstrdup(worker->host);
+    copy.address = xstrdup(worker->address);
     return copy;
 }
 
 static void worker_free(struct job_worker *worker) {
     free((char *)worker->name);
     free((char *)worker->host);
+    free((char *)worker->address);
 }
 
 void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t processors) {
@@ -29,11 +39,25 @@ void member_record_free(struct member_record *member) {
     free(member);
 }
 
+static void dismiss_recruits(struct job *job) {
+    array_each (worker, &job->hiring.recruits)
+        worker_free(worker);
+    array_free(&job->hiring.recruits);
+}
+
 void job_free_workers(struct job *job) {
     array_each (worker, &job->workers)
         worker_free(worker);
     array_free(&job->workers);
     array_free(&job->peak_bytes);
+    dismiss_recruits(job);
+}
+
+bool job_has_worker(const struct job *job, worker_id id) {
+    array_each (worker, &job->workers)
+        if (worker->id == id)
+            return true;
+    return false;
 }
 
 static int largest_first(const void *left, const void *right) {
@@ -46,10 +70,10 @@ static int largest_first(const void *left, const void *right) {
 /* Workers that share processors, and were not told how many to use, divide them. */
 static void share_threads(struct job *job) {
     struct id_map sharing = {0};
-    uint32_t *counts = xcalloc(job->workers.count, sizeof(*counts));
+    uint32_t *counts = xcalloc(job->hiring.recruits.count, sizeof(*counts));
     for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < job->workers.count; i++) {
-            struct job_worker *worker = &job->workers.items[i];
+        for (size_t i = 0; i < job->hiring.recruits.count; i++) {
+            struct job_worker *worker = &job->hiring.recruits.items[i];
             const struct member_record *member = id_map_get(&job->jobs->members, worker->id);
             uint32_t *count = id_map_get(&sharing, member->processors);
             if (count == NULL)
@@ -70,7 +94,7 @@ static bool is_loopback(const char *host) {
 
 static bool check_addresses(const struct job *job, struct error *error) {
     const struct job_worker *local = NULL, *remote = NULL;
-    array_each (worker, &job->workers)
+    array_each (worker, &job->hiring.recruits)
         *(is_loopback(worker->host) ? &local : &remote) = worker;
     if (local == NULL || remote == NULL)
         return true;
@@ -81,18 +105,17 @@ static bool check_addresses(const struct job *job, struct error *error) {
         local->name, local->host, remote->name, remote->host);
 }
 
-static void wait_for_workers(struct job *job, size_t wanted) {
-    size_t present = job->jobs->members.count;
+static void wait_for_workers(struct job *job, size_t wanted, size_t present) {
     uint64_t wait_ms = (uint64_t)json_get_int(job->spec, "wait", 0);
     char *state = xasprintf("for %zu worker%s; %zu %s joined", wanted, plural(wanted), present,
                             present == 1 ? "has" : "have");
     char *remark = xasprintf("waiting %s", state);
-    struct error error;
-    error_set(&error, ERROR_UNAVAILABLE,
-              "gave up after waiting %s %s. Start copse-worker, or allow longer with --wait",
-              format_duration((double)wait_ms / 1000).text, state);
-    uint64_t waited_ms = job->jobs->now_ms - job->submitted_ms;
-    if (waited_ms >= wait_ms) {
+    uint64_t waited_ms = job->jobs->now_ms - job->hiring.since_ms;
+    if (waited_ms >= wait_ms && (job->hiring.expected == 0 || waited_ms >= RETURN_MS)) {
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE,
+                  "gave up after waiting %s %s. Start copse-worker, or allow longer with --wait",
+                  format_duration((double)wait_ms / 1000).text, state);
         job_fail(job, &error);
     } else if (waited_ms >= TICK_MS && (job->remark == NULL || strcmp(job->remark, remark) != 0)) {
         job_set_remark(job, remark);
@@ -102,25 +125,143 @@ static void wait_for_workers(struct job *job, size_t wanted) {
     free(state);
 }
 
-bool job_staff(struct job *job) {
-    size_t wanted = (size_t)json_get_int(job->spec, "workers", 0);
-    if (job->jobs->members.count < MAX(wanted, 1)) {
-        wait_for_workers(job, MAX(wanted, 1));
+/* Those it had stay, since they hold its data. */
+static void trim_recruits(struct job *job, size_t count_max) {
+    struct job_worker *recruits = job->hiring.recruits.items;
+    for (size_t i = job->hiring.recruits.count;
+         i-- > 0 && job->hiring.recruits.count > count_max;) {
+        if (job_has_worker(job, recruits[i].id))
+            continue;
+        worker_free(&recruits[i]);
+        array_remove_unordered(&job->hiring.recruits, i);
+    }
+}
+
+static bool recruit(struct job *job) {
+    struct hiring *hiring = &job->hiring;
+    size_t asked = (size_t)json_get_int(job->spec, "workers", 0);
+    /* A job that has begun goes on with whoever is left. */
+    size_t wanted = job->stage == JOB_RUNNING || hiring->expected > 0 ? 1 : MAX(asked, 1);
+    if (job->jobs->now_ms - hiring->since_ms < RETURN_MS)
+        wanted = MAX(wanted, hiring->expected);
+    id_map_each (member, &job->jobs->members, struct member_record)
+        if (!member->is_draining)
+            array_push(&hiring->recruits, worker_copy(&member->worker));
+    if (hiring->recruits.count < wanted) {
+        wait_for_workers(job, wanted, hiring->recruits.count);
+        dismiss_recruits(job);
         return false;
     }
-    id_map_each (member, &job->jobs->members, struct member_record)
-        array_push(&job->workers, worker_copy(&member->worker));
-    array_sort(&job->workers, largest_first);
-    while (job->workers.count > (wanted ? wanted : GANG_SIZE_MAX))
-        worker_free(&array_pop(&job->workers));
+    array_sort(&hiring->recruits, largest_first);
+    trim_recruits(job, asked ? asked : GANG_SIZE_MAX);
     share_threads(job);
-    array_sort(&job->workers, largest_first);
-    while (job->peak_bytes.count < job->workers.count)
-        array_push(&job->peak_bytes, 0);
+    array_sort(&hiring->recruits, largest_first);
     job_set_remark(job, NULL);
-    struct error error;
-    if (check_addresses(job, &error))
+    return true;
+}
+
+/* Each dials the next few, and so each is dialled by a few. */
+static void start_checks(struct job *job) {
+    struct hiring *hiring = &job->hiring;
+    size_t count = hiring->recruits.count;
+    hiring->first_check = job->last_task + 1;
+    hiring->checks_left = count;
+    hiring->trouble.code = ERROR_NONE;
+    for (size_t i = 0; i < count; i++) {
+        json_t *peers = json_object();
+        for (size_t step = 1; step < count && step <= PEERS_CHECKED; step++) {
+            const struct job_worker *peer = &hiring->recruits.items[(i + step) % count];
+            json_object_set_new(peers, peer->name, json_string(peer->address));
+        }
+        id_map_put(&job->checks,
+                   job_add_task(job, &(struct job_task){"reach", peers,
+                                                        .worker = hiring->recruits.items[i].id}),
+                   job);
+    }
+}
+
+static void end_checks(struct job *job) {
+    for (size_t i = 0; job->hiring.first_check != 0 && i < job->hiring.recruits.count; i++)
+        job_release_task(job, job->hiring.first_check + i);
+    job->hiring.checks_left = 0;
+    job->jobs->may_start = true;
+}
+
+static void start_over(struct job *job) {
+    end_checks(job);
+    dismiss_recruits(job);
+    job->hiring.first_check = 0;
+}
+
+bool job_hiring_hears(struct job *job, const struct letter *letter) {
+    struct hiring *hiring = &job->hiring;
+    if (letter->kind == LETTER_WORKER_LOST || letter->kind == LETTER_DRAINING) {
+        bool is_recruit = false;
+        array_each (worker, &hiring->recruits)
+            is_recruit |= worker->id == letter->subject;
+        if (is_recruit) {
+            start_over(job);
+            hiring->since_ms = job->jobs->now_ms;
+        }
+        return false;
+    }
+    if (id_map_take(&job->checks, letter->subject) == NULL)
+        return false;
+    if (hiring->checks_left == 0 || letter->subject < hiring->first_check)
         return true;
-    job_fail(job, &error);
-    return false;
+    if (letter->kind == LETTER_FAILED && hiring->trouble.code == ERROR_NONE)
+        hiring->trouble = *letter->error;
+    if (--hiring->checks_left == 0)
+        end_checks(job);
+    return true;
+}
+
+static void take_on_recruits(struct job *job) {
+    struct hiring hired = job->hiring;
+    job->hiring = (struct hiring){0};
+    uint64_t *peaks = xcalloc(hired.recruits.count, sizeof(*peaks));
+    for (size_t i = 0; i < hired.recruits.count; i++)
+        for (size_t old = 0; old < job->workers.count; old++)
+            if (job->workers.items[old].id == hired.recruits.items[i].id)
+                peaks[i] = job->peak_bytes.items[old];
+    job_free_workers(job);
+    for (size_t i = 0; i < hired.recruits.count; i++) {
+        array_push(&job->workers, hired.recruits.items[i]);
+        array_push(&job->peak_bytes, peaks[i]);
+    }
+    array_free(&hired.recruits);
+    free(peaks);
+}
+
+void job_restaff(struct job *job) {
+    if (!job->hiring.is_open)
+        job->hiring = (struct hiring){.is_open = true, .since_ms = job->jobs->now_ms};
+    job->jobs->may_start = true;
+}
+
+bool job_hire(struct job *job) {
+    struct hiring *hiring = &job->hiring;
+    struct error error;
+    if (hiring->checks_left > 0)
+        return false;
+    if (hiring->first_check != 0 && hiring->trouble.code != ERROR_NONE) {
+        if (++hiring->failed_rounds == REACH_ROUNDS_MAX) {
+            job_fail(job, &hiring->trouble);
+            return false;
+        }
+        start_over(job);
+    }
+    if (hiring->first_check == 0) {
+        if (!recruit(job))
+            return false;
+        if (job->kind->needs_peers && hiring->recruits.count > 1) {
+            if (check_addresses(job, &error))
+                start_checks(job);
+            else
+                job_fail(job, &error);
+            return false;
+        }
+    }
+    take_on_recruits(job);
+    return true;
 }

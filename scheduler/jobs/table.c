@@ -28,35 +28,81 @@ static void count_uploads(struct job *job, bool retain) {
     }
 }
 
-uint64_t jobs_submit(struct jobs *jobs, const char *kind_name, const json_t *spec,
-                     const json_t *uploads, uint64_t now_ms, struct error *error) {
-    const struct job_schema *schema = job_schema_find(kind_name, error);
-    if (schema == NULL)
-        return 0;
-    json_t *complete = json_is_object(spec) ? json_deep_copy(spec) : json_object();
-    bool has_room = jobs->by_id.count - jobs->finished_count < JOBS_UNFINISHED_MAX;
-    if (!has_room)
-        error_set(error, ERROR_UNAVAILABLE, "the scheduler has its limit of %d unfinished jobs",
-                  JOBS_UNFINISHED_MAX);
-    if (!has_room || !job_spec_complete(schema, complete, error)) {
-        json_decref(complete);
+void job_note_change(struct job *job) {
+    job->is_changed = true;
+    if (job->jobs->host.changed != NULL)
+        job->jobs->host.changed(job->jobs->host.context, job->id);
+}
+
+struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
+                    const json_t *uploads) {
+    struct job *job = NEW(struct job);
+    *job = (struct job){.id = id,
+                        .jobs = jobs,
+                        .kind = kind,
+                        .spec = json_incref(spec),
+                        .uploads = json_deep_copy(uploads),
+                        .kept = json_object(),
+                        .submitted_ms = jobs->now_ms,
+                        .phase_seconds = json_object(),
+                        .state = xcalloc(1, kind->state_size)};
+    job->owner = graph_add_owner(jobs->graph, id, true, job);
+    count_uploads(job, true);
+    id_map_put(&jobs->by_id, id, job);
+    list_append(&jobs->unfinished, &job->link);
+    job_restaff(job);
+    job_note_change(job);
+    return job;
+}
+
+static bool texts_equal(const char *a, const char *b) {
+    return a != NULL && b != NULL && strcmp(a, b) == 0;
+}
+
+/* A retry after a failure is meant to run again, so a failed job's key is free. */
+static struct job *find_repeated(const struct jobs *jobs, const char *token, const char *key) {
+    struct job *found = NULL;
+    id_map_each (job, &jobs->by_id, struct job)
+        if (texts_equal(job->token, token) ||
+            (job->stage <= JOB_DONE && texts_equal(json_get_text(job->spec, "job-key"), key)))
+            found = job;
+    return found;
+}
+
+static uint64_t admit(struct jobs *jobs, const struct submission *submission, json_t *spec,
+                      struct error *error) {
+    const char *key = json_get_text(spec, "job-key");
+    const struct job_kind *kind = job_kind_find(submission->kind);
+    struct job *job = find_repeated(jobs, submission->token, key);
+    if (job != NULL && (job->kind != kind || !job_specs_agree(job->spec, spec))) {
+        error_set(error, ERROR_USAGE,
+                  "--job-key %s is taken by job %" PRIu64 ", which has other options",
+                  key ? key : "", job->id);
         return 0;
     }
-    struct job *job = NEW(struct job);
-    *job = (struct job){.id = ++jobs->last_id,
-                        .jobs = jobs,
-                        .kind = job_kind_find(kind_name),
-                        .spec = complete,
-                        .uploads = json_deep_copy(uploads),
-                        .submitted_ms = jobs->now_ms = now_ms,
-                        .phase_seconds = json_object()};
-    job->state = xcalloc(1, job->kind->state_size);
-    job->owner = graph_add_owner(jobs->graph, job->id, true, job);
-    count_uploads(job, true);
-    id_map_put(&jobs->by_id, job->id, job);
-    list_append(&jobs->unfinished, &job->link);
-    jobs->may_start = true;
+    if (job == NULL && jobs->by_id.count - jobs->finished_count >= JOBS_UNFINISHED_MAX) {
+        error_set(error, ERROR_UNAVAILABLE, "the scheduler has its limit of %d unfinished jobs",
+                  JOBS_UNFINISHED_MAX);
+        return 0;
+    }
+    if (job == NULL) {
+        job = job_new(jobs, ++jobs->last_id, kind, spec, submission->uploads);
+        job->token = submission->token ? xstrndup(submission->token, NAME_BYTES_MAX) : NULL;
+    }
     return job->id;
+}
+
+uint64_t jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
+                     struct error *error) {
+    const struct job_schema *schema = job_schema_find(submission->kind, error);
+    json_t *spec =
+        json_is_object(submission->spec) ? json_deep_copy(submission->spec) : json_object();
+    jobs->now_ms = now_ms;
+    uint64_t id = schema != NULL && job_spec_complete(schema, spec, error)
+                      ? admit(jobs, submission, spec, error)
+                      : 0;
+    json_decref(spec);
+    return id;
 }
 
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error) {
@@ -111,9 +157,21 @@ void jobs_remove_worker(struct jobs *jobs, worker_id id, const char *why) {
     struct error error;
     error_set(&error, ERROR_WORKER_LOST, "%s", why);
     list_each (job, &jobs->unfinished, struct job, link)
-        array_each (worker, &job->workers)
-            if (worker->id == id)
-                post(jobs, (struct letter){LETTER_WORKER_LOST, job->id, id}, &error);
+        post(jobs, (struct letter){LETTER_WORKER_LOST, job->id, id}, &error);
+}
+
+void jobs_drain_worker(struct jobs *jobs, worker_id id) {
+    struct member_record *member = id_map_get(&jobs->members, id);
+    member->is_draining = true;
+    list_each (job, &jobs->unfinished, struct job, link)
+        post(jobs, (struct letter){LETTER_DRAINING, job->id, id}, NULL);
+}
+
+bool jobs_need_worker(const struct jobs *jobs, worker_id id) {
+    list_each (job, &jobs->unfinished, struct job, link)
+        if (!job->hiring.is_open && job_has_worker(job, id))
+            return true;
+    return false;
 }
 
 static void hear_note(struct job *job, const struct letter *letter) {
@@ -133,6 +191,10 @@ static void after_callback(struct job *job) {
 
 static void deliver(struct job *job, const struct letter *letter) {
     const struct job_kind *kind = job->kind;
+    bool is_about_worker = letter->kind == LETTER_WORKER_LOST || letter->kind == LETTER_DRAINING;
+    if (job_hiring_hears(job, letter) || job->stage != JOB_RUNNING ||
+        (is_about_worker && !job_has_worker(job, (worker_id)letter->subject)))
+        return;
     if (letter->kind == LETTER_DONE)
         kind->task_done(job, letter->subject, letter->json);
     else if (letter->kind == LETTER_NOTE)
@@ -141,8 +203,10 @@ static void deliver(struct job *job, const struct letter *letter) {
         kind->task_failed(job, letter->subject, letter->error);
     else if (letter->kind == LETTER_WORKER_LOST && kind->worker_lost != NULL)
         kind->worker_lost(job, (worker_id)letter->subject, letter->error);
-    else
+    else if (letter->kind != LETTER_DRAINING)
         job_fail(job, letter->error);
+    else if (kind->worker_draining != NULL)
+        kind->worker_draining(job, (worker_id)letter->subject);
     after_callback(job);
 }
 
@@ -151,7 +215,7 @@ static void deliver_letters(struct jobs *jobs) {
     for (size_t i = 0; i < jobs->letters.count; i++) {
         struct letter letter = jobs->letters.items[i];
         struct job *job = id_map_get(&jobs->by_id, letter.job);
-        if (job != NULL && job->stage == JOB_RUNNING)
+        if (job != NULL && !job_has_ended(job))
             deliver(job, &letter);
         if (letter.attachment != 0)
             jobs->host.release(jobs->host.context, letter.attachment);
@@ -169,12 +233,15 @@ static void forget(struct jobs *jobs, struct job *job) {
     job_free_events(job);
     json_decref(job->spec);
     json_decref(job->phase_seconds);
+    json_decref(job->kept);
+    free(job->token);
     free(job->remark);
     free(job->phase);
     free(job);
 }
 
-static void clear_up(struct jobs *jobs, struct job *job) {
+void job_clear_up(struct job *job) {
+    struct jobs *jobs = job->jobs;
     graph_remove_owner(jobs->graph, job->owner);
     if (job->kind->free_state != NULL)
         job->kind->free_state(job->state);
@@ -182,11 +249,22 @@ static void clear_up(struct jobs *jobs, struct job *job) {
     count_uploads(job, false);
     json_decref(job->uploads);
     json_decref(job->storage);
+    job->uploads = job->storage = NULL;
+    job_drop_kept(job);
     job_free_workers(job);
+    id_map_free(&job->checks);
     list_remove(&jobs->unfinished, &job->link);
     list_append(&jobs->finished, &job->link);
     if (++jobs->finished_count > JOBS_REMEMBERED)
         forget(jobs, LIST_ITEM(jobs->finished.first, struct job, link));
+}
+
+static void go_on_with_workers(struct job *job) {
+    bool is_first = job->stage == JOB_WAITING;
+    job->stage = JOB_RUNNING;
+    job_note_change(job);
+    (is_first ? job->kind->start : job->kind->restaffed)(job);
+    after_callback(job);
 }
 
 bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
@@ -194,23 +272,22 @@ bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
     if (!jobs->may_start && !jobs->has_ended_jobs && jobs->letters.count == 0)
         return false;
     deliver_letters(jobs);
+    bool may_start = jobs->may_start;
+    jobs->may_start = false;
     list_each (job, &jobs->unfinished, struct job, link) {
-        if (jobs->may_start && job->stage == JOB_WAITING && job_staff(job)) {
-            job->stage = JOB_RUNNING;
-            job->kind->start(job);
-            after_callback(job);
-        }
+        if (may_start && !job_has_ended(job) && job->hiring.is_open && job_hire(job))
+            go_on_with_workers(job);
         if (job_has_ended(job))
-            clear_up(jobs, job);
+            job_clear_up(job);
     }
-    jobs->may_start = jobs->has_ended_jobs = false;
+    jobs->has_ended_jobs = false;
     return true;
 }
 
 void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
     jobs->now_ms = now_ms;
     list_each (job, &jobs->unfinished, struct job, link) {
-        jobs->may_start |= job->stage == JOB_WAITING;
+        jobs->may_start |= job->hiring.is_open;
         job->progress.shown_version = job->progress.version;
         uint64_t timeout_ms = (uint64_t)json_get_int(job->spec, "timeout", INT64_MAX);
         if (now_ms - job->submitted_ms >= timeout_ms) {
@@ -223,9 +300,10 @@ void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
 }
 
 void jobs_free(struct jobs *jobs) {
+    jobs->host.changed = NULL;
     list_each (job, &jobs->unfinished, struct job, link) {
         job->stage = JOB_CANCELLED;
-        clear_up(jobs, job);
+        job_clear_up(job);
     }
     deliver_letters(jobs);
     list_each (job, &jobs->finished, struct job, link)

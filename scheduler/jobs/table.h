@@ -13,6 +13,8 @@ struct jobs_host {
     void (*release)(void *context, blob_id blob);
     /* The job has a new event. `event` is also what the daemon logs. */
     void (*spoke)(void *context, uint64_t job, const json_t *event);
+    /* May be NULL. The job has something new to save, or has been forgotten. */
+    void (*changed)(void *context, uint64_t job);
 };
 
 enum {
@@ -35,6 +37,10 @@ void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_
 /* Call it before graph_remove_worker. */
 void jobs_remove_worker(struct jobs *jobs, worker_id worker, const char *why);
 
+/* No job takes the worker from now on, and those that have it are asked to let it go. */
+void jobs_drain_worker(struct jobs *jobs, worker_id worker);
+bool jobs_need_worker(const struct jobs *jobs, worker_id worker);
+
 /* From the graph's sink, for an owner that is a job. */
 void jobs_on_finished(struct job *job, const struct outcome *outcome);
 /* Takes a reference to `attachment`, which may be 0. */
@@ -44,14 +50,20 @@ void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes);
 /* The job hears of it as a failure of `task`. */
 void jobs_on_trouble(struct jobs *jobs, uint64_t job, task_id task, const struct error *error);
 
-/* `uploads` maps option names to arrays of blob ids. Both are borrowed. Returns the id, or 0. */
-uint64_t jobs_submit(struct jobs *jobs, const char *kind, const json_t *spec, const json_t *uploads,
-                     uint64_t now_ms, struct error *error);
+struct submission {
+    const char *kind;
+    const json_t *spec;
+    const json_t *uploads; /* option names to arrays of blob ids */
+    const char *token;     /* may be NULL */
+};
+/* Returns the id, or 0. A repeat, by token or --job-key, gets the id of the job that is there. */
+uint64_t jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
+                     struct error *error);
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error);
 uint64_t job_id(const struct job *job);
 bool job_has_ended(const struct job *job);
 void job_cancel(struct job *job);
-/* 0 if it has none. */
+/* 0 if it has none. Until the job has ended, it may be a checkpoint. */
 blob_id job_model(const struct job *job);
 
 /* Where a follower has got to. */
@@ -60,5 +72,26 @@ struct event_cursor {
 };
 /* Appends some events, separated by commas, and moves the cursor. False if there are none yet. */
 bool job_read_events(const struct job *job, struct event_cursor *cursor, struct buffer *out);
+bool job_has_no_more(const struct job *job, const struct event_cursor *cursor);
 /* For `copse jobs`, oldest first. */
 json_t *jobs_describe(const struct jobs *jobs);
+
+/* For the journal: snapshot.c */
+
+/* What has not been saved of a job. The caller frees the JSON. */
+struct job_news {
+    json_t *record;      /* NULL if unchanged. Its "blobs" lists those that it names. */
+    json_t *secret_spec; /* the spec, if the record shows it without its secrets */
+    json_t *events;      /* their texts */
+    uint64_t first_event, oldest_event;
+};
+/* False if the job has been forgotten. */
+bool jobs_take_news(struct jobs *jobs, uint64_t job, struct job_news *out);
+/* Followers may now see the events before this one. */
+void jobs_mark_saved(struct jobs *jobs, uint64_t job, uint64_t next_event);
+/* Restore jobs in the order of their ids, after all that they name is kept. One that had secrets,
+ * but gets no `secret_spec`, fails. */
+bool jobs_restore(struct jobs *jobs, uint64_t job, const struct job_news *saved, uint64_t now_ms,
+                  struct error *error);
+/* New jobs get higher ids than this. */
+void jobs_skip_ids(struct jobs *jobs, uint64_t last);

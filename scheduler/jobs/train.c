@@ -371,5 +371,10 @@ static void free_state(void *state) {
     json_decref(train->summary);
 }
 
-const struct job_kind train_job = {"train",   sizeof(struct train), start,
-                                   task_done, task_noted,           .free_state = free_state};
+const struct job_kind train_job = {"train",
+                                   sizeof(struct train),
+                                   start,
+                                   task_done,
+                                   task_noted,
+                                   .free_state = free_state,
+                                   .needs_peers = true};

@@ -4,10 +4,13 @@ static const struct {
     const char *name;
     builtin_function *function;
 } builtins[] = {
-    {"list", list_task},         {"prepare", prepare_task}, {"load", load_task},
-    {"settle", settle_task},     {"survey", survey_task},   {"cuts", cuts_task},
-    {"move", move_task},         {"rank", rank_task},       {"check-output", check_output_task},
-    {"generate", generate_task}, {"inspect", inspect_task}, {"judge", judge_task},
+    {"reach", reach_task},       {"list", list_task},
+    {"prepare", prepare_task},   {"load", load_task},
+    {"settle", settle_task},     {"survey", survey_task},
+    {"cuts", cuts_task},         {"move", move_task},
+    {"rank", rank_task},         {"check-output", check_output_task},
+    {"generate", generate_task}, {"inspect", inspect_task},
+    {"judge", judge_task},
 };
 
 builtin_function *builtin_find(const char *name) {

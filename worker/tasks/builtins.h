@@ -5,6 +5,8 @@
 #include "worker/executor/task.h"
 #include "worker/table/dataset.h"
 
+/* Dials each address of its arguments, {worker's name: address}. */
+builtin_function reach_task;
 /* Plans the spec's data, and each --valid, for workers with so many "threads". The result has a
  * line for each share: an array with its partitions of each. The report has "files", "bytes" and
  * "shares": [{"offset", "size", "bytes"}, ...]; pass a share on as the argument "part". */
