@@ -27,18 +27,21 @@ static void append(void *buffer, const void *data, size_t size) {
 }
 
 static struct buffer survey_rows(const struct dataset *dataset, uint64_t first, size_t rows) {
-    struct block block = {rows, rows, .features = xcalloc(rows * WIDTH, sizeof(float)),
-                          .numbers = xcalloc(rows, sizeof(uint64_t))};
+    float *cells = xcalloc(rows * WIDTH, sizeof(float));
+    const float *columns[WIDTH];
+    for (size_t feature = 0; feature < WIDTH; feature++)
+        columns[feature] = cells + feature * rows;
+    struct block block = {rows, .features = columns, .numbers = xcalloc(rows, sizeof(uint64_t))};
     for (size_t row = 0; row < rows; row++) {
         block.numbers[row] = first + row;
         for (size_t feature = 0; feature < WIDTH; feature++)
-            block.features[feature * rows + row] = cell(feature, first + row);
+            cells[feature * rows + row] = cell(feature, first + row);
     }
     struct buffer out = {0};
     struct survey *survey = survey_new(dataset, MAX_BIN);
     survey_add(survey, &block);
     survey_finish(survey, append, &out);
-    free(block.features);
+    free(cells);
     free(block.numbers);
     return out;
 }

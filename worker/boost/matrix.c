@@ -19,7 +19,7 @@ struct feed {
     bool packs;         /* dense blocks go as sparse rows */
     struct block packed;
     DMatrixHandle proxy;
-    size_t batches, rows;
+    size_t passes, batches, rows;
     struct buffer text;
     struct error *error;
     bool failed;
@@ -61,7 +61,7 @@ static const char *describe_columns(struct feed *feed, const struct block *block
     for (size_t i = 0; i < feed->schema->width; i++) {
         const char *names = feed->names ? feed->names[i] : NULL;
         struct xgb_array values =
-            xgb_array(block->features + i * block->stride, "<f4", block->rows, 0);
+            xgb_array(block->rows ? block->features[i] : NULL, "<f4", block->rows, 0);
         if (names != NULL)
             buffer_printf(&feed->text, "%c[%s,%s]", i ? ',' : '[', names, values.text);
         else
@@ -85,15 +85,15 @@ static struct sparse_arrays describe_sparse(const struct block *block) {
  * random. Leaving them out here takes no branch. */
 static const struct block *without_gaps(struct feed *feed, const struct block *block) {
     struct block *packed = &feed->packed;
-    size_t width = feed->schema->width, stride = block->stride, count = 0;
+    size_t width = feed->schema->width, count = 0;
     packed->starts = xreallocarray(packed->starts, block->rows + 1, sizeof(uint64_t));
     uint32_t *indices = array_reserve(&packed->indices, block->rows * width + 1);
     float *values = array_reserve(&packed->values, block->rows * width + 1);
     for (size_t row = 0; row < block->rows; row++) {
-        const float *cells = block->features + row;
+
         packed->starts[row] = count;
         for (size_t i = 0; i < width; i++) {
-            float value = cells[i * stride];
+            float value = block->features[i][row];
             indices[count] = i;
             values[count] = value;
             count += !isnan(value);
@@ -104,14 +104,37 @@ static const struct block *without_gaps(struct feed *feed, const struct block *b
     return packed;
 }
 
-static bool hand_over(struct feed *feed, const struct block *block) {
-    block = feed->packs ? without_gaps(feed, block) : block;
-    struct sparse_arrays sparse = describe_sparse(block);
+/* In its first pass XGBoost only counts cells, which it does twice as fast in one array as in many.
+ * Returns false if the columns are not evenly spaced. */
+static bool describe_as_one_array(struct feed *feed, const struct block *block) {
     size_t width = feed->schema->width;
-    int status = feed->schema->sparse || feed->packs || feed->cursor == NULL
-                     ? XGProxyDMatrixSetDataCSR(feed->proxy, sparse.starts.text,
-                                                sparse.indices.text, sparse.values.text, width)
-                     : XGProxyDMatrixSetDataColumnar(feed->proxy, describe_columns(feed, block));
+    if (block->rows == 0 || width < 2 || feed->name_memory.count > 0)
+        return false;
+    uintptr_t first = (uintptr_t)block->features[0], step = (uintptr_t)block->features[1] - first;
+    for (size_t i = 0; i < width; i++)
+        if ((uintptr_t)block->features[i] != first + i * step || step > INT32_MAX)
+            return false;
+    feed->text.size = 0;
+    buffer_printf(&feed->text, "{\"strides\":[4,%zu],%s", (size_t)step,
+                  xgb_array(block->features[0], "<f4", block->rows, width).text + 1);
+    return true;
+}
+
+static int set_features(struct feed *feed, const struct block *block) {
+    if (feed->schema->sparse || feed->packs || feed->cursor == NULL) {
+        struct sparse_arrays sparse =
+            describe_sparse(feed->packs ? without_gaps(feed, block) : block);
+        return XGProxyDMatrixSetDataCSR(feed->proxy, sparse.starts.text, sparse.indices.text,
+                                        sparse.values.text, feed->schema->width);
+    }
+    if (feed->passes == 1 && describe_as_one_array(feed, block))
+        return XGProxyDMatrixSetDataDense(feed->proxy, buffer_text(&feed->text));
+    return XGProxyDMatrixSetDataColumnar(feed->proxy, describe_columns(feed, block));
+}
+
+static bool hand_over(struct feed *feed, const struct block *block) {
+    size_t width = feed->schema->width;
+    int status = set_features(feed, block);
     if (status == 0 && feed->types != NULL)
         status = XGDMatrixSetStrFeatureInfo(feed->proxy, "feature_type", feed->types, width);
     if (status == 0 && feed->weights != NULL)
@@ -135,6 +158,7 @@ static int next_batch(DataIterHandle handle) {
 
 static void reset_batches(DataIterHandle handle) {
     struct feed *feed = handle;
+    feed->passes++;
     feed->batches = feed->rows = 0;
     if (feed->cursor != NULL)
         cursor_rewind(feed->cursor);
@@ -209,7 +233,7 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
                      struct error *error) {
     const struct schema *schema = &dataset->schema;
     /* XGBoost needs one batch, even of no rows. */
-    struct block empty = {.features = (float[]){0}, .starts = (uint64_t[]){0}};
+    struct block empty = {.starts = (uint64_t[]){0}};
     struct feed feed = {schema, cursor_new(dataset, set, true), &empty,
                         options->reference ? NULL : info->weights.items, .error = error};
     /* The model takes the names of categories from the training matrix. The others go without, as

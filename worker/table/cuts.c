@@ -9,6 +9,7 @@
 #define SAMPLE_CELLS (16U << 20)
 #define SAMPLE_PER_BIN_MIN 96
 #define SAMPLE_PER_BIN_MAX 512
+#define LEVEL_COUNT 64
 #define SAMPLE_SALT 0x73616d706c65U
 
 struct feature_survey {
@@ -22,7 +23,6 @@ struct survey {
     const struct schema *schema;
     size_t max_bin;
     struct feature_survey *features;
-    ARRAY(uint8_t) levels; /* of the block's rows */
 };
 
 /* Written for each feature that has values; the distinct values and the sample follow. */
@@ -52,33 +52,50 @@ struct survey *survey_new(const struct dataset *dataset, size_t max_bin) {
     return survey;
 }
 
-static void survey_values(struct feature_survey *feature, const float *values,
-                          const uint8_t *levels, size_t count, size_t max_bin) {
-    float min = feature->min, max = feature->max;
-    for (size_t i = 0, level = feature->level; i < count; i++) {
-        min = values[i] < min ? values[i] : min;
-        max = values[i] > max ? values[i] : max;
-        if (levels[i] >= level && !isnan(values[i]))
-            array_push(&feature->sample, values[i]);
-    }
-    feature->min = min;
-    feature->max = max;
+static void survey_range(struct feature_survey *feature, const float *values, size_t count,
+                         size_t max_bin) {
+    struct float_tally tally = floats_tally(values, count);
+    feature->min = fminf(feature->min, tally.min);
+    feature->max = fmaxf(feature->max, tally.max);
     value_set_add(&feature->values, values, count, max_bin);
 }
 
+static unsigned level_of(const struct block *block, size_t row) {
+    return __builtin_clzll(hash_u64(block->numbers[row] ^ SAMPLE_SALT) | 1);
+}
+
+static void survey_sparse(struct survey *survey, const struct block *block) {
+    for (size_t row = 0; row < block->rows; row++) {
+        unsigned level = level_of(block, row);
+        for (size_t at = block->starts[row]; at < block->starts[row + 1]; at++) {
+            struct feature_survey *feature = &survey->features[block->indices.items[at]];
+            survey_range(feature, &block->values.items[at], 1, survey->max_bin);
+            if (level >= feature->level)
+                array_push(&feature->sample, block->values.items[at]);
+        }
+    }
+}
+
 void survey_add(struct survey *survey, const struct block *block) {
-    array_reserve(&survey->levels, block->rows);
-    uint8_t *levels = survey->levels.items;
+    if (survey->schema->sparse) {
+        survey_sparse(survey, block);
+        return;
+    }
+    ARRAY(uint32_t) sampled[LEVEL_COUNT] = {0}; /* the rows that each level takes */
     for (size_t row = 0; row < block->rows; row++)
-        levels[row] = __builtin_clzll(hash_u64(block->numbers[row] ^ SAMPLE_SALT) | 1);
-    for (size_t i = 0; i < survey->schema->features.count; i++)
-        if (!is_categorical(survey->schema, i))
-            survey_values(&survey->features[i], block->features + i * block->stride, levels,
-                          block->rows, survey->max_bin);
-    for (size_t row = 0; survey->schema->sparse && row < block->rows; row++)
-        for (size_t at = block->starts[row]; at < block->starts[row + 1]; at++)
-            survey_values(&survey->features[block->indices.items[at]], &block->values.items[at],
-                          &levels[row], 1, survey->max_bin);
+        for (unsigned level = level_of(block, row) + 1; level-- > 0;)
+            array_push(&sampled[level], row);
+    for (size_t i = 0; i < survey->schema->width; i++) {
+        struct feature_survey *feature = &survey->features[i];
+        if (is_categorical(survey->schema, i))
+            continue;
+        survey_range(feature, block->features[i], block->rows, survey->max_bin);
+        array_each (row, &sampled[feature->level])
+            if (!isnan(block->features[i][*row]))
+                array_push(&feature->sample, block->features[i][*row]);
+    }
+    for (size_t level = 0; level < LEVEL_COUNT; level++)
+        array_free(&sampled[level]);
 }
 
 void survey_finish(struct survey *survey, void (*write)(void *sink, const void *data, size_t size),
@@ -102,7 +119,7 @@ void survey_finish(struct survey *survey, void (*write)(void *sink, const void *
         value_set_free(&feature->values);
         array_free(&feature->sample);
     }
-    array_free(&survey->levels);
+
     free(survey->features);
     free(survey);
 }

@@ -86,13 +86,18 @@ static void index_classes(struct cursor *cursor) {
             array_push(&cursor->class_values, (struct class_value){class_number(value), code});
     }
     array_sort(&cursor->class_values, compare_class_values);
+    bool already_codes = true;
+    array_each (class, &cursor->class_values)
+        already_codes &= class->value == class->code;
+    if (already_codes)
+        cursor->class_values.count = 0;
 }
 
 static size_t block_rows(size_t columns) {
     size_t rows = BLOCK_CELLS / columns;
     rows = rows < BLOCK_ROWS_MIN ? BLOCK_ROWS_MIN : rows > BLOCK_ROWS_MAX ? BLOCK_ROWS_MAX : rows;
     rows = rows * columns > BLOCK_CELLS_MAX ? BLOCK_CELLS_MAX / columns : rows;
-    /* An odd number of cache lines, or the cells of a row would compete for one cache set. */
+    /* An odd number of cache lines, as in a chunk. */
     return (rows / 16 | 1) * 16;
 }
 
@@ -111,12 +116,13 @@ struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool featur
     cursor->picks = xcalloc(rows, sizeof(uint32_t));
     cursor->sources = xcalloc(cursor->column_count, sizeof(struct source));
     float *columns = xcalloc(rows * cursor->column_count, sizeof(float));
-    cursor->block = (struct block){.stride = rows,
-                                   .info = columns,
-                                   .features = features ? columns + rows * info_count : NULL,
-                                   .keys = xcalloc(rows, sizeof(uint64_t)),
-                                   .numbers = xcalloc(rows, sizeof(uint64_t)),
-                                   .starts = xcalloc(rows + 1, sizeof(uint64_t))};
+    cursor->block =
+        (struct block){.stride = rows,
+                       .info = columns,
+                       .features = features ? xcalloc(cursor->column_count, sizeof(float *)) : NULL,
+                       .keys = xcalloc(rows, sizeof(uint64_t)),
+                       .numbers = xcalloc(rows, sizeof(uint64_t)),
+                       .starts = xcalloc(rows + 1, sizeof(uint64_t))};
     return cursor;
 }
 
@@ -177,7 +183,7 @@ static bool next_chunk(struct cursor *cursor, struct error *error) {
             return false;
     }
     for (size_t i = 0; i < chunk->header.columns; i++)
-        cursor->slot_values.items[chunk->slots[i]] = chunk->columns + i * chunk->header.rows;
+        cursor->slot_values.items[chunk->slots[i]] = chunk->columns + i * chunk->stride;
     return true;
 }
 
@@ -241,22 +247,48 @@ static bool block_is_full(const struct cursor *cursor) {
     return cursor->block.rows == cursor->capacity || cursor->block.values.count >= BLOCK_CELLS;
 }
 
+/* A large chunk makes blocks of its own, whose numeric features stay where they are. */
+static bool chunk_lends(const struct cursor *cursor) {
+    return cursor->hold_out_below == 0 && cursor->block.features != NULL &&
+           cursor->chunk.header.rows >= cursor->capacity / 2;
+}
+
+static void take_rows(struct cursor *cursor) {
+    struct block *block = &cursor->block;
+    size_t left = cursor->chunk.header.rows - cursor->chunk_row,
+           room = cursor->capacity - block->rows;
+    size_t pieces = (left + room - 1) / room, info_count = cursor->dataset->roles.info.count;
+    bool lends = chunk_lends(cursor);
+    size_t count = pick_rows(cursor, lends ? left / pieces : left < room ? left : room);
+    for (size_t i = 0; count > 0 && i < cursor->column_count; i++) {
+        const struct source *source = &cursor->sources[i];
+        if (lends && i >= info_count && source->codes == NULL)
+            block->features[i - info_count] =
+                cursor->slot_values.items[source->slot] + cursor->picks[0];
+        else
+            copy_column(cursor, i, count);
+    }
+    if (cursor->sparse)
+        copy_sparse(cursor, count);
+    block->rows += count;
+}
+
 bool cursor_next(struct cursor *cursor, const struct block **out, struct error *error) {
     struct block *block = &cursor->block;
+    size_t info_count = cursor->dataset->roles.info.count;
     block->rows = block->indices.count = block->values.count = 0;
+    for (size_t i = info_count; i < cursor->column_count; i++)
+        block->features[i - info_count] = block->info + i * block->stride;
+    *out = block;
     while (!block_is_full(cursor)) {
         if (cursor->chunk_row == cursor->chunk.header.rows && !next_chunk(cursor, error))
             return false;
-        size_t left = cursor->chunk.header.rows - cursor->chunk_row;
-        size_t room = cursor->capacity - block->rows;
-        if (left == 0)
+        if (cursor->chunk.header.rows == 0)
             break;
-        size_t count = pick_rows(cursor, left < room ? left : room);
-        for (size_t i = 0; count > 0 && i < cursor->column_count; i++)
-            copy_column(cursor, i, count);
-        if (cursor->sparse)
-            copy_sparse(cursor, count);
-        block->rows += count;
+        if (block->rows == 0 || !chunk_lends(cursor))
+            take_rows(cursor);
+        if (chunk_lends(cursor))
+            return true;
     }
     while (!block_is_full(cursor) && cursor->next_record < cursor->records.count)
         record_read(cursor->dataset, cursor->records.items[cursor->next_record++].record, block);
@@ -280,6 +312,7 @@ void cursor_free(struct cursor *cursor) {
     free(cursor->picks);
     free(cursor->records.items);
     free(cursor->block.info);
+    free(cursor->block.features);
     free(cursor->block.keys);
     free(cursor->block.numbers);
     free(cursor->block.starts);

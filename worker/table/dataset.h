@@ -22,8 +22,9 @@ void dataset_free(struct dataset *dataset);
 /* Some rows: features with the model's codes, labels as class numbers, NaN where missing. */
 struct block {
     size_t rows;
-    size_t stride;           /* floats from one column to the next */
-    float *info, *features;  /* columns, as in roles.info and schema.features */
+    float *info;             /* columns as in roles.info, and then room for the features */
+    size_t stride;           /* floats from one of those to the next */
+    const float **features;  /* columns as in schema.features: in that room, or in the spool */
     uint64_t *keys;          /* query ids */
     uint64_t *numbers;       /* of spooled training rows in the whole set, whatever the workers */
     uint64_t *starts;        /* of sparse rows, and then the end */
@@ -36,7 +37,7 @@ struct cursor;
 /* Reads one set: spools in the order of the plan, and then moved rows, sorted by query. Without
  * `features`, blocks have only what is known per row, which is much quicker. */
 struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool features);
-/* Gives NULL at the end. */
+/* Gives NULL at the end. The block is valid until the next call. */
 bool cursor_next(struct cursor *cursor, const struct block **out, struct error *error);
 void cursor_rewind(struct cursor *cursor);
 /* Accepts NULL. */

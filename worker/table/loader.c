@@ -232,23 +232,20 @@ static bool convert_column(struct loader *loader, const struct input *input, str
     else if (!encode_names(loader, input, picks, out, error))
         return false;
 
-    size_t present = 0, infinite = 0, first = 0;
-    for (size_t i = 0; i < picks.count; i++) {
-        present += !isnan(out[i]);
-        infinite += fabsf(out[i]) == INFINITY;
-    }
-    for (size_t i = 0;
-         (infinite > 0 || input->role != ROLE_FEATURE || loader->path == NULL) && i < picks.count;
-         i++) {
-        const char *fault = fault_of(input->role, out[i]);
-        if (fault != NULL)
-            return fail_at_value(loader, input, picked(picks, i), fault, error);
-        summary->min = out[i] < summary->min ? out[i] : summary->min;
-        summary->max = out[i] > summary->max ? out[i] : summary->max;
-    }
+    size_t first = 0;
+    struct float_tally tally = floats_tally(out, picks.count);
+    bool infinite = tally.min == -INFINITY || tally.max == INFINITY;
+    bool suspect =
+        infinite || (input->role != ROLE_FEATURE && (tally.present < picks.count || tally.min < 0));
+    for (size_t i = 0; suspect && i < picks.count; i++)
+        if (fault_of(input->role, out[i]) != NULL)
+            return fail_at_value(loader, input, picked(picks, i), fault_of(input->role, out[i]),
+                                 error);
+    summary->min = fminf(summary->min, tally.min);
+    summary->max = fmaxf(summary->max, tally.max);
     if (input->role == ROLE_LABEL && !input->named)
         value_set_add(&summary->values, out, picks.count, LABEL_VALUES_MAX);
-    summary->present += present;
+    summary->present += tally.present;
     while (first < picks.count && isnan(out[first]))
         first++;
     if (first < picks.count)
@@ -338,7 +335,7 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
         char **problem = &loader->summary.columns.items[input->slot].problem;
         chunk->slots[i] = input->slot;
         if (*problem != NULL ||
-            convert_column(loader, input, picks, chunk->columns + i * picks.count, error))
+            convert_column(loader, input, picks, chunk->columns + i * chunk->stride, error))
             continue;
         /* Text may yet turn out to be numbers with a stray word, which has a better message. */
         const struct reader *reader = loader->batch->reader;

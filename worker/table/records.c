@@ -20,8 +20,10 @@ void record_write(const struct dataset *dataset, size_t set, const struct block 
     struct record *record = memset(buffer_reserve(out, size), 0, size);
     *record = (struct record){block->keys[row], set, count};
     out->size += size;
-    for (size_t i = 0; i < info_count + (sparse ? 0 : count); i++)
+    for (size_t i = 0; i < info_count; i++)
         record->values[i] = block->info[i * block->stride + row];
+    for (size_t i = 0; !sparse && i < count; i++)
+        record->values[info_count + i] = block->features[i][row];
     if (sparse && count > 0) {
         float *values = record->values + info_count;
         memcpy(values, block->values.items + block->starts[row], count * 4);

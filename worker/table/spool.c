@@ -11,10 +11,15 @@
 /* Pages that have been read leave the process in steps of this, a multiple of any page size. */
 #define RELEASE_BYTES (4U << 20)
 
+/* Columns that lie a power of two apart compete for one cache set when they are read by row. */
+static size_t column_stride(size_t rows) {
+    return rows % 256 == 0 ? rows + 16 : rows;
+}
+
 static size_t chunk_size(struct chunk_header header) {
     size_t rows = header.rows;
     size_t wide = header.keyed * rows + header.sparse * (rows + 1);
-    size_t narrow = header.columns * (rows + 1) + 2 * header.entries;
+    size_t narrow = header.columns * (column_stride(rows) + 1) + 2 * header.entries;
     return sizeof(header) + (wide + (narrow + 1) / 2) * 8;
 }
 
@@ -23,6 +28,7 @@ static struct chunk chunk_at(uint8_t *start) {
     memcpy(&chunk.header, start, sizeof(chunk.header));
     size_t rows = chunk.header.rows;
     chunk.size = chunk_size(chunk.header);
+    chunk.stride = column_stride(rows);
     chunk.keys = (uint64_t *)(start + sizeof(chunk.header));
     chunk.starts = chunk.keys + chunk.header.keyed * rows;
     chunk.slots = (uint32_t *)(chunk.starts + chunk.header.sparse * (rows + 1));

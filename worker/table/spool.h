@@ -16,6 +16,7 @@ struct chunk_header {
 struct chunk {
     struct chunk_header header;
     size_t size;
+    size_t stride;    /* floats from one column to the next */
     uint64_t *keys;   /* query ids */
     uint64_t *starts; /* of sparse rows, and then the end */
     uint32_t *slots;  /* which column of the share's summary each is */

@@ -20,8 +20,7 @@ struct column_summary {
     struct dictionary names;
     enum column_storage integer; /* that holds all its whole numbers, or 0 */
     bool loses_digits;
-    /* Of labels that are numbers. */
-    struct value_set values;
+    struct value_set values; /* of a label that is numbers */
     float min, max;
 };
 

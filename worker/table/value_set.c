@@ -58,6 +58,35 @@ void value_set_free(struct value_set *set) {
     *set = (struct value_set){0};
 }
 
+/* In lanes, so that the compiler uses vector instructions: every cell passes here twice. */
+struct float_tally floats_tally(const float *values, size_t count) {
+    enum { LANES = 8 };
+    struct float_tally tally = {0, INFINITY, -INFINITY};
+    size_t done = 0;
+    if (count >= LANES) {
+        uint32_t present[LANES] = {0};
+        float min[LANES], max[LANES];
+        for (size_t lane = 0; lane < LANES; lane++)
+            max[lane] = -(min[lane] = INFINITY);
+        for (; done + LANES <= count; done += LANES) {
+            for (size_t lane = 0; lane < LANES; lane++) {
+                float value = values[done + lane];
+                present[lane] += !isnan(value);
+                min[lane] = value < min[lane] ? value : min[lane];
+                max[lane] = value > max[lane] ? value : max[lane];
+            }
+        }
+        for (size_t lane = 0; lane < LANES; lane++)
+            tally = (struct float_tally){tally.present + present[lane], fminf(tally.min, min[lane]),
+                                         fmaxf(tally.max, max[lane])};
+    }
+    for (; done < count; done++)
+        if (!isnan(values[done]))
+            tally = (struct float_tally){tally.present + 1, fminf(tally.min, values[done]),
+                                         fmaxf(tally.max, values[done])};
+    return tally;
+}
+
 static int compare_floats(const void *a, const void *b) {
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }

@@ -35,5 +35,11 @@ static inline float float_from_order(uint32_t order) {
     return as.value;
 }
 
+struct float_tally {
+    size_t present; /* those that are not NaN */
+    float min, max; /* infinite the wrong way round if there are none */
+};
+
+struct float_tally floats_tally(const float *values, size_t count);
 /* None may be NaN. */
 void floats_sort(float *values, size_t count);
