@@ -9,6 +9,7 @@ memory, and is also given as a multiple of the data's size as float32.
 import argparse
 import contextlib
 import json
+import math
 import sys
 import tempfile
 import time
@@ -26,8 +27,8 @@ def kilobytes(path: str, field: str) -> int:
     return 0
 
 
-def measure(command: list[str]) -> tuple[float, int]:
-    """Run a command to its end; return its seconds and its peak bytes."""
+def measure(command: list[str], limit_s: float = math.inf) -> tuple[float, int]:
+    """Run a command to its end, or to the limit; return its seconds and its peak bytes."""
     shared_before, peak = kilobytes("/proc/meminfo", "Shmem:"), 0
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
@@ -37,9 +38,12 @@ def measure(command: list[str]) -> tuple[float, int]:
                 tree = [root, *root.children(recursive=True)]
                 private = sum(kilobytes(f"/proc/{p.pid}/status", "RssAnon:") for p in tree)
                 peak = max(peak, private + kilobytes("/proc/meminfo", "Shmem:") - shared_before)
+                if time.perf_counter() - start > limit_s:
+                    for process in tree:
+                        process.kill()
             time.sleep(min(0.1, (time.perf_counter() - start) / 50))
         seconds = time.perf_counter() - start
-        if root.returncode:
+        if root.returncode and seconds < limit_s:
             log.seek(0)
             sys.exit(f"{log.read()[-2000:]}\n{' '.join(command)} exited with {root.returncode}")
     return seconds, peak * 1024

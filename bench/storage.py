@@ -8,6 +8,7 @@ to MinIO directly, and plain curl then downloads the same objects for comparison
 import argparse
 import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
@@ -29,7 +30,7 @@ def megabytes_per_second(bytes_per_second: float) -> int:
 
 def download_rates(minio: Minio, files: list[Path], copse: str) -> None:
     """One worker thread's rate while it loads, and then curl's, both into a scratch file."""
-    job = [copse, "inspect", "s3://box/train", "--features", "f0", "--threads", "1", "--json"]
+    job = [copse, "inspect", "s3://box/train", "--threads", "1", "--json"]
     lines = subprocess.run(job, capture_output=True, text=True, check=True).stdout.splitlines()
     rate = json.loads(lines[-1])["storage"]["bytes_per_second"]
     print(json.dumps({"system": "copse", "download_mb_per_s": megabytes_per_second(rate)}))
@@ -45,6 +46,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of Parquet written by make_data.py")
     parser.add_argument("--delay-ms", type=int)
+    parser.add_argument(
+        "--limit", type=float, default=math.inf, help="stop a system after so many seconds"
+    )
     parser.add_argument("--systems", default="copse,dask")
     parser.add_argument("--copse", default="build/bin/copse")
     parser.add_argument("--workers", type=int, default=2)
@@ -64,8 +68,9 @@ def main() -> None:
         for system in args.systems.split(","):
             proxy.requests.clear()
             command = command_for(system, "s3://box/train", args, str(folder / "model.ubj"))
-            seconds, peak = measure(command)
+            seconds, peak = measure(command, args.limit)
             figures = {"system": system, "seconds": round(seconds, 2), "peak_mb": peak >> 20}
+            figures["finished"] = seconds < args.limit
             print(json.dumps(figures | proxy.counts()), flush=True)
         if args.delay_ms is None:
             download_rates(minio, files, args.copse)

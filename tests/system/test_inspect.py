@@ -89,6 +89,14 @@ def test_codes_that_start_as_numbers_stay_text() -> None:
     assert list(predicted.round()) == list(frame.y)
 
 
+def test_a_model_remembers_what_its_ambiguous_values_meant() -> None:
+    Path("rows").write_text("x,day,y\n" + "1.001,01/02/2026,0\n2.002,03/04/2026,1\n" * 20)
+    train("rows", "--label", "y", "--decimal", "comma", "--date-order", "dmy")
+    Path("m.ubj").rename("first.ubj")
+    filters = ("--where", "x > 2000 and day = 2026-04-03")
+    assert train("rows", "--label", "y", "--init", "first.ubj", *filters)["rows"] == 20
+
+
 def test_a_rolling_window_with_a_split_by_time() -> None:
     days = pd.date_range("2026-01-01", periods=10).strftime("%F").repeat(100)
     frame = pd.DataFrame({"day": days, "x": np.random.default_rng(0).random(1000)})

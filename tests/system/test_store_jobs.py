@@ -60,6 +60,14 @@ def test_throttling_and_cut_bodies_leave_the_model_unchanged(s3: Folder, monkeyp
     assert set(faults) == {"refused", "cut"} and usage["retries"] == len(faults)
 
 
+def test_text_is_fetched_once_even_if_it_is_read_twice(s3: Folder, monkeypatch) -> None:
+    use(monkeypatch, s3.env)
+    s3.put("a", b"code,label\n007,0\n008,1\n")
+    s3.put("b", b"code,label\nA,0\nB,1\nC,1\n")
+    assert "reading again" in copse("train", s3.url, "--model", "m.ubj", *TRAINING).stdout
+    assert s3.proxy.counts() == {"LIST": 1, "GET": 2}
+
+
 LARGE = ("--rows", 110_000, "--features", 50, "--partitions", 1)
 
 

@@ -5,12 +5,14 @@ import gzip
 import io
 import ipaddress
 import ssl
+import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from cluster import eventually
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -58,13 +60,6 @@ def test_a_large_neighbour_costs_one_page(gcs: Gcs) -> None:
     gcs.put("data/part", one_row(1))
     assert read("gs://box/data", env=gcs.env(gcs.url)) == {"n": [1]}
     assert gcs.counts() == {"POST": 1, "LIST": 2, "GET": 1}
-
-
-def test_text_is_fetched_once_even_if_its_types_need_a_second_pass(s3: Folder) -> None:
-    s3.put("a", b"code\n007\n")
-    s3.put("b", b"code\nA\nB\n")
-    assert read(s3.url, env=s3.env) == {"code": ["007", "A", "B"]}
-    assert s3.proxy.counts() == {"LIST": 1, "GET": 2}
 
 
 def test_workers_share_an_object_by_ranges(bucket: Folder) -> None:
@@ -227,3 +222,20 @@ def test_certificates_are_verified(s3: Folder, tmp_path: Path) -> None:
         for variable in ("AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
             trusting = env | {"CURL_CA_BUNDLE": "", variable: str(tmp_path / "ca.pem")}
             assert read(s3.url, env=trusting) == {"n": [1]}
+
+
+def test_downloads_run_ahead_of_the_reader_but_only_so_far(gcs: Gcs) -> None:
+    for number in range(400):
+        gcs.put(f"d/{number:03}", one_row(number))
+    seen_meanwhile = []
+
+    def holding_the_first(request: Request) -> Reply:
+        if request.path.endswith("/000"):
+            eventually(lambda: gcs.counts()["GET"] > 128)
+            time.sleep(0.2)
+            seen_meanwhile.append(gcs.counts()["GET"])
+        return gcs.route(request)
+
+    gcs.answer = holding_the_first
+    assert read("gs://box/d", env=gcs.env(gcs.url))["n"] == list(range(400))
+    assert seen_meanwhile == [129]

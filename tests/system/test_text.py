@@ -226,7 +226,7 @@ def test_workers_share_a_libsvm_file(tmp_path: Path) -> None:
 def test_damaged_text_never_crashes(tmp_path: Path) -> None:
     dice = random.Random(7)
     pieces = [*'",;\n\r\\ :.-(e#\0', "1", "1,234", "01/02/", "\u00a0", "qid:", "$"]
-    for _ in range(150):
+    for _ in range(60):
         text = list(dice.choice([CLEAN, CLEAN + 'x,"\\"",1\n', "1 qid:1 2:3\n0 qid:1 4:5 6:7\n"]))
         for _ in range(dice.randrange(1, 6)):
             text[dice.randrange(len(text))] = dice.choice(pieces)

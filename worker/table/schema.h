@@ -20,10 +20,11 @@ struct schema {
     features; /* none if they go by number: sparse, or a model without names */
     bool sparse;
     /* Arrays, or NULL. */
-    json_t *labels;  /* names of the label columns */
-    json_t *classes; /* strings, numbers or booleans, in the order of the model's outputs; with
-                      * two, the second is the positive one. NULL if labels are used as they are. */
-    json_t *missing; /* the --missing markers */
+    json_t *labels;      /* names of the label columns */
+    json_t *classes;     /* strings, numbers or booleans, in the order of the model's outputs; with
+                          * two, the second is the positive one. NULL if labels are used as they are. */
+    json_t *missing;     /* the --missing markers */
+    json_t *conventions; /* what --decimal and --date-order said */
 };
 
 json_t *schema_to_json(const struct schema *schema);

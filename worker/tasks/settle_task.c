@@ -112,6 +112,7 @@ static bool settle(struct task *task, const struct merged *merged, const struct 
         json_decref(schema->missing);
         schema->missing = json_incref(json_object_get(spec, "missing"));
     }
+    schema_keep_conventions(schema, spec);
     pass_on_notes(task, settling.notes);
     if (ok)
         deliver(task, merged, schema, params);

@@ -8,19 +8,30 @@ struct tally {
     uint64_t counts[TOKEN_CLASS_COUNT], bits;
 };
 
+/* 0 for NULL. */
+static unsigned convention_named(const char *name) {
+    static const char *const by_bit[] = {"point", "comma", "dmy", "mdy"};
+    for (size_t i = 0; name != NULL && i < COUNT_OF(by_bit); i++)
+        if (strcmp(name, by_bit[i]) == 0)
+            return 1U << i;
+    return 0;
+}
+
 struct converter converter_make(const char *name, const struct read_options *options) {
     const json_t *spec = options->spec;
-    const char *decimal = json_get_text(spec, "decimal"),
-               *order = json_get_text(spec, "date-order");
     struct converter converter = {name, text_type_from_name(json_get_text(options->types, name))};
     converter.census.is_lenient = column_is_lenient(spec, name);
     converter.is_provisional = read_is_provisional(options, name);
     converter.is_tolerant = options->is_tolerant;
     converter.drops_bad_rows = json_get_bool(spec, "drop-bad-rows");
-    if (decimal != NULL)
-        converter.known |= strcmp(decimal, "comma") == 0 ? DECIMAL_COMMA : DECIMAL_POINT;
-    if (order != NULL)
-        converter.known |= strcmp(order, "dmy") == 0 ? DAY_FIRST : MONTH_FIRST;
+    converter.known = convention_named(json_get_text(spec, "decimal")) |
+                      convention_named(json_get_text(spec, "date-order"));
+    const json_t *trained = json_object_get(options->types, "");
+    for (size_t i = 0; i < json_array_size(trained); i++)
+        converter.trained |= convention_named(json_string_value(json_array_get(trained, i)));
+    /* 01.02.2026 is never unclear, so what overrides its default has to be in force at once. */
+    if (!(converter.known & ORDER_EITHER))
+        converter.known |= converter.trained & MONTH_FIRST;
     return converter;
 }
 
@@ -95,6 +106,10 @@ static bool learn_conventions(struct converter *converter, const struct cell_bat
         own |= dialect_proven(dialect, converter->index);
         in_file = dialect_proven(dialect, dialect->width);
     }
+    if (!(own & DECIMAL_EITHER) && (in_file & DECIMAL_EITHER & ~converter->trained) == 0)
+        own |= converter->trained & DECIMAL_EITHER;
+    if (!(in_file & ORDER_EITHER))
+        in_file |= converter->trained & ORDER_EITHER;
     if (needs_mark)
         converter->known |= own & DECIMAL_EITHER ? one_of(own, DECIMAL_EITHER)
                                                  : presume_decimal(converter, batch, in_file);

@@ -15,6 +15,7 @@ struct converter {
     bool drops_bad_rows;
     bool is_verbatim;        /* text, with nothing trimmed and only empty cells missing */
     unsigned known, proven;  /* conventions: in force, and shown by the cells so far */
+    unsigned trained;        /* conventions of the model, for a file that proves none */
     struct dialect *dialect; /* may be NULL */
     size_t index;            /* among the dialect's columns */
 

@@ -22,7 +22,18 @@ json_t *types_for_schema(const struct schema *schema) {
          i++)
         json_object_set_new(types, json_string_value(json_array_get(schema->labels, i)),
                             json_string("text"));
+    if (schema->conventions != NULL)
+        json_object_set(types, "", schema->conventions);
     return types;
+}
+
+void schema_keep_conventions(struct schema *schema, const json_t *spec) {
+    json_t *decimal = json_object_get(spec, "decimal"),
+           *order = json_object_get(spec, "date-order");
+    if (decimal == NULL && order == NULL)
+        return;
+    json_decref(schema->conventions);
+    schema->conventions = json_pack("[O*O*]", decimal, order);
 }
 
 /* Each subject is told once, for the first file that it came up in. */
