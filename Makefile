@@ -25,6 +25,7 @@ link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(f
 	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath,$(prefix_lib)
 
 messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
+journal_libs := -lsqlite3 -lsodium
 executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -ldl $(messaging_libs)
 libcopse := -L$(BUILD)/lib -lcopse -Wl,-rpath,'$$ORIGIN/../lib'
 
@@ -73,7 +74,7 @@ $(BUILD)/obj/%.a:
 
 $(BUILD)/bin/copse-scheduler: $(call objects,scheduler/main) $(call archives,scheduler shared)
 	$(announce)
-	@$(link) -lsqlite3 $(messaging_libs)
+	@$(link) $(journal_libs) $(messaging_libs)
 $(BUILD)/bin/copse-worker: $(call objects,worker/main) $(call archives,worker shared)
 	$(announce)
 	@$(link) $(messaging_libs)
@@ -102,7 +103,7 @@ $(eval $(call user_programs,bench,bench))
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,support scheduler executor cli shared)
 	$(announce)
-	@$(link) -lcmocka -lsqlite3 $(executor_libs)
+	@$(link) -lcmocka $(journal_libs) $(executor_libs)
 
 # Tools show system tests what is inside an executor.
 $(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(call archives,executor shared)

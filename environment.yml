@@ -5,6 +5,7 @@ dependencies:
   - libxgboost=3.4.*=cpu*
   - libparquet=25.*
   - zeromq=4.3.*
+  - libsodium=1.*
   - libmsgpack-c=6.*
   - libuv>=1.52,<2
   - libcurl>=8.19,<9

@@ -42,6 +42,12 @@ struct copse_client {
     struct address address;
     struct dialer dialer;
     bool welcomed;
+    struct msg_welcome welcome;
+    uint64_t identity; /* of the scheduler it first reached */
+    /* Since when, and why, it has been without a lasting connection: */
+    uint64_t lost_ms, dialled_ms, pings;
+    struct error loss;
+    bool has_unreported_loss, has_given_up;
     struct error broken; /* once set, the connection is no more */
     uint64_t silent_ms, last_look_ms, last_tag;
     struct answer answer, events;
@@ -64,6 +70,7 @@ copse_status client_result(bool ok, const struct error *error, copse_error *out)
 uint64_t deadline_after(uint32_t timeout_ms);
 
 /* connection.c. Each fails once the connection is broken. */
+bool client_dial(copse_client *client, struct error *error);
 void client_queue(copse_client *client, const struct message *message);
 bool client_flush(copse_client *client, struct error *error);
 /* Takes in what has arrived. */
@@ -77,6 +84,14 @@ json_t *answer_take(struct answer *answer, struct error *error);
 /* Asks and waits. */
 json_t *client_request(copse_client *client, json_t *request, struct error *error);
 
+/* The same on a new connection if need be, for a request that does no harm if it is repeated. */
+json_t *client_insist(copse_client *client, json_t *request, struct error *error);
+
+/* reconnect.c. For `do ok = client_mend(...) && attempt(); while (!ok &&
+ * client_may_retry(client))`. */
+bool client_mend(copse_client *client, uint64_t deadline_ms, struct error *error);
+bool client_may_retry(copse_client *client);
+
 /* futures.c */
 struct future *future_new(copse_client *client, uint32_t window_bytes, bool is_value);
 copse_future future_handle(const copse_client *client, const struct future *future);
@@ -86,6 +101,8 @@ void future_release(copse_client *client, struct future *future);
 /* For one that the scheduler never heard of. */
 void future_withdraw(copse_client *client, struct future *future);
 void futures_on_finished(copse_client *client, const struct msg_finished *finished);
+/* Fails those whose results are not here already. */
+void futures_lose_all(copse_client *client);
 void futures_free(copse_client *client);
 
 /* transfer.c */

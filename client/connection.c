@@ -46,7 +46,15 @@ static void take_reply(struct answer *answer, const struct msg_reply *reply) {
 
 static void take_message(copse_client *client, const struct message *message) {
     switch (message->kind) {
-    case MSG_WELCOME: client->welcomed = true; break;
+    case MSG_WELCOME:
+        client->welcomed = true;
+        client->welcome = message->welcome;
+        break;
+    case MSG_PING:
+        /* A connection that is cut as soon as it is made does not renew the client's patience. */
+        if (++client->pings == 2)
+            client->lost_ms = 0;
+        break;
     case MSG_REFUSE:
         error_set(&client->broken,
                   message->refuse.code ? (enum error_code)message->refuse.code : ERROR_REFUSED,
@@ -87,7 +95,10 @@ static bool take_messages(copse_client *client) {
 
 static void look_at_monitor(copse_client *client) {
     dialer_update(&client->dialer);
-    if (client->dialer.state == DIALER_REJECTED)
+    /* Where the key has worked before, this is a scheduler dying in mid-handshake. */
+    if (client->dialer.state == DIALER_REJECTED && client->lost_ms != 0)
+        lose(client, "it broke off the handshake");
+    else if (client->dialer.state == DIALER_REJECTED)
         error_set(&client->broken, ERROR_REFUSED, WRONG_KEY_FORMAT,
                   address_format(&client->address).text, client->key.path);
     /* Its last words may say why. */
@@ -134,11 +145,15 @@ bool client_await(copse_client *client, uint64_t deadline_ms, struct error *erro
 }
 
 void client_queue(copse_client *client, const struct message *message) {
-    if (client->broken.code == ERROR_NONE)
+    if (client->welcomed && client->broken.code == ERROR_NONE)
         outbox_add(&client->dialer.outbox, message);
 }
 
 bool client_flush(copse_client *client, struct error *error) {
+    if (!client->welcomed && client->broken.code == ERROR_NONE) {
+        *error = client->loss;
+        return false;
+    }
     while (check_connection(client, error) && !dialer_flush(&client->dialer))
         poll_once(client, TICK_MS);
     return check_connection(client, error);
@@ -179,22 +194,40 @@ json_t *client_request(copse_client *client, json_t *request, struct error *erro
     return ok ? answer_take(&client->answer, error) : NULL;
 }
 
-static bool open_connection(copse_client *client, const char *key_file, uint64_t deadline_ms,
-                            struct error *error) {
+json_t *client_insist(copse_client *client, json_t *request, struct error *error) {
+    json_t *answer;
+    do
+        answer = client_mend(client, NO_DEADLINE, error)
+                     ? client_request(client, json_incref(request), error)
+                     : NULL;
+    while (answer == NULL && client_may_retry(client));
+    json_decref(request);
+    return answer;
+}
+
+bool client_dial(copse_client *client, struct error *error) {
     struct address numeric = client->address;
-    struct address_text shown = address_format(&client->address);
+    client->dialled_ms = clock_ms();
     /* ZeroMQ would retry a misspelt name without a word. */
     if (!address_resolve(&numeric, error))
-        return fail_in(error, "no scheduler at %s", shown.text);
+        return fail_in(error, "no scheduler at %s", address_format(&client->address).text);
+    return dialer_open(&client->dialer, client->zmq, &client->key, &numeric, error);
+}
+
+static bool open_connection(copse_client *client, const char *key_file, uint64_t deadline_ms,
+                            struct error *error) {
+    struct address_text shown = address_format(&client->address);
     if (!key_load(key_file, &client->key, error))
-        return fail_in(error, "cannot reach a scheduler at %s", shown.text);
-    bool ok = dialer_open(&client->dialer, client->zmq, &client->key, &numeric, error);
+        return error->code == ERROR_UNAVAILABLE &&
+               fail_in(error, "no scheduler can be reached at %s", shown.text);
+    bool ok = client_dial(client, error);
     while (ok && !client->welcomed)
         ok = client_await(client, deadline_ms, error);
     if (!ok && error->code == ERROR_TIMEOUT)
         error_set(error, ERROR_UNAVAILABLE,
                   "no scheduler answers at %s: start copse-scheduler, or correct the address",
                   shown.text);
+    client->identity = client->welcome.identity;
     return ok;
 }
 
@@ -227,8 +260,17 @@ void copse_close(copse_client *client) {
 
 copse_status copse_cluster_status(copse_client *client, const char **json, copse_error *error) {
     struct error cause;
-    json_t *status = client_request(client, json_pack("{ss}", "ask", "status"), &cause);
+    json_t *status = client_insist(client, json_pack("{ss}", "ask", "status"), &cause);
     *json = status ? buffer_text(&client->answer.text) : NULL;
     json_decref(status);
     return client_result(*json != NULL, &cause, error);
+}
+
+copse_status copse_worker_drain(copse_client *client, const char *name, copse_error *error) {
+    struct error cause;
+    json_t *answer = client_insist(
+        client, json_pack("{ss so}", "ask", "drain", "worker", json_readable(bytes_of_text(name))),
+        &cause);
+    json_decref(answer);
+    return client_result(answer != NULL, &cause, error);
 }

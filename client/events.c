@@ -2,6 +2,8 @@
  * and none piles up while it is not listening. */
 #include "client/client.h"
 
+#include "common/text.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -58,10 +60,20 @@ static bool advance(copse_client *client, copse_job job, struct stream *stream,
                     uint64_t deadline_ms, struct error *error) {
     if (stream->has_ended)
         return true;
-    if (stream->position == json_array_size(stream->unread) &&
-        !refill(client, job, stream, deadline_ms, error))
-        return false;
+    while (stream->position == json_array_size(stream->unread) && !client->has_unreported_loss)
+        if (!(client_mend(client, deadline_ms, error) &&
+              refill(client, job, stream, deadline_ms, error)) &&
+            (error->code == ERROR_TIMEOUT || !client_may_retry(client)))
+            return false;
     json_decref(stream->current);
+    if (client->has_unreported_loss) {
+        client->has_unreported_loss = false;
+        stream->current = json_pack(
+            "{ss sI so}", "event", "warning", "job", (json_int_t)job, "message",
+            json_sprintf("%s; trying again for %s", client->loss.message,
+                         format_duration((double)client->welcome.patience_ms / 1000).text));
+        return true;
+    }
     stream->current = json_incref(json_array_get(stream->unread, stream->position++));
     const char *name = json_get_text(stream->current, "event");
     if (name == NULL)

@@ -84,6 +84,19 @@ void futures_on_finished(copse_client *client, const struct msg_finished *finish
         list_append(&client->finished, &future->link);
 }
 
+void futures_lose_all(copse_client *client) {
+    struct bytes text = bytes_of_text("the connection that it belonged to was lost");
+    id_map_each (future, &client->futures, struct future) {
+        if (!future->finished) {
+            futures_on_finished(
+                client, &(struct msg_finished){future->task, ERROR_UNAVAILABLE, text.size, text});
+        } else if (future->data == NULL) {
+            future->code = ERROR_UNAVAILABLE;
+            future->data = xmemdup(text.data, future->size = text.size);
+        }
+    }
+}
+
 void futures_free(copse_client *client) {
     id_map_each (future, &client->futures, struct future) {
         free(future->data);

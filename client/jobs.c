@@ -6,7 +6,9 @@
 #include "common/url.h"
 #include "proto/job_spec.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <uv.h>
 
 struct copse_spec {
     const struct job_schema *schema;
@@ -69,25 +71,38 @@ static bool upload_files(copse_client *client, const copse_spec *spec, json_t *u
     return true;
 }
 
-copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
-                              copse_error *error) {
-    struct error cause, ignored;
+/* Returns the job's id, or 0. */
+static copse_job try_submit(copse_client *client, const copse_spec *spec, json_t *request,
+                            struct error *error) {
     uint64_t first_upload = client->last_task + 1;
-    json_t *complete = json_deep_copy(spec->values), *uploads = json_object(), *answer = NULL;
-    if (job_spec_complete(spec->schema, complete, &cause) &&
-        upload_files(client, spec, uploads, &cause))
-        answer = client_request(client,
-                                json_pack("{ss ss sO sO}", "ask", "submit", "kind",
-                                          spec->schema->kind, "spec", complete, "uploads", uploads),
-                                &cause);
+    json_object_set_new(request, "uploads", json_object());
+    bool ok = client_mend(client, NO_DEADLINE, error) &&
+              upload_files(client, spec, json_object_get(request, "uploads"), error);
+    json_t *answer = ok ? client_request(client, json_incref(request), error) : NULL;
     for (uint64_t task = first_upload; task <= client->last_task; task++)
         if (id_map_get(&client->futures, task) != NULL)
             future_release(client, id_map_get(&client->futures, task));
+    struct error ignored;
     client_flush(client, &ignored);
-    *out = (copse_job)json_get_int(answer, "job", 0);
+    copse_job job = (copse_job)json_get_int(answer, "job", 0);
     json_decref(answer);
-    json_decref(uploads);
-    json_decref(complete);
+    return job;
+}
+
+copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
+                              copse_error *error) {
+    struct error cause;
+    /* If the answer is lost, the scheduler knows the repeat by this. */
+    uint64_t token[2] = {0};
+    uv_random(NULL, NULL, token, sizeof(token), 0, NULL);
+    json_t *request = json_pack("{ss ss so so}", "ask", "submit", "kind", spec->schema->kind,
+                                "spec", json_deep_copy(spec->values), "token",
+                                json_sprintf("%016" PRIx64 "%016" PRIx64, token[0], token[1]));
+    *out = 0;
+    if (job_spec_complete(spec->schema, json_object_get(request, "spec"), &cause))
+        while ((*out = try_submit(client, spec, request, &cause)) == 0 && client_may_retry(client))
+            continue;
+    json_decref(request);
     return client_result(*out != 0, &cause, error);
 }
 
@@ -99,7 +114,7 @@ copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *
     return client_result(answer != NULL, &cause, error);
 }
 
-static bool fetch_model(copse_client *client, copse_job job, struct error *error) {
+static bool try_fetch_model(copse_client *client, copse_job job, struct error *error) {
     struct future *future = future_new(client, 0, true);
     json_t *answer = client_request(client,
                                     json_pack("{ss sI sI}", "ask", "model", "job", (json_int_t)job,
@@ -119,6 +134,14 @@ static bool fetch_model(copse_client *client, copse_job job, struct error *error
     future_release(client, future);
     struct error ignored;
     client_flush(client, &ignored);
+    return ok;
+}
+
+static bool fetch_model(copse_client *client, copse_job job, struct error *error) {
+    bool ok;
+    do
+        ok = client_mend(client, NO_DEADLINE, error) && try_fetch_model(client, job, error);
+    while (!ok && client_may_retry(client));
     return ok;
 }
 

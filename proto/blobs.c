@@ -39,7 +39,7 @@ void blob_release(struct blob *blob) {
     if (blob == NULL || --blob->references > 0)
         return;
     *(blob->path ? &blob->store->file_bytes : &blob->store->memory_bytes) -= blob->size;
-    if (blob->path != NULL)
+    if (blob->path != NULL && !blob->store->leaves_files)
         remove_later(blob->store->loop, blob->path);
     free(blob->path);
     free(blob->memory);

@@ -8,7 +8,13 @@
 #include "proto/loop.h"
 #include "proto/message.h"
 
+#include <inttypes.h>
+
 struct blob_store;
+
+/* In the store's folder. */
+#define BLOB_FILE_PREFIX "blob-"
+#define BLOB_FILE "%s/" BLOB_FILE_PREFIX "%" PRIu64
 
 struct blob {
     uint64_t id, size;
@@ -33,6 +39,8 @@ struct blob_store {
     uint64_t memory_budget; /* past it, small blobs go to files too */
     const struct blob_hooks *hooks;
     void *context;
+    bool names_files_by_id; /* which needs ids never to be fetched twice */
+    bool keeps_all_in_files, leaves_files;
     /* The rest starts zeroed. */
     uint64_t memory_bytes, file_bytes, serial;
     struct id_map active; /* pulls, by tag */

@@ -26,6 +26,7 @@ struct listener {
     struct id_map peers;
     struct list unflushed;
     uint64_t ticks;
+    struct msg_welcome welcome;
     const struct listener_hooks *hooks;
     void *context;
 };
@@ -84,7 +85,7 @@ static bool greet(struct peer *peer, const struct message *message, struct error
     if (peer->listener->peers.count > PEERS_MAX)
         return fail_as(error, ERROR_UNAVAILABLE, "it has its limit of %d connections", PEERS_MAX);
     peer->greeted = true;
-    peer_send(peer, &(struct message){MSG_WELCOME, .welcome = {peer->id}});
+    peer_send(peer, &(struct message){MSG_WELCOME, .welcome = peer->listener->welcome});
     return true;
 }
 
@@ -168,6 +169,10 @@ struct listener *listener_open(struct loop *loop, const struct key *key, struct 
         watch_open(loop, listener->gatekeeper, answer_handshakes, listener);
     listener->watch = watch_open(loop, listener->socket, read_frames, listener);
     return listener;
+}
+
+void listener_set_welcome(struct listener *listener, struct msg_welcome welcome) {
+    listener->welcome = welcome;
 }
 
 struct peer *listener_find(struct listener *listener, uint64_t peer) {

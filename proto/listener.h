@@ -32,6 +32,8 @@ enum { PEERS_MAX = 16384 };
 struct listener *listener_open(struct loop *loop, const struct key *key, struct address *address,
                                const struct listener_hooks *hooks, void *context,
                                struct error *error);
+/* What newcomers are told. */
+void listener_set_welcome(struct listener *listener, struct msg_welcome welcome);
 struct peer *listener_find(struct listener *listener, uint64_t peer);
 /* Sends what is queued, which is also how closed connections show. Call it at each turn's end. */
 void listener_flush(struct listener *listener);

@@ -48,9 +48,8 @@ static void on_tick(uv_timer_t *timer) {
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
-    (void)number;
     struct loop *loop = handle->data;
-    loop->hooks->signal(loop->context);
+    loop->hooks->signal(loop->context, number);
 }
 
 /* Each connection and each child takes descriptors, and the usual soft limit is only 1,024. */

@@ -11,8 +11,8 @@
 
 struct loop_hooks {
     void (*end_turn)(void *context);
-    void (*tick)(void *context);   /* every TICK_MS */
-    void (*signal)(void *context); /* SIGTERM or SIGINT */
+    void (*tick)(void *context);               /* every TICK_MS */
+    void (*signal)(void *context, int number); /* SIGTERM or SIGINT */
 };
 
 struct loop {

@@ -28,7 +28,8 @@ struct field {
 static const struct field hello_fields[] = {ID(hello, version)};
 static const struct field refuse_fields[] = {CODE(refuse, code),
                                              TEXT(refuse, text, ERROR_MESSAGE_BYTES)};
-static const struct field welcome_fields[] = {ID(welcome, id)};
+static const struct field welcome_fields[] = {ID(welcome, identity), ID(welcome, patience_ms)};
+static const struct field drain_fields[] = {ID(drain, grace_ms)};
 static const struct field ping_fields[] = {ID(ping, tick)};
 static const struct field join_fields[] = {
     NAME(join, name),  NAME(join, address),   COUNT(join, threads), SIZE(join, memory_bytes),

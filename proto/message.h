@@ -15,7 +15,11 @@ struct msg_refuse {
     struct bytes text;
 };
 struct msg_welcome {
-    uint64_t id;
+    uint64_t identity;    /* changes when a scheduler has forgotten its jobs */
+    uint64_t patience_ms; /* how long to try again after losing it */
+};
+struct msg_drain {
+    uint64_t grace_ms; /* after which the worker leaves whatever happens */
 };
 struct msg_ping {
     uint64_t tick;
@@ -137,10 +141,11 @@ struct msg_chunk {
     X(PULSE, pulse)                                                                                \
     X(SUBMIT, submit)                                                                              \
     X(UPLOAD, upload)                                                                              \
-    X(CANCEL, cancel) X(RELEASE, release) X(FINISHED, finished) X(REQUEST, request)                \
-        X(REPLY, reply) X(INPUT, input) X(RUN, run) X(STOP, stop) X(TELL, tell) X(FREE, free)      \
-            X(DROP, drop) X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note)      \
-                X(GET, get) X(CHUNK, chunk)
+    X(CANCEL, cancel)                                                                              \
+    X(RELEASE, release) X(FINISHED, finished) X(REQUEST, request) X(REPLY, reply) X(INPUT, input)  \
+        X(RUN, run) X(STOP, stop) X(TELL, tell) X(FREE, free) X(DROP, drop) X(DONE, done)          \
+            X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get) X(CHUNK, chunk)      \
+                X(DRAIN, drain)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

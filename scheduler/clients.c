@@ -19,6 +19,8 @@ void client_remove(struct scheduler *scheduler, struct client *client) {
     graph_remove_owner(scheduler->graph, client->owner);
     blobs_on_route_lost(&scheduler->store, client->peer->id, "the client has gone");
     list_include(&scheduler->followers, &client->following, false);
+    list_include(&scheduler->deferring, &client->deferring, false);
+    json_decref(client->deferred);
     scheduler->client_count--;
     free(client);
 }

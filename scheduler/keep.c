@@ -82,17 +82,25 @@ static void on_pulled(void *context, struct blob *blob, void *waiter, const stru
 
 void keep_open(struct scheduler *scheduler) {
     static const struct blob_hooks hooks = {send_to_peer, on_pulled};
-    scheduler->store = (struct blob_store){&scheduler->loop, scheduler->scratch.path,
-                                           RESIDENT_BUDGET_BYTES, &hooks, scheduler};
+    scheduler->store = (struct blob_store){
+        &scheduler->loop, scheduler->scratch.path,  RESIDENT_BUDGET_BYTES, &hooks,
+        scheduler,        .names_files_by_id = true};
+}
+
+static void hold(struct scheduler *scheduler, struct blob *blob) {
+    id_map_put(&scheduler->kept, blob->id, xmemdup(&(struct kept){blob, 1}, sizeof(struct kept)));
+}
+
+void keep_adopt(struct scheduler *scheduler, blob_id id, uint64_t size) {
+    char *path = xasprintf(BLOB_FILE, scheduler->store.folder, id);
+    hold(scheduler, blob_from_file(&scheduler->store, id, path, size));
+    graph_skip_ids(scheduler->graph, id);
+    free(path);
 }
 
 static void fetch(struct scheduler *scheduler, uint64_t size, struct errand errand) {
-    struct kept *kept = NEW(struct kept);
-    blob_id id = graph_new_id(scheduler->graph);
-    *kept = (struct kept){blob_pull(&scheduler->store, id, size, errand.peer, errand.source,
-                                    xmemdup(&errand, sizeof(errand))),
-                          1};
-    id_map_put(&scheduler->kept, id, kept);
+    hold(scheduler, blob_pull(&scheduler->store, graph_new_id(scheduler->graph), size, errand.peer,
+                              errand.source, xmemdup(&errand, sizeof(errand))));
 }
 
 void keep_upload(struct scheduler *scheduler, struct client *client,

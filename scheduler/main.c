@@ -1,8 +1,14 @@
 #include "scheduler/scheduler.h"
 
+#include "common/clock.h"
 #include "common/files.h"
+#include "common/hash.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "scheduler/journal/journal.h"
+
+/* Without a journal, only a broken connection is worth a client's wait. */
+enum { RECONNECT_MS = 3000 };
 
 static const struct flag scheduler_flags[] = {
     {"listen", "HOST:PORT", "where workers and clients connect; port 0 takes any", OPTION_TEXT, 0,
@@ -10,6 +16,9 @@ static const struct flag scheduler_flags[] = {
     {"key", "FILE",
      "the cluster's key, made if absent (default: $COPSE_KEY_FILE, or ~/.config/copse/key)",
      OPTION_PATH},
+    {"state", "DIR", "keep a journal here, so that jobs survive a restart", OPTION_PATH},
+    {"restart-wait", "TIME", "with --state, how long clients wait for a restart", OPTION_DURATION,
+     0, "2m"},
     {"address-file", "FILE", "write the address here once listening", OPTION_PATH},
     {"worker-timeout", "TIME", "count a worker as lost after this much silence", OPTION_DURATION, 0,
      "10s", 2000},
@@ -61,42 +70,69 @@ static void on_job_event(void *context, uint64_t job, const json_t *event) {
 
 static void end_turn(void *context) {
     struct scheduler *scheduler = context;
-    uint64_t now_ms = uv_now(&scheduler->loop.uv);
+    if (scheduler->listener == NULL)
+        return;
+    uint64_t now_ms = scheduler_now_ms(scheduler);
     jobs_step(scheduler->jobs, now_ms);
     do
         graph_plan(scheduler->graph);
     while (jobs_step(scheduler->jobs, now_ms));
-    requests_feed_followers(scheduler);
+    journal_flush(scheduler->journal);
+    requests_catch_up(scheduler);
+    members_release_drained(scheduler);
     listener_flush(scheduler->listener);
 }
 
 static void tick(void *context) {
     struct scheduler *scheduler = context;
+    if (scheduler->listener == NULL)
+        return;
     listener_ping(scheduler->listener);
     members_tick(scheduler);
     blobs_tick(&scheduler->store);
-    jobs_tick(scheduler->jobs, uv_now(&scheduler->loop.uv));
+    jobs_tick(scheduler->jobs, scheduler_now_ms(scheduler));
     scheduler->has_news = true;
 }
 
-static void on_signal(void *context) {
+static void on_signal(void *context, int number) {
+    (void)number;
     log_info("shutting down");
     loop_stop(&((struct scheduler *)context)->loop);
+}
+
+static bool open_state(struct scheduler *scheduler, const json_t *flags, struct error *error) {
+    const char *state = json_get_text(flags, "state");
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    scheduler->clock_offset_ms =
+        (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000 - uv_now(&scheduler->loop.uv);
+    scheduler->identity = hash_u64(scheduler->clock_offset_ms ^ clock_ns()) >> 1;
+    scheduler->graph =
+        graph_new(&(struct graph_sink){scheduler, send_to_member, on_finished, keep_release});
+    scheduler->jobs = jobs_new(
+        scheduler->graph, &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
+                                              on_job_event, state ? journal_note_change : NULL});
+    if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
+        (state == NULL && !scratch_open(&scheduler->scratch, NULL, error)))
+        return false;
+    keep_open(scheduler);
+    return state == NULL || journal_open(scheduler, state, error);
 }
 
 static bool start_listening(struct scheduler *scheduler, const json_t *flags, struct error *error) {
     static const struct listener_hooks hooks = {on_message, on_gone};
     struct address address = {"0.0.0.0", SCHEDULER_PORT};
-    struct key key;
     if (!address_parse(json_get_text(flags, "listen"), &address, error) ||
         !address_resolve(&address, error) ||
-        !key_load_or_create(json_get_text(flags, "key"), &key, error) ||
-        !scratch_open(&scheduler->scratch, NULL, error) ||
-        (scheduler->listener =
-             listener_open(&scheduler->loop, &key, &address, &hooks, scheduler, error)) == NULL)
+        (scheduler->listener = listener_open(&scheduler->loop, &scheduler->key, &address, &hooks,
+                                             scheduler, error)) == NULL)
         return false;
-    keep_open(scheduler);
-    log_info("listening on %s, with the key in %s", address_format(&address).text, key.path);
+    uint64_t patience_ms =
+        scheduler->journal ? (uint64_t)json_get_int(flags, "restart-wait", 0) : RECONNECT_MS;
+    listener_set_welcome(scheduler->listener,
+                         (struct msg_welcome){scheduler->identity, patience_ms});
+    log_info("listening on %s, with the key in %s", address_format(&address).text,
+             scheduler->key.path);
     const char *address_file = json_get_text(flags, "address-file");
     char *line = xasprintf("%s\n", address_format(&address).text);
     bool ok = address_file == NULL || file_replace(address_file, bytes_of_text(line), error);
@@ -104,10 +140,12 @@ static bool start_listening(struct scheduler *scheduler, const json_t *flags, st
     return ok;
 }
 
+/* Without a listener the jobs take no further step, so the journal keeps them as they were. */
 static void shut_down(struct scheduler *scheduler) {
     struct listener *listener = scheduler->listener;
     scheduler->listener = NULL;
     listener_close(listener);
+    journal_close(scheduler->journal);
     jobs_free(scheduler->jobs);
     graph_free(scheduler->graph);
     loop_close(&scheduler->loop);
@@ -125,18 +163,15 @@ int main(int argc, char **argv) {
     static const struct loop_hooks hooks = {end_turn, tick, on_signal};
     struct scheduler scheduler = {.silence_ms = (uint64_t)json_get_int(flags, "worker-timeout", 0)};
     loop_open(&scheduler.loop, &hooks, &scheduler);
-    scheduler.graph =
-        graph_new(&(struct graph_sink){&scheduler, send_to_member, on_finished, keep_release});
-    scheduler.jobs =
-        jobs_new(scheduler.graph, &(struct jobs_host){&scheduler, send_to_member, keep_retain,
-                                                      keep_release, on_job_event});
     struct error error;
-    bool ok = start_listening(&scheduler, flags, &error);
-    if (ok)
+    if (open_state(&scheduler, flags, &error) && start_listening(&scheduler, flags, &error))
         loop_run(&scheduler.loop);
     else
-        print_inert(stderr, "copse-scheduler: %s", error.message);
+        scheduler.failure = error;
     shut_down(&scheduler);
     json_decref(flags);
-    return ok ? 0 : error_exit_status(&error);
+    if (scheduler.failure.code == ERROR_NONE)
+        return 0;
+    log_error("%s", scheduler.failure.message);
+    return error_exit_status(&scheduler.failure);
 }

@@ -66,16 +66,49 @@ void member_remove(struct scheduler *scheduler, struct member *member) {
     blobs_on_route_lost(&scheduler->store, member->peer->id, why);
     free(why);
     list_remove(&scheduler->members, &member->link);
+    list_include(&scheduler->draining, &member->in_draining, false);
     id_map_take(&scheduler->members_by_name, hash_bytes(bytes_of_text(member->name)));
     member_free(member);
 }
 
-static void dismiss(struct member *member, struct bytes why) {
+/* ERROR_CANCELLED has it exit; after ERROR_UNAVAILABLE it may join again. */
+static void dismiss(struct member *member, enum error_code code, struct bytes why) {
     struct error error;
-    error_set(&error, ERROR_UNAVAILABLE, "%.*s", BYTES_ARG(why));
+    error_set(&error, code, "%.*s", BYTES_ARG(why));
     if (member->farewell == NULL)
         member->farewell = xstrdup(error.message);
     peer_refuse(member->peer, &error);
+}
+
+struct member *member_find(const struct scheduler *scheduler, const char *name,
+                           struct error *error) {
+    struct member *found = id_map_get(&scheduler->members_by_name, hash_bytes(bytes_of_text(name)));
+    if (found != NULL)
+        return found;
+    struct nearest nearest = {.wanted = name ? name : ""};
+    list_each (member, &scheduler->members, struct member, link)
+        nearest_offer(&nearest, member->name);
+    error_set(error, ERROR_FAILED, "there is no worker named \"%s\"%s%s%s", nearest.wanted,
+              nearest.best ? "; did you mean " : "", nearest.best ? nearest.best : "",
+              nearest.best ? "?" : "");
+    return NULL;
+}
+
+void member_drain(struct scheduler *scheduler, struct member *member, bool is_hurried) {
+    member->is_hurried |= is_hurried;
+    if (list_has(&scheduler->draining, &member->in_draining))
+        return;
+    log_about(LOG_INFO, (struct log_subject){.worker = member->name}, "draining");
+    list_append(&scheduler->draining, &member->in_draining);
+    graph_drain_worker(scheduler->graph, member->worker);
+    jobs_drain_worker(scheduler->jobs, member->id);
+}
+
+void members_release_drained(struct scheduler *scheduler) {
+    list_each (member, &scheduler->draining, struct member, in_draining)
+        if (!jobs_need_worker(scheduler->jobs, member->id) &&
+            (member->is_hurried || graph_worker_runs(member->worker) == 0))
+            dismiss(member, ERROR_CANCELLED, bytes_of_text("it was drained"));
 }
 
 static void on_note(struct scheduler *scheduler, struct member *member,
@@ -116,8 +149,16 @@ void member_on_message(struct scheduler *scheduler, struct member *member,
                    &message->get);
         break;
     case MSG_CHUNK: on_chunk(scheduler, member, message); break;
-    case MSG_REFUSE: dismiss(member, message->refuse.text); break;
-    default: dismiss(member, bytes_of_text("it sent a message that is not a worker's to send"));
+    case MSG_DRAIN:
+        log_about(LOG_INFO, (struct log_subject){.worker = member->name},
+                  "was told to stop within %s",
+                  format_duration((double)message->drain.grace_ms / 1000).text);
+        member_drain(scheduler, member, true);
+        break;
+    case MSG_REFUSE: dismiss(member, ERROR_UNAVAILABLE, message->refuse.text); break;
+    default:
+        dismiss(member, ERROR_UNAVAILABLE,
+                bytes_of_text("it sent a message that is not a worker's to send"));
     }
 }
 
@@ -128,7 +169,7 @@ void members_tick(struct scheduler *scheduler) {
             continue;
         char *why = xasprintf("it was silent for %s",
                               format_duration((double)scheduler->silence_ms / 1000).text);
-        dismiss(member, bytes_of_text(why));
+        dismiss(member, ERROR_UNAVAILABLE, bytes_of_text(why));
         free(why);
     }
 }
@@ -137,7 +178,8 @@ json_t *members_describe(const struct scheduler *scheduler) {
     json_t *all = json_array();
     list_each (member, &scheduler->members, struct member, link)
         json_array_append_new(
-            all, json_pack("{ss ss si sI sI sI si ss sI}", "name", member->name, "address",
+            all, json_pack("{ss sb ss si sI sI sI si ss sI}", "name", member->name, "draining",
+                           list_has(&scheduler->draining, &member->in_draining), "address",
                            member->address, "threads", (int)member->has.threads,
                            "memory_limit_bytes", (json_int_t)member->has.memory_bytes,
                            "memory_bytes", (json_int_t)member->pulse.memory_bytes, "result_bytes",

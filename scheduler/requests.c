@@ -2,6 +2,7 @@
 #include "scheduler/scheduler.h"
 
 #include "common/version.h"
+#include "scheduler/journal/journal.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -30,6 +31,26 @@ static bool reply_with(const struct request *request, json_t *answer) {
     buffer_free(&text);
     json_decref(answer);
     return true;
+}
+
+static bool reply_once_saved(const struct request *request, json_t *answer) {
+    struct client *client = request->client;
+    json_decref(client->deferred);
+    client->deferred = answer;
+    client->deferred_tag = request->tag;
+    client->ticket = journal_ticket(request->scheduler->journal);
+    list_include(&request->scheduler->deferring, &client->deferring, true);
+    return request->scheduler->has_news = true;
+}
+
+static void send_deferred(struct scheduler *scheduler) {
+    list_each (client, &scheduler->deferring, struct client, deferring) {
+        if (!journal_honours(scheduler->journal, client->ticket))
+            continue;
+        reply_with(&(struct request){scheduler, client, client->deferred_tag}, client->deferred);
+        client->deferred = NULL;
+        list_remove(&scheduler->deferring, &client->deferring);
+    }
 }
 
 static void add_stuck(void *all, size_t tasks, const char *why) {
@@ -81,15 +102,23 @@ static bool on_submit(const struct request *request, struct error *error) {
                                     json_object_get(request->json, "spec"), uploads,
                                     json_get_text(request->json, "token")};
     uint64_t id = jobs_submit(request->scheduler->jobs, &submission,
-                              uv_now(&request->scheduler->loop.uv), error);
-    return id != 0 && reply_with(request, json_pack("{sI}", "job", (json_int_t)id));
+                              scheduler_now_ms(request->scheduler), error);
+    return id != 0 && reply_once_saved(request, json_pack("{sI}", "job", (json_int_t)id));
 }
 
 static bool on_cancel(const struct request *request, struct error *error) {
     (void)error;
-    bool had_ended = job_has_ended(request->job);
     job_cancel(request->job);
-    return reply_with(request, json_pack("{sb}", "had_ended", had_ended));
+    return reply_once_saved(request, json_object());
+}
+
+static bool on_drain(const struct request *request, struct error *error) {
+    struct member *member =
+        member_find(request->scheduler, json_get_text(request->json, "worker"), error);
+    if (member == NULL)
+        return false;
+    member_drain(request->scheduler, member, false);
+    return reply_with(request, json_object());
 }
 
 static bool on_model(const struct request *request, struct error *error) {
@@ -114,10 +143,11 @@ static bool on_events(const struct request *request, struct error *error) {
     return request->scheduler->has_news = true;
 }
 
-void requests_feed_followers(struct scheduler *scheduler) {
+void requests_catch_up(struct scheduler *scheduler) {
     if (!scheduler->has_news)
         return;
     scheduler->has_news = false;
+    send_deferred(scheduler);
     struct buffer text = {0};
     list_each (client, &scheduler->followers, struct client, following) {
         struct error error;
@@ -154,8 +184,9 @@ static bool dispatch(struct request *request, struct error *error) {
         bool (*handle)(const struct request *, struct error *);
         bool names_job;
     } handlers[] = {
-        {"status", on_status},       {"submit", on_submit},     {"explain", on_explain},
-        {"cancel", on_cancel, true}, {"model", on_model, true}, {"events", on_events, true},
+        {"status", on_status},       {"submit", on_submit},       {"explain", on_explain},
+        {"drain", on_drain},         {"cancel", on_cancel, true}, {"model", on_model, true},
+        {"events", on_events, true},
     };
     const char *name = json_get_text(request->json, "ask");
     for (size_t i = 0; name != NULL && i < COUNT_OF(handlers); i++) {

@@ -22,6 +22,8 @@ struct member {
     char *farewell; /* why it is leaving, if that is known */
     struct needs has;
     struct msg_pulse pulse;
+    struct link in_draining;
+    bool is_hurried; /* it drains without waiting for clients' tasks, which can run elsewhere */
 };
 
 struct client {
@@ -33,17 +35,25 @@ struct client {
     struct link following;
     uint64_t follow_tag, follow_job;
     struct event_cursor cursor;
+    /* An answer that must wait until the journal has what it tells of. */
+    struct link deferring;
+    uint64_t deferred_tag, ticket;
+    json_t *deferred;
 };
 
 struct scheduler {
     struct loop loop;
     struct scratch scratch;
+    struct key key;
     struct listener *listener;
+    struct journal *journal; /* NULL without --state */
+    uint64_t identity, clock_offset_ms;
+    struct error failure;
     struct graph *graph;
     struct jobs *jobs;
     struct blob_store store;
     struct id_map kept;
-    struct list members, followers;
+    struct list members, draining, followers, deferring;
     struct id_map members_by_name; /* by its hash */
     size_t client_count;
     worker_id last_worker;
@@ -51,11 +61,26 @@ struct scheduler {
     bool has_news;       /* for followers */
 };
 
+/* Since 1970, so that it carries over a restart; but it never jumps while the process runs. */
+static inline uint64_t scheduler_now_ms(const struct scheduler *scheduler) {
+    return scheduler->clock_offset_ms + uv_now(&scheduler->loop.uv);
+}
+
+static inline void scheduler_fail(struct scheduler *scheduler, const struct error *error) {
+    scheduler->failure = *error;
+    loop_stop(&scheduler->loop);
+}
+
 /* members.c */
 void member_join(struct scheduler *scheduler, struct peer *peer, const struct msg_join *join);
 void member_on_message(struct scheduler *scheduler, struct member *member,
                        const struct message *message);
 void member_remove(struct scheduler *scheduler, struct member *member);
+struct member *member_find(const struct scheduler *scheduler, const char *name,
+                           struct error *error);
+void member_drain(struct scheduler *scheduler, struct member *member, bool is_hurried);
+/* Lets the draining workers go that nothing needs any longer. */
+void members_release_drained(struct scheduler *scheduler);
 void members_tick(struct scheduler *scheduler);
 json_t *members_describe(const struct scheduler *scheduler);
 
@@ -73,7 +98,8 @@ void client_remove(struct scheduler *scheduler, struct client *client);
 /* requests.c */
 void request_answer(struct scheduler *scheduler, struct client *client,
                     const struct msg_request *request);
-void requests_feed_followers(struct scheduler *scheduler);
+/* Sends the answers that had to wait: for events, or for the journal. */
+void requests_catch_up(struct scheduler *scheduler);
 
 /* keep.c: the blobs that the scheduler holds */
 void keep_open(struct scheduler *scheduler);
@@ -81,6 +107,8 @@ void keep_open(struct scheduler *scheduler);
 struct blob *keep_find(const struct scheduler *scheduler, blob_id id);
 uint64_t keep_retain(void *scheduler, blob_id id);
 void keep_release(void *scheduler, blob_id id);
+/* Takes in a file that is in the store's folder already, with one holder. */
+void keep_adopt(struct scheduler *scheduler, blob_id id, uint64_t size);
 void keep_upload(struct scheduler *scheduler, struct client *client,
                  const struct msg_upload *upload);
 void keep_attachment(struct scheduler *scheduler, struct member *member,

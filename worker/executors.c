@@ -131,9 +131,13 @@ static int launch(struct executor *executor, int counter_fd) {
     struct worker *worker = executor->worker;
     struct buffer gpus = {0};
     list_gpus(worker, executor->gpus, &gpus);
-    char *arguments[] = {
-        worker->settings.executor_program, worker->settings.name, worker->address.host,
-        executor->tenant->folder,          buffer_text(&gpus),    NULL};
+    char *arguments[] = {worker->settings.executor_program,
+                         worker->settings.name,
+                         worker->address.host,
+                         executor->tenant->folder,
+                         buffer_text(&gpus),
+                         worker->settings.ports_text ? (char *)worker->settings.ports_text : "",
+                         NULL};
     /* Standard output joins the worker's log. */
     uv_stdio_container_t descriptors[] = {
         [STDIN_FILENO] = {UV_IGNORE},

@@ -1,5 +1,7 @@
 #include "worker/worker.h"
 
+#include <unistd.h>
+
 enum {
     CONNECT_TICKS_MAX = 4000 / TICK_MS,
     IDLE_TICKS_MAX = 30000 / TICK_MS,
@@ -133,6 +135,9 @@ bool holdings_listen(struct worker *worker, struct error *error) {
                  worker->settings.advertise == NULL ? local_host
                  : strchr(local_host, ':')          ? "::"
                                                     : "0.0.0.0");
+    if (address->port == 0 && !ports_find_free(worker->settings.ports, address->host,
+                                               (double)(getpid() % 64) / 64, &address->port, error))
+        return false;
     worker->listener = listener_open(&worker->loop, &worker->key, address, &hooks, worker, error);
     if (strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0)
         snprintf(address->host, sizeof(address->host), "%s", local_host);

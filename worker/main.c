@@ -26,6 +26,9 @@ static const struct flag worker_flags[] = {
      OPTION_TEXT},
     {"advertise", "HOST[:PORT]", "where other workers should dial, if that is not where it listens",
      OPTION_TEXT},
+    {"ports", "FIRST-LAST",
+     "the ports for that, and for XGBoost's tracker and ranks (default: any)", OPTION_TEXT},
+    {"grace", "TIME", "after SIGTERM, how long jobs have to hand over", OPTION_DURATION, 0, "25s"},
     {"wait", "TIME", "exit after this long without a scheduler (default: keep trying)",
      OPTION_DURATION},
     {0},
@@ -48,6 +51,8 @@ static bool read_settings(const json_t *flags, struct worker_settings *out, stru
         .threads = json_get_int(flags, "threads", (int64_t)machine_threads()),
         .memory_bytes = json_get_int(flags, "memory", (int64_t)machine_memory_bytes()),
         .processors = json_object_get(flags, "threads") ? 0 : machine_processors_id(),
+        .ports_text = json_get_text(flags, "ports"),
+        .grace_ms = json_get_int(flags, "grace", 0),
         .wait_ms = json_get_int(flags, "wait", 0),
         .gpus = json_object_get(flags, "gpus")};
     if (strlen(out->name) > NAME_BYTES_MAX)
@@ -57,7 +62,8 @@ static bool read_settings(const json_t *flags, struct worker_settings *out, stru
     if (access(out->executor_program, X_OK) != 0)
         return fail_errno(error, "cannot run %s", out->executor_program);
     struct resources resources;
-    return resources_parse(bytes_of_text(out->resources), &resources, error) &&
+    return ports_parse(out->ports_text, &out->ports, error) &&
+           resources_parse(bytes_of_text(out->resources), &resources, error) &&
            address_of_scheduler(json_get_text(flags, "scheduler"), &out->scheduler, error) &&
            (out->advertise == NULL || address_parse(out->advertise, &(struct address){0}, error)) &&
            (listen == NULL || address_parse(listen, &out->listen, error)) &&
@@ -76,8 +82,12 @@ static void tick(void *context) {
     holdings_tick(context);
 }
 
-static void on_signal(void *context) {
+static void on_signal(void *context, int number) {
     struct worker *worker = context;
+    if (number == SIGTERM && worker->leave_by_ms == 0 && worker->tenants.count > 0) {
+        session_drain(worker);
+        return;
+    }
     log_info("shutting down");
     loop_stop(&worker->loop);
 }

@@ -33,6 +33,8 @@ static void hang_up(struct worker *worker, int linger_ms) {
         worker->scheduler_watches[i] = NULL;
     }
     dialer_close(&worker->scheduler, linger_ms);
+    if (worker->leave_by_ms != 0)
+        loop_stop(&worker->loop);
     if (worker->joined)
         worker->alone_since_ms = uv_now(&worker->loop.uv);
     worker->joined = false;
@@ -70,10 +72,14 @@ static void on_refused(struct worker *worker, const struct msg_refuse *refuse) {
     error_set(&error, (enum error_code)refuse->code,
               "the scheduler at %s ended the connection: %.*s", scheduler_address(worker).text,
               BYTES_ARG(refuse->text));
-    if (error.code == ERROR_UNAVAILABLE)
+    if (error.code == ERROR_CANCELLED) {
+        log_info("drained, and leaving");
+        loop_stop(&worker->loop);
+    } else if (error.code == ERROR_UNAVAILABLE) {
         log_warning("%s", error.message);
-    else
+    } else {
         quit(worker, &error);
+    }
     worker->pause_ticks = PULSE_TICKS;
     hang_up(worker, 0);
 }
@@ -160,7 +166,10 @@ void session_flush(struct worker *worker) {
 
 void session_tick(struct worker *worker) {
     uint64_t alone_ms = worker->joined ? 0 : uv_now(&worker->loop.uv) - worker->alone_since_ms;
-    if (worker->settings.wait_ms > 0 && alone_ms > worker->settings.wait_ms) {
+    if (worker->leave_by_ms != 0 && uv_now(&worker->loop.uv) >= worker->leave_by_ms) {
+        log_warning("leaving before the jobs have handed over: --grace has run out");
+        loop_stop(&worker->loop);
+    } else if (worker->settings.wait_ms > 0 && alone_ms > worker->settings.wait_ms) {
         struct error error;
         error_set(&error, ERROR_UNAVAILABLE, "no scheduler answered at %s",
                   scheduler_address(worker).text);
@@ -181,7 +190,14 @@ void session_tick(struct worker *worker) {
     }
 }
 
+void session_drain(struct worker *worker) {
+    log_info("draining");
+    worker->leave_by_ms = uv_now(&worker->loop.uv) + worker->settings.grace_ms;
+    session_send(worker, &(struct message){MSG_DRAIN, .drain = {worker->settings.grace_ms}});
+}
+
 void session_leave(struct worker *worker) {
+    worker->leave_by_ms = 0;
     session_send(worker,
                  &(struct message){
                      MSG_REFUSE, .refuse = {ERROR_UNAVAILABLE, bytes_of_text("it was shut down")}});

@@ -8,6 +8,7 @@
 #include "proto/blobs.h"
 #include "proto/dialer.h"
 #include "proto/listener.h"
+#include "proto/ports.h"
 #include "worker/channel.h"
 
 enum { GPUS_MAX = 64, ROUTE_SCHEDULER = 0 };
@@ -15,7 +16,9 @@ enum { GPUS_MAX = 64, ROUTE_SCHEDULER = 0 };
 struct worker_settings {
     struct address scheduler,
         listen; /* with no host, listens where it reaches the scheduler from */
-    const char *key_file, *advertise, *resources;
+    const char *key_file, *advertise, *resources, *ports_text;
+    struct ports ports;
+    uint64_t grace_ms;
     char *name, *executor_program;
     uint64_t threads, memory_bytes, processors;
     uint64_t wait_ms; /* for the scheduler; 0: for ever */
@@ -76,6 +79,7 @@ struct worker {
     bool joined, complained;
     unsigned ticks, quiet_ticks, rejections, pause_ticks;
     uint64_t alone_since_ms;
+    uint64_t leave_by_ms; /* 0 unless it is draining */
 
     struct listener *listener;
     struct address address; /* as other workers reach it */
@@ -94,6 +98,8 @@ void session_dial(struct worker *worker);
 void session_send(struct worker *worker, const struct message *message);
 void session_flush(struct worker *worker);
 void session_tick(struct worker *worker);
+/* Asks the jobs to hand over, and stops the loop when they have, or the grace has run out. */
+void session_drain(struct worker *worker);
 void session_leave(struct worker *worker);
 
 /* holdings.c: blobs, and the workers they go to and come from */

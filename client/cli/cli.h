@@ -52,7 +52,7 @@ bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct e
 extern const struct command wait_command, logs_command, cancel_command;
 
 /* status.c */
-extern const struct command status_command, jobs_command;
+extern const struct command status_command, jobs_command, drain_command;
 /* run.c */
 extern const struct command run_command;
 

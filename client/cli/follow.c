@@ -67,11 +67,24 @@ static json_t *await_end(struct cli *cli, copse_job job, struct error *error) {
     return event;
 }
 
+/* Beside the model's path, not at it: an earlier, finished model may be there. */
+static void rescue_checkpoint(struct cli *cli, copse_job job, const char *model_path) {
+    const char *suffix = strrchr(model_path, '.');
+    char *path =
+        suffix ? xasprintf("%.*s.checkpoint%s", (int)(suffix - model_path), model_path, suffix)
+               : NULL;
+    if (path != NULL && copse_job_save_model(cli->client, job, path, NULL) == COPSE_OK)
+        print_inert(stderr, "The job's last checkpoint is saved as the model %s", path);
+    free(path);
+}
+
 bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error) {
     json_t *last = await_end(cli, job, error);
     if (last == NULL)
         return false;
     bool is_done = is_event(last, "done");
+    if (!is_done && model_path != NULL)
+        rescue_checkpoint(cli, job, model_path);
     /* "done" is printed only once the model is in its place. */
     bool ok =
         cli_check(cli, copse_job_wait(cli->client, job, 0, &cli->error), error) &&

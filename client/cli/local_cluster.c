@@ -20,8 +20,8 @@ enum { START_MS_MAX = 20000, STOP_MS_MAX = 20000, POLL_US = 500 };
 _Noreturn static void become_daemon(char **arguments, const char *log_file, pid_t parent) {
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     int log = open(log_file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    signal(SIGTERM, SIG_DFL);
-    if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
+    signal(SIGINT, SIG_DFL);
+    if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGINT) == 0 && getppid() == parent &&
         dup2(null, STDIN_FILENO) >= 0 && dup2(log, STDOUT_FILENO) >= 0 &&
         dup2(log, STDERR_FILENO) >= 0)
         execv(arguments[0], arguments);
@@ -108,8 +108,9 @@ bool local_cluster_start(struct local_cluster *cluster, const struct local_clust
 }
 
 void local_cluster_stop(struct local_cluster *cluster) {
+    /* SIGTERM would have the workers drain first. */
     array_each (daemon, &cluster->daemons)
-        kill(*daemon, SIGTERM);
+        kill(*daemon, SIGINT);
     uint64_t deadline_ms = clock_ms() + STOP_MS_MAX;
     array_each (daemon, &cluster->daemons)
         for (; waitpid(*daemon, NULL, WNOHANG) == 0; usleep(POLL_US))

@@ -1,9 +1,11 @@
-/* `copse status` and `copse jobs`. */
+/* The commands about the cluster as a whole. */
 #include "client/cli/cli.h"
 
 #include "client/cli/text_table.h"
+#include "common/clock.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static const char *text_or_blank(const json_t *object, const char *key) {
     const char *text = json_get_text(object, key);
@@ -21,7 +23,8 @@ static void print_workers(const json_t *workers) {
     size_t i;
     const json_t *worker;
     json_array_foreach (workers, i, worker) {
-        text_table_add(&table, "%s", json_get_text(worker, "name"));
+        text_table_add(&table, "%s%s", json_get_text(worker, "name"),
+                       json_get_bool(worker, "draining") ? " (draining)" : "");
         text_table_add(&table, "%s", json_get_text(worker, "address"));
         text_table_add(&table, "%" PRId64, json_get_int(worker, "threads", 0));
         text_table_add(&table, "%" PRId64, json_get_int(worker, "gpus", 0));
@@ -115,3 +118,47 @@ static const struct flag *const only_connection[] = {connection_flags, NULL};
 const struct command status_command = {"status", "Show the workers, the latest jobs and the tasks",
                                        only_connection, run_status};
 const struct command jobs_command = {"jobs", "List the jobs", only_connection, run_jobs};
+
+static bool is_draining(const json_t *status, const char *name) {
+    size_t i;
+    const json_t *worker;
+    json_array_foreach (json_object_get(status, "workers"), i, worker)
+        if (strcmp(json_get_text(worker, "name"), name) == 0)
+            return json_get_bool(worker, "draining");
+    return false;
+}
+
+static bool run_drain(struct cli *cli, struct error *error) {
+    enum { POLL_US = 100000 };
+    const char *name = json_get_text(cli->flags, "worker");
+    uint64_t deadline_ms = clock_ms() + (uint64_t)json_get_int(cli->flags, "wait", 0);
+    if (!cli_connect(cli, error) ||
+        !cli_check(cli, copse_worker_drain(cli->client, name, &cli->error), error))
+        return false;
+    for (bool stays = true; stays; usleep(stays ? POLL_US : 0)) {
+        json_t *status = cli_status(cli, error);
+        stays = is_draining(status, name);
+        json_decref(status);
+        if (status == NULL)
+            return false;
+        if (stays && clock_ms() >= deadline_ms)
+            return fail_as(error, ERROR_UNAVAILABLE,
+                           "worker %s is still finishing its work, and will leave when it has",
+                           name);
+    }
+    if (cli->json)
+        cli_print_json(json_pack("{ss ss}", "worker", name, "state", "drained"));
+    else
+        print_inert(stdout, "Worker %s has handed over and left", name);
+    return true;
+}
+
+static const struct flag drain_flags[] = {
+    {"worker", "WORKER", "its name, as `copse status` shows it", OPTION_TEXT,
+     OPTION_REQUIRED | OPTION_OPERAND},
+    {"wait", "TIME", "how long to wait for it to leave", OPTION_DURATION, 0, "10m"},
+    {0},
+};
+const struct command drain_command = {
+    "drain", "Have a worker hand its work over and exit",
+    (const struct flag *const[]){drain_flags, connection_flags, NULL}, run_drain};

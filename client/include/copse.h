@@ -60,7 +60,12 @@ void copse_close(copse_client *client);
 /* What `copse status --json` prints. It is valid until the next call with this client. */
 copse_status copse_cluster_status(copse_client *client, const char **json, copse_error *error);
 
-/* Jobs: training and the like. They live in the scheduler, so any connection may ask after them. */
+/* Has the named worker hand its jobs over, finish its tasks and exit. Returns without waiting. */
+copse_status copse_worker_drain(copse_client *client, const char *name, copse_error *error);
+
+/* Jobs: training and the like. They live in the scheduler, so any connection may ask after them.
+ * If the connection is lost, these calls make a new one, waiting for a scheduler that has --state
+ * to be restarted. A submission whose answer was lost is not run twice. */
 
 typedef uint64_t copse_job;
 /* What a job is to do. Its kinds and options are the commands and flags of `copse`. */
@@ -94,7 +99,8 @@ copse_status copse_job_wait(copse_client *client, copse_job job, uint32_t timeou
                             copse_error *error);
 /* Does nothing to a job that has ended. */
 copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *error);
-/* A standard XGBoost model: JSON if the "model" option ended in .json, otherwise UBJSON. It is
+/* A standard XGBoost model: JSON if the "model" option ended in .json, otherwise UBJSON. From a
+ * job that failed or was cancelled, it is the last checkpoint. It is
  * valid until the next call with this client. */
 copse_status copse_job_fetch_model(copse_client *client, copse_job job, copse_bytes *out,
                                    copse_error *error);
@@ -103,7 +109,8 @@ copse_status copse_job_fetch_model(copse_client *client, copse_job job, copse_by
 copse_status copse_job_save_model(copse_client *client, copse_job job, const char *path,
                                   copse_error *error);
 
-/* Tasks: your own functions (see copse_plugin.h) on the cluster. They belong to the connection.
+/* Tasks: your own functions (see copse_plugin.h) on the cluster. They belong to the connection:
+ * if it is lost, they fail with COPSE_UNAVAILABLE, and plug-ins must be loaded again on a new one.
  * Errors call a task by its number: 1 for the first future or plug-in made on the connection, and
  * so on. docs/tasks.md has the limits. */
 

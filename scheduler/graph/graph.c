@@ -23,6 +23,11 @@ uint64_t graph_new_id(struct graph *graph) {
     return ++graph->last_id;
 }
 
+void graph_skip_ids(struct graph *graph, uint64_t last) {
+    if (graph->last_id < last)
+        graph->last_id = last;
+}
+
 struct owner *graph_add_owner(struct graph *graph, uint64_t id, bool is_job, void *link) {
     struct owner *owner = NEW(struct owner);
     *owner =

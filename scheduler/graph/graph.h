@@ -56,8 +56,10 @@ struct graph *graph_new(const struct graph_sink *sink);
 void graph_free(struct graph *graph);
 /* Starts whatever can start. Call it after any of the calls below, or a batch of them. */
 void graph_plan(struct graph *graph);
-/* A number that no run, blob or worker has had. */
+/* A number that no run or blob has had. */
 uint64_t graph_new_id(struct graph *graph);
+/* New ids will be higher than this. */
+void graph_skip_ids(struct graph *graph, uint64_t last);
 
 struct worker_spec {
     uint32_t id;
@@ -67,6 +69,8 @@ struct worker_spec {
 struct worker *graph_add_worker(struct graph *graph, const struct worker_spec *spec, void *link);
 /* `why` goes into the errors of tasks that cannot do without it. */
 void graph_remove_worker(struct graph *graph, struct worker *worker, const char *why);
+/* From now on it gets only the tasks that jobs give it by its id. */
+void graph_drain_worker(struct graph *graph, struct worker *worker);
 /* Takes done, failed and returned. */
 void graph_on_answer(struct graph *graph, struct worker *worker, const struct message *answer);
 

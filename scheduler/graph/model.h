@@ -153,6 +153,7 @@ struct worker {
     size_t run_count;
     struct id_map copies;
     uint64_t backlog_us;
+    bool is_draining;
     bool stalled; /* it has handed work back, and finished none since */
     struct link in_graph, in_open, in_roomy;
 

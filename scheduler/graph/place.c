@@ -35,7 +35,7 @@ static bool would_delay(const struct queue *blocked, const struct worker *worker
 
 static bool may_use(const struct graph *graph, const struct worker *worker,
                     const struct queue *queue) {
-    if (queue->only != NULL && queue->only != worker)
+    if (queue->only != NULL ? queue->only != worker : worker->is_draining)
         return false;
     if (worker->awaited_round == graph->round && would_delay(worker->awaited_by, worker, queue))
         return false;

@@ -129,7 +129,8 @@ bool queue_is_feasible(struct graph *graph, struct queue *queue) {
     for (struct link *at = graph->workers.first; at && queue->worker_id == 0 && room < wanted;
          at = at->next) {
         struct worker *worker = LIST_ITEM(at, struct worker, in_graph);
-        if (queue_is_pinned(queue) && strcmp(worker->name, queue->worker_name) != 0)
+        if (worker->is_draining ||
+            (queue_is_pinned(queue) && strcmp(worker->name, queue->worker_name) != 0))
             continue;
         queue->only = queue_is_pinned(queue) ? worker : NULL;
         room += worker_capacity(worker, &queue->needs);

@@ -43,6 +43,12 @@ void graph_remove_worker(struct graph *graph, struct worker *worker, const char 
     tasks_settle(graph);
 }
 
+void graph_drain_worker(struct graph *graph, struct worker *worker) {
+    worker->is_draining = true;
+    graph->epoch++;
+    worker_relist(graph, worker);
+}
+
 size_t graph_worker_runs(const struct worker *worker) {
     return worker->run_count;
 }
@@ -86,11 +92,13 @@ void worker_relist(struct graph *graph, struct worker *worker) {
     /* To the back of each list, so that work goes round. */
     list_include(&graph->open, &worker->in_open, false);
     list_include(&graph->roomy, &worker->in_roomy, false);
+    graph->changed = true;
+    if (worker->is_draining)
+        return;
     list_include(&graph->open, &worker->in_open, worker->used.threads < worker->has.threads);
     list_include(&graph->roomy, &worker->in_roomy,
                  !worker->stalled &&
                      worker->backlog_us < (uint64_t)worker->has.threads * PREFILL_US);
-    graph->changed = true;
 }
 
 void worker_claim(struct graph *graph, struct worker *worker, const struct needs *needs, int sign) {

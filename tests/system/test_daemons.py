@@ -132,7 +132,7 @@ def test_another_protocol_version_is_refused_by_name(dial):
         (msgpack.packb([PING]), "must have 1 fields"),
         (b"\x92\x03\xdd\xff\xff\xff\xff", 'bad or oversized "tick"'),
         (msgpack.packb([REFUSE, 1, "x" * 5000]), 'bad or oversized "text"'),
-        (msgpack.packb([WELCOME, 1]), "not a client's to send"),
+        (msgpack.packb([WELCOME, 1, 1]), "not a client's to send"),
     ],
 )
 def test_a_bad_message_ends_its_connection_and_no_other(cluster, dial, frame, message):

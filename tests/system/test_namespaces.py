@@ -1,5 +1,7 @@
 """Training across hosts that share nothing but a disk and a bridge."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -15,12 +17,12 @@ def network():
         yield made
 
 
-def start_across(network, cluster, *names):
+def start_across(network, cluster, *names, flags=()):
     copse("generate", "data", "--rows", 9000, "--features", 6, "--partitions", 6)
     cluster.prefix = network.add_host("head")
     cluster.start_scheduler(listen=f"{network.hosts['head']}:7786")
     for name in names:
-        cluster.start_worker(name, prefix=network.add_host(name))
+        cluster.start_worker(name, *flags, prefix=network.add_host(name))
     cluster.await_workers(*names)
     return cluster
 
@@ -39,3 +41,43 @@ def test_a_worker_known_only_by_loopback_is_pointed_out(network, new_cluster):
     cluster.start_worker("b", "--listen", "127.0.0.1", prefix=cluster.prefix)
     cluster.await_workers("b")
     assert "b is known by the loopback address" in cluster.copse(*TRAIN, "m.ubj", status=1).stderr
+
+
+def allow_only(network, host, rule):
+    """Drop every new connection to the host but those that match the nftables rule."""
+    if not shutil.which("nft"):
+        pytest.skip("needs nftables")
+    chain = f"type filter hook input priority 0; tcp flags syn {rule} accept; tcp flags syn drop;"
+    command = ["ip", "netns", "exec", f"{network.switch}-{host}", "nft", "-f", "-"]
+    subprocess.run(
+        command, input=f"table inet t {{ chain c {{ {chain} }}; }}\n", text=True, check=True
+    )
+
+
+def test_a_firewall_need_only_open_the_range_of_ports(network, new_cluster):
+    cluster = start_across(network, new_cluster, "a", "b", flags=["--ports", "7800-7815"])
+    for host in "ab":
+        allow_only(network, host, "tcp dport 7800-7815")
+    assert [cluster.copse(*TRAIN, "m.ubj").done["rows"] for _ in range(3)] == [9000] * 3
+
+
+def test_workers_that_cannot_reach_each_other_are_found_before_loading(network, new_cluster):
+    cluster = start_across(network, new_cluster, "a", "b")
+    allow_only(network, "b", "tcp dport 22")
+    (failure,) = cluster.copse(*TRAIN, "m.ubj", status=1).events
+    assert (
+        f"worker a at {network.hosts['a']} cannot reach worker b at {network.hosts['b']}"
+        in failure["message"]
+    )
+
+
+def test_a_worker_may_advertise_another_address_than_it_dials_from(network, new_cluster):
+    cluster = start_across(network, new_cluster)
+    cluster.scheduler.terminate()
+    cluster.scheduler.wait()
+    cluster.address = ""
+    cluster.start_scheduler(listen="0.0.0.0:7786").address = "127.0.0.1:7786"
+    cluster.start_worker("a", "--advertise", network.hosts["head"], prefix=cluster.prefix)
+    cluster.start_worker("b", "--scheduler", network.hosts["head"], prefix=network.add_host("b"))
+    cluster.await_workers("a", "b")
+    assert len(cluster.copse(*TRAIN, "m.ubj").done["workers"]) == 2

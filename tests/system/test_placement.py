@@ -131,3 +131,20 @@ def test_a_stream_of_gangs_does_not_starve_another_client(cluster, connect):
         hog.gang("nap", 2, "100")
     assert len(guest.gather(*guest.map("where", [""] * 5))) == 5
     assert cluster.status()["tasks"]["ready"] > 400
+
+
+def test_draining_lets_tasks_finish_but_sigterm_moves_them(cluster, connect):
+    cluster.add_workers("drained", "ended")
+    client = connect()
+    tasks = client.map("meet", ["4 gate"] * 2)
+    eventually(lambda: Path("gate").exists() and len(Path("gate").read_text()) == 2)
+    assert "still finishing" in cluster.copse("drain", "drained", "--wait", 0, status=75).stderr
+    assert "drained (draining)" in cluster.copse("status").stdout
+    cluster.workers["ended"].terminate()
+    assert cluster.workers["ended"].wait(timeout=20) == 0
+    cluster.add_workers("heir", threads=2)
+    client.gather(client.submit("meet", "4 gate"), *tasks)
+    assert cluster.workers["drained"].wait(timeout=20) == 0
+    assert Path("gate").read_text() == "xxxx"
+    assert "did you mean heir?" in cluster.copse("drain", "hier", status=1).stderr
+    assert "has handed over" in cluster.copse("drain", "heir").stdout

@@ -1,6 +1,9 @@
 #include "worker/boost/collective.h"
 
+#include "proto/address.h"
+
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define JOIN_TIMEOUT_S 120
@@ -17,24 +20,40 @@ static struct buffer config_text(json_t *config) {
     return text;
 }
 
-bool tracker_start(const char *host, uint32_t ranks, TrackerHandle *out, struct error *error) {
-    enum { SORT_BY_TASK = 1 };
-    struct buffer config =
-        config_text(json_pack("{ss si si si si}", "host", host, "port", 0, "n_workers", (int)ranks,
-                              "sortby", SORT_BY_TASK, "timeout", JOIN_TIMEOUT_S));
-    bool ok = xgb_ok(XGTrackerCreate(buffer_text(&config), out), error) &&
-              xgb_ok(XGTrackerRun(*out, "{}"), error);
-    buffer_free(&config);
-    return ok || fail_in(error, "start the tracker on %s", host);
+static const char *any_host_like(const char *host) {
+    return host != NULL && strchr(host, ':') != NULL ? "::" : "0.0.0.0";
 }
 
-json_t *tracker_address(TrackerHandle tracker, struct error *error) {
+static json_t *tracker_address(TrackerHandle tracker, const char *host, struct error *error) {
     /* XGBoost sleeps for 100 ms if the tracker's thread has not run yet. */
     usleep(2000);
     const char *text;
-    return xgb_ok(XGTrackerWorkerArgs(tracker, &text), error)
-               ? json_from_bytes(bytes_of_text(text), error)
-               : NULL;
+    json_t *address = xgb_ok(XGTrackerWorkerArgs(tracker, &text), error)
+                          ? json_from_bytes(bytes_of_text(text), error)
+                          : NULL;
+    json_object_set_new(address, "dmlc_tracker_uri", json_string(host));
+    return address;
+}
+
+json_t *tracker_start(const char *host, struct ports ports, uint32_t ranks, TrackerHandle *out,
+                      struct error *error) {
+    enum { SORT_BY_TASK = 1 };
+    struct address advertised = {0};
+    snprintf(advertised.host, sizeof(advertised.host), "%s", host);
+    bool ok = address_resolve(&advertised, error);
+    const char *bound =
+        host_is_local(advertised.host) ? advertised.host : any_host_like(advertised.host);
+    if (ok && (ok = ports_find_free(ports, bound, 0, &advertised.port, error))) {
+        struct buffer config = config_text(
+            json_pack("{ss si si si si}", "host", bound, "port", advertised.port, "n_workers",
+                      (int)ranks, "sortby", SORT_BY_TASK, "timeout", JOIN_TIMEOUT_S));
+        ok = xgb_ok(XGTrackerCreate(buffer_text(&config), out), error) &&
+             xgb_ok(XGTrackerRun(*out, "{}"), error);
+        buffer_free(&config);
+    }
+    if (!ok)
+        error_prefix(error, "start the tracker on %s, advertised as %s", bound, host);
+    return ok ? tracker_address(*out, advertised.host, error) : NULL;
 }
 
 void tracker_finish(TrackerHandle tracker) {
@@ -44,14 +63,20 @@ void tracker_finish(TrackerHandle tracker) {
     XGTrackerFree(tracker);
 }
 
-bool collective_join(const json_t *address, uint32_t rank, struct error *error) {
+bool collective_join(const json_t *address, struct ports ports, uint32_t rank, uint32_t ranks,
+                     struct error *error) {
     char id[16]; /* Ranks follow the order of these as text. */
     snprintf(id, sizeof(id), "%010u", rank);
     const char *host = json_get_text(address, "dmlc_tracker_uri");
     int port = (int)json_get_int(address, "dmlc_tracker_port", 0);
-    struct buffer config = config_text(json_pack("{ss? si ss si si}", "dmlc_tracker_uri", host,
-                                                 "dmlc_tracker_port", port, "dmlc_task_id", id,
-                                                 "dmlc_timeout", PEER_TIMEOUT_S, "dmlc_retry", 2));
+    /* Ranks on one machine look for a port at the same moment, so each starts elsewhere. */
+    uint16_t own_port;
+    if (!ports_find_free(ports, any_host_like(host), (rank + 0.5) / ranks, &own_port, error))
+        return false;
+    struct buffer config =
+        config_text(json_pack("{si ss? si ss si si}", "dmlc_worker_port", own_port,
+                              "dmlc_tracker_uri", host, "dmlc_tracker_port", port, "dmlc_task_id",
+                              id, "dmlc_timeout", PEER_TIMEOUT_S, "dmlc_retry", 2));
     bool ok = xgb_ok(XGCommunicatorInit(buffer_text(&config)), error);
     buffer_free(&config);
     return ok || fail_in(error, "reach the other workers through the tracker at %s:%d",

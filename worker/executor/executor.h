@@ -12,6 +12,7 @@ struct input {
 
 struct task {
     const char *worker_name, *host, *scratch;
+    struct ports ports;
     struct msg_run terms; /* its bytes are not kept; these are: */
     struct buffer function, argument, hosts;
     uint32_t gang_size;

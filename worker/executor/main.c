@@ -1,4 +1,5 @@
-/* copse-executor WORKER HOST FOLDER GPUS: runs one job's or one client's tasks for a worker. */
+/* copse-executor WORKER HOST FOLDER GPUS PORTS: runs one job's or one client's tasks for a worker.
+ */
 #include "worker/executor/executor.h"
 
 #include "common/clock.h"
@@ -73,7 +74,7 @@ static void on_worker_death(int number) {
 int main(int argc, char **argv) {
     _Atomic uint64_t *counter =
         mmap(NULL, sizeof(*counter), PROT_READ | PROT_WRITE, MAP_SHARED, COUNTER_FD, 0);
-    if (argc != 5 || counter == MAP_FAILED) {
+    if (argc != 6 || counter == MAP_FAILED) {
         fputs("copse-executor is started by copse-worker, not by hand\n", stderr);
         return 2;
     }
@@ -92,6 +93,7 @@ int main(int argc, char **argv) {
     static struct task task;
     task =
         (struct task){.worker_name = argv[1], .host = argv[2], .scratch = argv[3], .result_fd = -1};
+    ports_parse(argv[5], &task.ports, &task.trouble);
     folder_make_with_parents(task.scratch, &task.trouble);
     struct message message;
     for (uint64_t number = 0; line_receive(&message, -1);) {

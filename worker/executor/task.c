@@ -36,6 +36,10 @@ const char *task_host(const struct task *task) {
     return task->host;
 }
 
+struct ports task_ports(const struct task *task) {
+    return task->ports;
+}
+
 uint32_t task_rank(const struct task *task) {
     return (uint32_t)task->terms.rank;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "proto/ports.h"
 
 struct task;
 
@@ -26,6 +27,8 @@ uint32_t task_threads(const struct task *task);
 const char *task_worker_name(const struct task *task);
 /* The address at which other workers reach this one. */
 const char *task_host(const struct task *task);
+/* Those that it may listen on. */
+struct ports task_ports(const struct task *task);
 /* 0 and 1 outside a gang. */
 uint32_t task_rank(const struct task *task);
 uint32_t task_gang_size(const struct task *task);

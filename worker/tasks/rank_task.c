@@ -20,14 +20,15 @@ static bool join_ranks(struct task *task, TrackerHandle *tracker, struct error *
     signal(SIGPIPE, SIG_IGN);
     json_t *address;
     if (task_rank(task) == 0) {
-        if (!tracker_start(task_host(task), task_gang_size(task), tracker, error) ||
-            (address = tracker_address(*tracker, error)) == NULL)
+        if ((address = tracker_start(task_host(task), task_ports(task), task_gang_size(task),
+                                     tracker, error)) == NULL)
             return false;
         task_note(task, json_pack("{sO}", "tracker", address));
     } else if ((address = task_hear(task, TRACKER_WAIT_MS)) == NULL) {
         return fail_as(error, ERROR_TIMEOUT, "the first rank did not start its tracker");
     }
-    bool ok = collective_join(address, task_rank(task), error);
+    bool ok =
+        collective_join(address, task_ports(task), task_rank(task), task_gang_size(task), error);
     json_decref(address);
     return ok;
 }

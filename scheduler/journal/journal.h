@@ -1,0 +1,21 @@
+/* The scheduler's --state folder: jobs in SQLite, and the blobs that they name as files.
+ *
+ * Changes are written in batches on the thread pool. A blob is on the disk before a record names
+ * it, and stays until no record does. If a write fails the scheduler stops, since it could no
+ * longer keep its word. */
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+/* Locks the folder, and points the scheduler's store and identity at it. Then restores the jobs. */
+bool journal_open(struct scheduler *scheduler, const char *folder, struct error *error);
+/* For jobs_host.changed. */
+void journal_note_change(void *scheduler, uint64_t job);
+/* Starts writing what has changed, unless a write is under way. */
+void journal_flush(struct journal *journal);
+/* A ticket is honoured once all that had changed when it was taken is on the disk. Both accept a
+ * NULL journal, which honours every ticket. */
+uint64_t journal_ticket(const struct journal *journal);
+bool journal_honours(const struct journal *journal, uint64_t ticket);
+/* Writes what is left. From then on, releasing a blob leaves its file. Accepts NULL. */
+void journal_close(struct journal *journal);
