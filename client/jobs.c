@@ -108,7 +108,7 @@ copse_status copse_job_submit(copse_client *client, const copse_spec *spec, cops
 
 copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *error) {
     struct error cause;
-    json_t *answer = client_request(
+    json_t *answer = client_insist(
         client, json_pack("{ss sI}", "ask", "cancel", "job", (json_int_t)job), &cause);
     json_decref(answer);
     return client_result(answer != NULL, &cause, error);

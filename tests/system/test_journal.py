@@ -126,20 +126,26 @@ def test_a_submission_whose_answer_is_lost_runs_once(cluster):
     submitted = threading.Event()
     with contextlib.ExitStack() as sockets:
         door = sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
-        door.settimeout(60)
+        door.settimeout(0.05)
         address = f"127.0.0.1:{door.getsockname()[1]}"
+
+        def forward(loses_answer):
+            with contextlib.suppress(TimeoutError):
+                near = sockets.enter_context(door.accept()[0])
+                far = sockets.enter_context(socket.create_connection((host, int(port))))
+                out = (near, far, lambda data: len(data) > 2000 and submitted.set())
+                back = (far, near, lambda _: loses_answer and submitted.is_set())
+                for way in (out, back):
+                    threading.Thread(target=relay, args=way, daemon=True).start()
+                return near
+
         # Of all that the client sends, only the submission is this long.
         job = cluster.start(*TRAIN, "--missing", "?" * 2000, "--detach", "--scheduler", address)
-        for is_first in (True, False):
-            near = sockets.enter_context(door.accept()[0])
-            far = sockets.enter_context(socket.create_connection((host, int(port))))
-            out = (near, far, lambda data: len(data) > 2000 and submitted.set())
-            back = (far, near, lambda _, mute=is_first: mute and submitted.is_set())
-            for way in (out, back):
-                threading.Thread(target=relay, args=way, daemon=True).start()
-            if is_first:
-                eventually(lambda: states(cluster))
-                near.shutdown(socket.SHUT_RDWR)
+        first = eventually(lambda: forward(loses_answer=True))
+        eventually(lambda: states(cluster))
+        assert job.poll() is None
+        first.shutdown(socket.SHUT_RDWR)
+        eventually(lambda: not forward(loses_answer=False) and job.poll() is not None)
         assert finish(job).stdout == "1\n"
     assert states(cluster) == [(1, "waiting")]
 
