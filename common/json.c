@@ -49,6 +49,10 @@ json_t *json_finite(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *json_hash(uint64_t hash) {
+    return json_sprintf("%016llx", (unsigned long long)hash);
+}
+
 json_t *json_from_bytes(struct bytes bytes, struct error *error) {
     json_error_t cause;
     const char *text = bytes.size ? (const char *)bytes.data : "";

@@ -19,6 +19,9 @@ json_t *json_readable(struct bytes text);
 /* JSON has no NaN or infinity, so those become null. */
 json_t *json_finite(double value);
 
+/* As 16 hexadecimal digits, since JSON has no unsigned integers. */
+json_t *json_hash(uint64_t hash);
+
 json_t *json_from_bytes(struct bytes bytes, struct error *error);
 /* Appends `value` on one line. */
 void json_write(struct buffer *out, const json_t *value);

@@ -66,6 +66,10 @@ static const struct flag training[] = {
     {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
     {"cuts", "HOW", "take bin edges from a sample, or from XGBoost's sketch of all rows",
      OPTION_TEXT, 0, "sampled", .choices = "sampled|exact"},
+    {"checkpoint", "PATH", "also keep checkpoints in this folder or bucket, and resume from there",
+     OPTION_PATH},
+    {"attempts", "N", "give up when so many attempts in a row lose a worker before a checkpoint",
+     OPTION_INTEGER, 0, "5", 1, 1000},
     {0},
 };
 

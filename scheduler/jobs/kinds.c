@@ -19,7 +19,7 @@ json_t *job_arguments(const struct job *job, json_t *more) {
     return arguments;
 }
 
-task_id job_add_listing(struct job *job) {
+static task_id add_listing(struct job *job, bool attach) {
     size_t count;
     const struct job_worker *workers = job_workers(job, &count);
     json_t *threads = json_array();
@@ -27,6 +27,16 @@ task_id job_add_listing(struct job *job) {
         json_array_append_new(threads, json_integer(workers[i].threads));
     /* On the last worker, since a job's own first task tends to be on the first. */
     return job_add_task(
-        job, &(struct job_task){"list", job_arguments(job, json_pack("{so}", "threads", threads)),
-                                .worker = workers[count - 1].id});
+        job,
+        &(struct job_task){
+            "list", job_arguments(job, json_pack("{so sb}", "threads", threads, "attach", attach)),
+            .worker = workers[count - 1].id});
+}
+
+task_id job_add_listing(struct job *job) {
+    return add_listing(job, false);
+}
+
+task_id job_add_kept_listing(struct job *job) {
+    return add_listing(job, true);
 }

@@ -8,3 +8,5 @@ extern const struct job_kind train_job, generate_job, inspect_job;
 json_t *job_arguments(const struct job *job, json_t *more);
 /* Adds the "list" task, which shares the job's data among all threads of its workers. */
 task_id job_add_listing(struct job *job);
+/* The same, but the task also attaches its result to a note, so that it can outlive its worker. */
+task_id job_add_kept_listing(struct job *job);

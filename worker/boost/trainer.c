@@ -1,26 +1,34 @@
 #include "worker/boost/trainer.h"
 
+#include "common/hash.h"
 #include "worker/boost/collective.h"
 #include "worker/boost/intercept.h"
 #include "worker/boost/model.h"
 #include "worker/boost/params.h"
+#include "worker/table/value_set.h"
 
 #include <malloc.h>
 #include <stdio.h>
 
-bool trainer_init(struct trainer *trainer, const struct dataset *dataset, struct bytes cuts,
-                  struct bytes earlier_model, size_t threads, struct error *error) {
+bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
+                  const struct trainer_inputs *inputs, struct error *error) {
+    struct bytes cuts = inputs->cuts;
     json_t *params = json_copy(json_object_get(dataset->settled, "params"));
     if (!json_object_get(params, "nthread") && !json_object_get(params, "n_jobs"))
-        json_object_set_new(params, "nthread", json_sprintf("%zu", threads));
+        json_object_set_new(params, "nthread", json_sprintf("%zu", inputs->threads));
+    /* A model does not hold the state of the random numbers, so a resumed one would sample others.
+     */
+    if (cuts.size > 0 && !json_object_get(params, "seed_per_iteration"))
+        json_object_set_new(params, "seed_per_iteration", json_string("1"));
     *trainer = (struct trainer){
         dataset,
+        *inputs,
         params,
-        earlier_model,
-        {params_max_bin(params), threads},
+        checkpoint_identity(dataset->spec, inputs->files),
+        {params_max_bin(params), inputs->threads},
         .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
                     params_integer(params, "num_class", 0), dataset->roles.group != NULL},
-        .best_round = -1};
+        .progress.best_round = -1};
     DMatrixHandle reference = NULL;
     bool ok = cuts.size == 0 ||
               matrix_from_cuts(&dataset->schema, cuts, &trainer->options, &reference, error);
@@ -43,15 +51,37 @@ static bool count_rows(struct trainer *trainer, size_t set, const struct row_inf
     return counts[0] > 0 || fail(error, "--valid-fraction holds out no row of so few: raise it");
 }
 
+static struct bytes starting_model(const struct trainer *trainer) {
+    const struct trainer_inputs *inputs = &trainer->inputs;
+    return inputs->checkpoint.size > 0 ? inputs->checkpoint : inputs->earlier_model;
+}
+
+/* Notices what a listing cannot: a file that was rewritten with the same size. */
+static bool identify_values(struct trainer *trainer, const struct row_info *info,
+                            struct error *error) {
+    double labels = 0; /* a sum that is exact, so the same in any order */
+    array_each (label, &info->labels)
+        labels += (double)(hash_u64(float_order(*label)) & 0xffff);
+    if (!sum_over_ranks(&labels, 1, error))
+        return false;
+    uint64_t hash = hash_u64(hash_u64((uint64_t)labels) ^ trainer->rows);
+    hash = hash_u64(hash ^ hash_bytes(trainer->inputs.cuts)) ^
+           hash_bytes(trainer->inputs.earlier_model);
+    json_object_set_new(trainer->identity, "values", json_hash(hash));
+    return true;
+}
+
 static bool prepare_training_rows(struct trainer *trainer, struct row_info *info,
                                   struct error *error) {
     const struct dataset *dataset = trainer->dataset;
+    if (!identify_values(trainer, info, error))
+        return false;
     if (json_get_bool(dataset->spec, "balance") &&
         !row_info_balance(info, json_array_size(dataset->schema.classes), error))
         return false;
     /* One rank with --cuts exact is plain XGBoost, to the last bit. */
     bool plain = trainer->options.reference == NULL && !XGCommunicatorIsDistributed();
-    return plain || trainer->earlier_model.size > 0 ||
+    return plain || starting_model(trainer).size > 0 ||
            intercept_settle(info, trainer->params, error);
 }
 
@@ -78,10 +108,13 @@ static bool build_set(struct trainer *trainer, size_t set, BoosterHandle earlier
 static bool build_sets(struct trainer *trainer, struct error *error) {
     BoosterHandle earlier = NULL;
     bool ok = true;
-    if (trainer->earlier_model.size > 0) {
+    /* A checkpoint's own trees fit the bins, unless those have been sketched anew. */
+    struct bytes other_bins =
+        trainer->inputs.cuts.size > 0 ? trainer->inputs.earlier_model : starting_model(trainer);
+    if (other_bins.size > 0) {
         char threads[24];
         snprintf(threads, sizeof(threads), "%zu", trainer->options.threads);
-        ok = model_load(trainer->earlier_model, &earlier, error) &&
+        ok = model_load(other_bins, &earlier, error) &&
              xgb_ok(XGBoosterSetParam(earlier, "nthread", threads), error);
     }
     for (size_t set = 0; ok && set < spec_set_count(trainer->dataset->spec); set++)
@@ -92,8 +125,17 @@ static bool build_sets(struct trainer *trainer, struct error *error) {
     return ok;
 }
 
+static bool find_progress(struct trainer *trainer, struct error *error) {
+    struct progress *progress = &trainer->progress;
+    if (trainer->inputs.checkpoint.size > 0)
+        return checkpoint_read(trainer->booster, trainer->identity, progress, error);
+    bool ok = xgb_ok(XGBoosterBoostedRounds(trainer->booster, &progress->round), error);
+    progress->first_round = progress->round;
+    return ok;
+}
+
 bool trainer_build(struct trainer *trainer, struct error *error) {
-    struct bytes earlier = trainer->earlier_model;
+    struct bytes earlier = starting_model(trainer);
     return build_sets(trainer, error) &&
            xgb_ok(
                XGBoosterCreate(trainer->matrices.items, trainer->matrices.count, &trainer->booster),
@@ -104,7 +146,13 @@ bool trainer_build(struct trainer *trainer, struct error *error) {
            xgb_ok(XGBoosterSetParam(trainer->booster, "validate_parameters", "1"), error) &&
            params_apply(trainer->params, trainer->booster, error) &&
            metrics_configure(&trainer->metrics, trainer->booster, error) &&
-           xgb_ok(XGBoosterBoostedRounds(trainer->booster, &trainer->round), error);
+           find_progress(trainer, error);
+}
+
+bool trainer_is_done(const struct trainer *trainer) {
+    const struct progress *progress = &trainer->progress;
+    return progress->has_stopped || progress->round - progress->first_round >=
+                                        json_get_int(trainer->dataset->spec, "rounds", 1);
 }
 
 /* The training set is scored only if there is no other: that costs about a tenth of a round. */
@@ -120,7 +168,8 @@ static bool evaluate(struct trainer *trainer, json_t *results, struct error *err
 }
 
 /* By the last metric of the last set, as rank 0 has it. */
-static bool judge_round(struct trainer *trainer, json_t *results, bool *best, struct error *error) {
+static bool judge_round(struct progress *progress, json_t *results, bool *best,
+                        struct error *error) {
     const char *key, *last = NULL;
     const json_t *value;
     json_object_foreach (results, key, value)
@@ -133,54 +182,73 @@ static bool judge_round(struct trainer *trainer, json_t *results, bool *best, st
     double score = XGCommunicatorGetRank() == 0 ? json_get_number(results, last, 0) : 0;
     if (!sum_over_ranks(&score, 1, error))
         return false;
-    *best = trainer->best_round < 0 ||
-            (metric_is_maximised(last) ? score > trainer->best_score : score < trainer->best_score);
+    *best = progress->best_round < 0 || (metric_is_maximised(last) ? score > progress->best_score
+                                                                   : score < progress->best_score);
     if (*best) {
-        trainer->best_round = trainer->round;
-        trainer->best_score = score;
+        progress->best_round = progress->round;
+        progress->best_score = score;
     }
     return true;
 }
 
-bool trainer_round(struct trainer *trainer, json_t **metrics, bool *stop, struct error *error) {
+bool trainer_round(struct trainer *trainer, json_t **metrics, struct error *error) {
+    struct progress *progress = &trainer->progress;
     int64_t patience = json_get_int(trainer->dataset->spec, "early-stopping", 0);
     json_t *results = json_object();
     bool keep = true;
-    if (!xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->round,
+    if (!xgb_ok(XGBoosterUpdateOneIter(trainer->booster, progress->round,
                                        trainer->matrices.items[SET_TRAIN]),
                 error) ||
         !evaluate(trainer, results, error) ||
-        (patience > 0 && !judge_round(trainer, results, &keep, error))) {
+        (patience > 0 && !judge_round(progress, results, &keep, error))) {
         json_decref(results);
         return false;
     }
     if (keep) {
-        json_decref(trainer->results);
-        trainer->results = json_incref(results);
+        json_decref(progress->results);
+        progress->results = json_incref(results);
     }
     *metrics = results;
-    *stop = patience > 0 && trainer->round - trainer->best_round >= patience;
-    trainer->round++;
+    progress->has_stopped = patience > 0 && progress->round - progress->best_round >= patience;
+    progress->round++;
     return true;
 }
 
-bool trainer_finish_model(struct trainer *trainer, struct error *error) {
+static bool save(struct trainer *trainer, const struct progress *checkpoint, struct bytes *out,
+                 struct error *error) {
+    BoosterHandle booster = trainer->booster;
     char round[16], score[32];
-    bool chosen = trainer->best_round >= 0;
-    snprintf(round, sizeof(round), "%d", trainer->best_round);
-    snprintf(score, sizeof(score), "%.17g", trainer->best_score);
-    if (chosen && trainer->best_round + 1 < trainer->round) {
+    bool chosen = trainer->progress.best_round >= 0;
+    snprintf(round, sizeof(round), "%d", trainer->progress.best_round);
+    snprintf(score, sizeof(score), "%.17g", trainer->progress.best_score);
+    const char *format = spec_wants_json_model(trainer->dataset->spec) ? "{\"format\":\"json\"}"
+                                                                       : "{\"format\":\"ubj\"}";
+    const char *data = NULL;
+    bst_ulong size = 0;
+    /* Those of an earlier model would have Python's estimators ignore the new rounds. */
+    bool ok = xgb_ok(XGBoosterSetAttr(booster, "best_iteration", chosen ? round : NULL), error) &&
+              xgb_ok(XGBoosterSetAttr(booster, "best_score", chosen ? score : NULL), error) &&
+              model_write_schema(booster, &trainer->dataset->schema, error) &&
+              checkpoint_mark(booster, checkpoint, trainer->identity, error) &&
+              xgb_ok(XGBoosterSaveModelToBuffer(booster, format, &size, &data), error);
+    *out = (struct bytes){(const uint8_t *)data, size};
+    return ok;
+}
+
+bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error) {
+    return save(trainer, &trainer->progress, out, error);
+}
+
+bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error) {
+    int rounds = trainer->progress.best_round + 1;
+    if (rounds > 0 && rounds < trainer->progress.round) {
         BoosterHandle best;
-        if (!xgb_ok(XGBoosterSlice(trainer->booster, 0, trainer->best_round + 1, 1, &best), error))
+        if (!xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &best), error))
             return false;
         XGBoosterFree(trainer->booster);
         trainer->booster = best;
     }
-    /* Those of an earlier model would have Python's estimators ignore the new rounds. */
-    return xgb_ok(XGBoosterSetAttr(trainer->booster, "best_iteration", chosen ? round : NULL),
-                  error) &&
-           xgb_ok(XGBoosterSetAttr(trainer->booster, "best_score", chosen ? score : NULL), error) &&
-           model_write_schema(trainer->booster, &trainer->dataset->schema, error);
+    return save(trainer, NULL, out, error);
 }
 
 void trainer_free(struct trainer *trainer) {
@@ -192,6 +260,7 @@ void trainer_free(struct trainer *trainer) {
         XGDMatrixFree(trainer->options.reference);
     array_free(&trainer->matrices);
     json_decref(trainer->params);
+    json_decref(trainer->identity);
     json_decref(trainer->metrics.names);
-    json_decref(trainer->results);
+    json_decref(trainer->progress.results);
 }

@@ -1,35 +1,44 @@
 /* One rank's part of training. All ranks make the same calls in the same order. */
 #pragma once
 
+#include "worker/boost/checkpoint.h"
 #include "worker/boost/matrix.h"
 #include "worker/boost/metrics.h"
 
+/* Bytes that a job does not have are empty. */
+struct trainer_inputs {
+    struct bytes cuts;          /* none for --cuts exact */
+    struct bytes earlier_model; /* of --init */
+    struct bytes checkpoint;
+    const char *files; /* the listing's fingerprint */
+    size_t threads;
+};
+
 struct trainer {
     const struct dataset *dataset;
+    struct trainer_inputs inputs;
     json_t *params;
-    struct bytes earlier_model; /* empty unless it is continued */
+    json_t *identity; /* for checkpoints */
     struct matrix_options options;
     ARRAY(DMatrixHandle) matrices; /* by set */
     BoosterHandle booster;
     struct metrics metrics;
-    int round; /* the next; an earlier model's rounds count */
-    /* Over all ranks. */
-    uint64_t rows, queries, single_row_queries;
-    /* With --early-stopping. */
-    int best_round;
-    double best_score;
-    /* Of the best round, or else the last. */
-    json_t *results;
+    struct progress progress;
+    uint64_t rows, queries, single_row_queries; /* over all ranks */
 };
 
-/* Involves no other rank, and has to come before joining them. `cuts` is empty for --cuts exact.
- * Free the trainer also after a failure. */
-bool trainer_init(struct trainer *trainer, const struct dataset *dataset, struct bytes cuts,
-                  struct bytes earlier_model, size_t threads, struct error *error);
+/* Involves no other rank, and has to come before joining them. Free the trainer also after a
+ * failure. */
+bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
+                  const struct trainer_inputs *inputs, struct error *error);
 /* Builds the matrices and the booster. */
 bool trainer_build(struct trainer *trainer, struct error *error);
-/* Boosts once. Gives the round's metrics, and whether early stopping ends the training. */
-bool trainer_round(struct trainer *trainer, json_t **metrics, bool *stop, struct error *error);
-/* Cuts the booster back to the best round and describes its inputs. Involves no other rank. */
-bool trainer_finish_model(struct trainer *trainer, struct error *error);
+bool trainer_is_done(const struct trainer *trainer);
+/* Boosts once, and gives the round's metrics. */
+bool trainer_round(struct trainer *trainer, json_t **metrics, struct error *error);
+
+/* These two involve no other rank. Their bytes are valid until the trainer is used again. */
+bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error);
+/* Cuts the booster back to the best round. */
+bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error);
 void trainer_free(struct trainer *trainer);

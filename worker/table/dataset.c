@@ -1,6 +1,7 @@
 #include "worker/table/dataset.h"
 
 #include "common/hash.h"
+#include "common/text.h"
 #include "worker/table/records.h"
 #include "worker/table/spool.h"
 
@@ -161,8 +162,9 @@ static bool open_spool(struct cursor *cursor, const json_t *load, struct error *
         find_source(cursor, i, columns, &slots);
     array_reserve(&cursor->slot_values, dictionary_count(&slots));
     dictionary_free(&slots);
+    const json_t *first_rows = json_object_get(cursor->dataset->settled, "first_rows");
     cursor->row_number = json_integer_value(
-        json_array_get(json_object_get(cursor->dataset->settled, "first_rows"), share));
+        json_array_get(json_object_get(first_rows, format_count(share).text), set));
     char *path = spool_path(cursor->dataset->scratch, share, set);
     bool ok = spool_open(path, &cursor->spool, error);
     free(path);

@@ -23,6 +23,11 @@ static size_t file_at(const struct files *files, uint64_t position) {
     return low;
 }
 
+static bool is_worth_cutting(const struct store_entry *entry, uint64_t before, uint64_t after,
+                             uint64_t slack, uint64_t size_min) {
+    return before > slack && after > slack && entry->size >= size_min && !entry->whole_only;
+}
+
 /* The nearer end of the file that `ideal` falls in, or `ideal` if the file is worth cutting. */
 static uint64_t place_cut(const struct files *files, uint64_t ideal, uint64_t slack,
                           uint64_t size_min) {
@@ -30,8 +35,7 @@ static uint64_t place_cut(const struct files *files, uint64_t ideal, uint64_t sl
         return ideal;
     size_t file = file_at(files, ideal);
     uint64_t before = ideal - files->starts[file], after = files->starts[file + 1] - ideal;
-    const struct store_entry *entry = &files->entries[file];
-    if (before > slack && after > slack && entry->size >= size_min && !entry->whole_only)
+    if (is_worth_cutting(&files->entries[file], before, after, slack, size_min))
         return ideal;
     return before < after ? ideal - before : ideal + after;
 }
@@ -96,4 +100,36 @@ struct partition partition_from_json(const json_t *json) {
     return (struct partition){store_entry_from_json(json_object_get(json, "file")),
                               json_get_int(json, "begin", 0), json_get_int(json, "end", 0),
                               json_get_int(json, "slack", 0)};
+}
+
+/* Where a cut falls that is meant to be `offset` bytes into the partition, or outside it. */
+static uint64_t cut_within(const struct partition *partition, double offset) {
+    uint64_t size = partition->end - partition->begin;
+    uint64_t before = offset <= 0 ? 0 : offset >= (double)size ? size : (uint64_t)offset;
+    if (is_worth_cutting(&partition->entry, before, size - before, partition->slack,
+                         WORKER_CUT_BYTES_MIN))
+        return partition->begin + before;
+    return before < size - before ? partition->begin : partition->end;
+}
+
+json_t *plan_piece(const json_t *share, double from, double to) {
+    double bytes = 0, before = 0;
+    for (size_t i = 0; i < json_array_size(share); i++) {
+        struct partition partition = partition_from_json(json_array_get(share, i));
+        bytes += (double)(partition.end - partition.begin);
+    }
+    json_t *piece = json_array();
+    for (size_t i = 0; i < json_array_size(share); i++) {
+        struct partition partition = partition_from_json(json_array_get(share, i));
+        uint64_t begin = cut_within(&partition, from * bytes - before);
+        uint64_t end = cut_within(&partition, to * bytes - before);
+        before += (double)(partition.end - partition.begin);
+        if (begin == end)
+            continue;
+        json_t *part = json_copy(json_array_get(share, i));
+        json_object_set_new(part, "begin", json_integer((json_int_t)begin));
+        json_object_set_new(part, "end", json_integer((json_int_t)end));
+        json_array_append_new(piece, part);
+    }
+    return piece;
 }

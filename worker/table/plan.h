@@ -29,3 +29,6 @@ json_t *plan_shares(const struct store_listing *listing, const uint32_t *threads
 
 /* Borrows from an element of a share. */
 struct partition partition_from_json(const json_t *json);
+
+/* The stretch of a share between two fractions of its bytes. Stretches that meet cover it once. */
+json_t *plan_piece(const json_t *share, double from, double to);

@@ -4,12 +4,19 @@ static const struct {
     const char *name;
     builtin_function *function;
 } builtins[] = {
-    {"reach", reach_task},       {"list", list_task},
-    {"prepare", prepare_task},   {"load", load_task},
-    {"settle", settle_task},     {"survey", survey_task},
-    {"cuts", cuts_task},         {"move", move_task},
-    {"rank", rank_task},         {"check-output", check_output_task},
-    {"generate", generate_task}, {"inspect", inspect_task},
+    {"reach", reach_task},
+    {"list", list_task},
+    {"prepare", prepare_task},
+    {"recall", recall_task},
+    {"load", load_task},
+    {"settle", settle_task},
+    {"survey", survey_task},
+    {"cuts", cuts_task},
+    {"move", move_task},
+    {"rank", rank_task},
+    {"check-output", check_output_task},
+    {"generate", generate_task},
+    {"inspect", inspect_task},
     {"judge", judge_task},
 };
 
@@ -22,6 +29,10 @@ builtin_function *builtin_find(const char *name) {
 
 const json_t *task_spec(const struct task *task) {
     return json_object_get(task_arguments(task), "spec");
+}
+
+bool task_attach(struct task *task, const char *what, struct bytes bytes, struct error *error) {
+    return task_note_with(task, json_pack("{ss}", "attached", what), bytes, error);
 }
 
 void task_write_json(struct task *task, const json_t *json) {

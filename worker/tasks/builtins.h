@@ -11,12 +11,13 @@ builtin_function reach_task;
  * line for each share: an array with its partitions of each. The report has "files", "bytes" and
  * "shares": [{"offset", "size", "bytes"}, ...]; pass a share on as the argument "part". */
 builtin_function list_task;
-/* Checks the parameters. The result is the model to continue, if any: the input, or --init's URL.
- */
+/* Checks the parameters. Attaches the model to continue, if any: the input, or --init's URL. */
 builtin_function prepare_task;
-/* Inputs: the list and prepare tasks. Spools one share, and gives its summaries. */
+/* Checks and gives the checkpoint to resume, if any: the input, or the one of --checkpoint. */
+builtin_function recall_task;
+/* Inputs: the plan and the earlier model. Spools one share, and gives its summaries. */
 builtin_function load_task;
-/* Inputs: the barrier, the prepare task and all loads. Gives what all ranks must agree on. */
+/* Inputs: the barrier, the earlier model and all loads. Gives what all ranks must agree on. */
 builtin_function settle_task;
 /* Inputs: the settle task and a load, on whose worker it runs. */
 builtin_function survey_task;
@@ -25,7 +26,8 @@ builtin_function cuts_task;
 /* Inputs: the settle task and a worker's loads. Gives the rows that go to rank "part" of "parts".
  */
 builtin_function move_task;
-/* Inputs: the settle, cuts and prepare tasks, so many "loads" of this worker, and then moves. */
+/* Inputs: the settle task, the cuts, the earlier model, the checkpoint, so many "loads" of this
+ * worker, and then moves. */
 builtin_function rank_task;
 builtin_function check_output_task;
 builtin_function generate_task;
@@ -36,6 +38,8 @@ builtin_function inspect_task;
 builtin_function judge_task;
 
 const json_t *task_spec(const struct task *task);
+/* Hands the job bytes to keep, in the note {"attached": what}. */
+bool task_attach(struct task *task, const char *what, struct bytes bytes, struct error *error);
 void task_write_json(struct task *task, const json_t *json);
 /* The line of a list task's result that the argument "part" names. NULL on failure. */
 json_t *task_share(const struct task *task, size_t list_input, struct error *error);

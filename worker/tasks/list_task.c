@@ -1,3 +1,4 @@
+#include "common/hash.h"
 #include "common/url.h"
 #include "worker/table/filter.h"
 #include "worker/tasks/builtins.h"
@@ -7,6 +8,8 @@ struct planning {
     ARRAY(uint32_t) threads;
     json_t *plans; /* by source */
     uint64_t files, bytes;
+    uint64_t fingerprint; /* of all names, sizes and versions */
+    struct buffer text;   /* the result */
 };
 
 /* A file that two operands name would count twice. */
@@ -37,8 +40,13 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
     drop_repeats(&listing);
     ok = ok && filter_listing(planning->spec, &listing, error);
     uint64_t bytes = 0;
-    array_each (entry, &listing.entries)
+    array_each (entry, &listing.entries) {
         bytes += entry->size;
+        uint64_t name = hash_bytes(bytes_of_text(url_shown(entry->path).text));
+        uint64_t contents = hash_bytes(bytes_of_text(entry->version)) + entry->size;
+        planning->fingerprint = hash_u64(hash_u64(planning->fingerprint ^ name) ^ contents);
+    }
+    planning->fingerprint++;
     if (ok && bytes == 0)
         ok = fail(error, "%s is empty: there are no rows", url_shown(path).text);
     if (ok)
@@ -50,12 +58,11 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
     return ok;
 }
 
-static json_t *write_shares(struct task *task, const json_t *plans) {
+static json_t *write_shares(const json_t *plans, struct buffer *text) {
     json_t *parts = json_array();
-    struct buffer text = {0};
     for (size_t share = 0; share < json_array_size(json_array_get(plans, 0)); share++) {
         json_t *sources = json_array();
-        uint64_t bytes = 0, offset = text.size;
+        uint64_t bytes = 0, offset = text->size;
         for (size_t source = 0; source < json_array_size(plans); source++) {
             json_t *partitions = json_array_get(json_array_get(plans, source), share);
             json_array_append(sources, partitions);
@@ -64,15 +71,14 @@ static json_t *write_shares(struct task *task, const json_t *plans) {
                 bytes += partition.end - partition.begin;
             }
         }
-        json_write(&text, sources);
-        buffer_append(&text, "\n", 1);
+        json_write(text, sources);
+        buffer_append(text, "\n", 1);
         json_decref(sources);
         json_array_append_new(parts, json_pack("{sI sI sI}", "offset", (json_int_t)offset, "size",
-                                               (json_int_t)(text.size - offset), "bytes",
+                                               (json_int_t)(text->size - offset), "bytes",
                                                (json_int_t)bytes));
     }
-    task_write(task, text.data, text.size);
-    buffer_free(&text);
+
     return parts;
 }
 
@@ -85,10 +91,17 @@ bool list_task(struct task *task, struct error *error) {
     bool ok = plan_source(&planning, json_object_get(task_spec(task), "data"), error);
     for (size_t i = 0; ok && i < json_array_size(valid); i++)
         ok = plan_source(&planning, json_array_get(valid, i), error);
-    if (ok)
-        task_report(task, json_pack("{sI sI so}", "files", (json_int_t)planning.files, "bytes",
-                                    (json_int_t)planning.bytes, "shares",
-                                    write_shares(task, planning.plans)));
+    if (ok) {
+        task_report(task, json_pack("{sI sI so so}", "files", (json_int_t)planning.files, "bytes",
+                                    (json_int_t)planning.bytes, "fingerprint",
+                                    json_hash(planning.fingerprint), "shares",
+                                    write_shares(planning.plans, &planning.text)));
+        if (json_get_bool(task_arguments(task), "attach"))
+            ok = task_attach(task, "plan", buffer_bytes(&planning.text), error);
+        else
+            task_write(task, planning.text.data, planning.text.size);
+    }
+    buffer_free(&planning.text);
     json_decref(planning.plans);
     array_free(&planning.threads);
     return ok;

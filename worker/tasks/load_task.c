@@ -68,8 +68,13 @@ static bool load_share(struct load *load, const json_t *sources, const struct ro
     for (size_t source = 0; source < json_array_size(sources); source++) {
         load->set = source == 0 ? SET_TRAIN : source + spec_holds_rows_out(spec);
 
-        if (!scan_share(json_array_get(sources, source), &options,
-                        &(struct scan_visitor){take_batch, partition_done, load}, error))
+        json_t *piece = plan_piece(json_array_get(sources, source),
+                                   json_get_number(task_arguments(task), "from", 0),
+                                   json_get_number(task_arguments(task), "to", 1));
+        bool ok = scan_share(piece, &options,
+                             &(struct scan_visitor){take_batch, partition_done, load}, error);
+        json_decref(piece);
+        if (!ok)
             return false;
     }
     json_t *sets = json_array();

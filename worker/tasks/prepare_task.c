@@ -84,8 +84,7 @@ bool prepare_task(struct task *task, struct error *error) {
     const char *out = json_get_text(task_spec(task), "model");
     ok =
         ok && check_job(task, &earlier, error) && (out == NULL || store_check_writable(out, error));
-    if (ok && model.size > 0)
-        task_write(task, model.data, model.size);
+    ok = ok && (model.size == 0 || task_attach(task, "earlier model", model, error));
     json_decref(xgb_take_warnings());
     earlier_model_free(&earlier);
     buffer_free(&fetched);

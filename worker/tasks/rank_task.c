@@ -1,3 +1,4 @@
+#include "common/clock.h"
 #include "common/text.h"
 #include "worker/boost/collective.h"
 #include "worker/boost/model.h"
@@ -6,13 +7,19 @@
 #include "worker/tasks/builtins.h"
 
 #include <signal.h>
+#include <sys/param.h>
 
 #define TRACKER_WAIT_MS 120000
 /* How long a rank that lost a peer keeps quiet, so that the job hears of the cause first. */
 #define CAUSE_WAIT_MS 3000
 #define IMPORTANT_FEATURES_MAX 10
+/* After a checkpoint, training goes on for this many times its cost: the time that rank 0 took, and
+ * an allowance for sending it. */
+#define CHECKPOINT_SPACING 100
+#define CHECKPOINT_TRANSFER_NS_PER_BYTE 5
+#define CHECKPOINT_INTERVAL_MIN_MS 1000
 
-enum { INPUT_SETTLE, INPUT_CUTS, INPUT_PREPARE, INPUT_FIRST_LOAD };
+enum { INPUT_SETTLE, INPUT_CUTS, INPUT_EARLIER_MODEL, INPUT_CHECKPOINT, INPUT_FIRST_LOAD };
 
 static bool join_ranks(struct task *task, TrackerHandle *tracker, struct error *error) {
     if (task_gang_size(task) == 1)
@@ -58,59 +65,107 @@ static void pass_on_warnings(struct task *task) {
     json_decref(warnings);
 }
 
-static bool boost(struct task *task, struct trainer *trainer, struct error *error) {
-    int64_t rounds = json_get_int(task_spec(task), "rounds", 1);
-    bool first = task_rank(task) == 0, stop = false;
-    if (first) {
+/* On rank 0. `*due_ms` becomes the time for the next. */
+static bool save_checkpoint(struct task *task, struct trainer *trainer, bool last, uint64_t *due_ms,
+                            struct error *error) {
+    uint64_t started_ns = clock_ns();
+    char *path = checkpoint_path(task_spec(task));
+    struct bytes bytes = {0};
+    bool ok = trainer_save_checkpoint(trainer, &bytes, error) &&
+              (path == NULL || store_put(path, bytes, error)) &&
+              task_note_with(task,
+                             json_pack("{ss si sb}", "attached", "checkpoint", "rounds",
+                                       trainer->progress.round, "last", last),
+                             bytes, error);
+    free(path);
+    uint64_t cost_ns = clock_ns() - started_ns + bytes.size * CHECKPOINT_TRANSFER_NS_PER_BYTE;
+    *due_ms = clock_ms() + MAX(CHECKPOINT_INTERVAL_MIN_MS, cost_ns * CHECKPOINT_SPACING / 1000000);
+    return ok || fail_in(error, "save a checkpoint");
+}
+
+/* The job tells rank 0 when a worker wants to leave. */
+static bool agree_to_stop(struct task *task, bool *stop, struct error *error) {
+    json_t *words = task_rank(task) == 0 ? task_hear(task, 0) : NULL;
+    double votes = json_get_bool(words, "stop");
+    json_decref(words);
+    bool ok = sum_over_ranks(&votes, 1, error);
+    *stop = votes > 0;
+    return ok;
+}
+
+static void announce(struct task *task, const struct trainer *trainer) {
+    if (trainer->inputs.checkpoint.size > 0)
+        task_note(task, json_pack("{so}", "say",
+                                  json_sprintf("resuming from the checkpoint of %d rounds",
+                                               trainer->progress.round)));
+    else
         tell_of_queries(task, trainer);
-        task_note(task, json_pack("{sb}", "built", true));
-    }
-    for (int64_t done = 0; done < rounds && !stop; done++) {
+    task_note(task, json_pack("{sb}", "built", true));
+}
+
+/* Until training is done, or has been handed over in a checkpoint. */
+static bool boost(struct task *task, struct trainer *trainer, struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    uint64_t due_ms = clock_ms() + CHECKPOINT_INTERVAL_MIN_MS;
+    bool first = task_rank(task) == 0, stop = false;
+    if (first)
+        announce(task, trainer);
+    while (!stop && !trainer_is_done(trainer)) {
         json_t *metrics;
-        if (!trainer_round(trainer, &metrics, &stop, error))
+        if (!trainer_round(trainer, &metrics, error))
             return false;
-        if (done == 0)
+        int done = progress->round - progress->first_round;
+        if (done == 1)
             pass_on_warnings(task);
         if (first)
-            task_note(task, json_pack("{si sO}", "round", trainer->round - 1, "metrics", metrics));
+            task_note(task, json_pack("{si si sO}", "round", progress->round - 1, "done", done,
+                                      "metrics", metrics));
         json_decref(metrics);
+        if (trainer_is_done(trainer))
+            break;
+        if (!agree_to_stop(task, &stop, error) ||
+            (first && (stop || clock_ms() >= due_ms) &&
+             !save_checkpoint(task, trainer, stop, &due_ms, error)))
+            return false;
     }
     return true;
 }
 
 static bool deliver(struct task *task, struct trainer *trainer, struct error *error) {
-    const char *path = json_get_text(task_spec(task), "model"), *data;
-    bool url = path != NULL && strstr(path, "://") != NULL;
-    size_t length = path == NULL ? 0 : url ? strcspn(path, "?") : strlen(path);
-    bool as_json = length >= 5 && memcmp(path + length - 5, ".json", 5) == 0;
-    bst_ulong size;
+    const char *path = json_get_text(task_spec(task), "model");
+    const struct progress *progress = &trainer->progress;
+    struct bytes model;
     json_t *importance;
-    if (!trainer_finish_model(trainer, error) ||
+    /* So that the same command, if its client is lost now, has nothing left to train. */
+    if (json_get_text(task_spec(task), "checkpoint") != NULL &&
+        !save_checkpoint(task, trainer, false, &(uint64_t){0}, error))
+        return false;
+    if (!trainer_save_model(trainer, &model, error) ||
+        (path != NULL && strstr(path, "://") && !store_put(path, model, error)) ||
+        !task_attach(task, "model", model, error) ||
         (importance = model_importance(trainer->booster, IMPORTANT_FEATURES_MAX, error)) == NULL)
         return false;
-    bool chosen = trainer->best_round >= 0;
+    bool chosen = progress->best_round >= 0;
     task_report(task,
-                json_pack("{si so* sO so so*}", "rounds",
-                          chosen ? trainer->best_round + 1 : trainer->round, "best_round",
-                          chosen ? json_integer(trainer->best_round) : NULL, "metrics",
-                          trainer->results, "importance", importance, "queries",
+                json_pack("{si so* sO* so so*}", "rounds",
+                          chosen ? progress->best_round + 1 : progress->round, "best_round",
+                          chosen ? json_integer(progress->best_round) : NULL, "metrics",
+                          progress->results, "importance", importance, "queries",
                           trainer->queries ? json_integer((json_int_t)trainer->queries) : NULL));
-    const char *format = as_json ? "{\"format\":\"json\"}" : "{\"format\":\"ubj\"}";
-    if (!xgb_ok(XGBoosterSaveModelToBuffer(trainer->booster, format, &size, &data), error))
-        return false;
-    struct bytes model = {(const uint8_t *)data, size};
-    return (!url || store_put(path, model, error)) &&
-           task_note_with(task, json_pack("{sb}", "model", true), model, error);
+    return true;
 }
 
 static bool train(struct task *task, const struct dataset *dataset, struct error *error) {
+    struct trainer_inputs inputs = {
+        task_input(task, INPUT_CUTS), task_input(task, INPUT_EARLIER_MODEL),
+        task_input(task, INPUT_CHECKPOINT), json_get_text(task_arguments(task), "files"),
+        task_threads(task)};
     struct trainer trainer;
     TrackerHandle tracker = NULL;
-    bool ok = trainer_init(&trainer, dataset, task_input(task, INPUT_CUTS),
-                           task_input(task, INPUT_PREPARE), task_threads(task), error) &&
+    bool ok = trainer_init(&trainer, dataset, &inputs, error) &&
               join_ranks(task, &tracker, error) && trainer_build(&trainer, error) &&
               boost(task, &trainer, error) &&
-              (task_rank(task) > 0 || deliver(task, &trainer, error));
+              (task_rank(task) > 0 || !trainer_is_done(&trainer) || deliver(task, &trainer, error));
     /* After a failure the links stay open: the others are about to be killed, and their errors
      * would only hide this one. */
     if (ok) {
@@ -119,6 +174,7 @@ static bool train(struct task *task, const struct dataset *dataset, struct error
     } else if (xgb_lost_a_peer()) {
         json_decref(task_hear(task, CAUSE_WAIT_MS));
         error_prefix(error, "worker %s lost touch with the others", task_worker_name(task));
+        error->code = ERROR_WORKER_LOST;
     }
     trainer_free(&trainer);
     return ok;

@@ -7,13 +7,13 @@
 #include "worker/tasks/builtins.h"
 #include "worker/tasks/earlier_model.h"
 
-enum { INPUT_BARRIER, INPUT_PREPARE, INPUT_FIRST_LOAD };
+enum { INPUT_BARRIER, INPUT_EARLIER_MODEL, INPUT_FIRST_LOAD };
 
 /* All loads together. */
 struct merged {
     struct summary *sets;
     size_t set_count;
-    json_t *first_rows; /* by share: the training rows before it */
+    json_t *first_rows; /* by share and set: the rows before it */
     json_t *findings;   /* by share */
 };
 
@@ -21,10 +21,13 @@ static bool merge_load(struct merged *merged, struct bytes result, struct error 
     json_t *load = json_from_bytes(result, error);
     if (load == NULL)
         return false;
-    while ((int64_t)json_array_size(merged->first_rows) <= json_get_int(load, "share", 0))
-        json_array_append_new(merged->first_rows, json_integer((json_int_t)merged->sets->rows));
-    for (size_t set = 0; set < merged->set_count; set++)
+    json_t *first_rows = json_array();
+    for (size_t set = 0; set < merged->set_count; set++) {
+        json_array_append_new(first_rows, json_integer((json_int_t)merged->sets[set].rows));
         summary_merge(&merged->sets[set], json_array_get(json_object_get(load, "sets"), set));
+    }
+    json_object_set_new(merged->first_rows, format_count(json_get_int(load, "share", 0)).text,
+                        first_rows);
     json_array_append(merged->findings, json_object_get(load, "findings"));
     json_decref(load);
     return true;
@@ -32,7 +35,8 @@ static bool merge_load(struct merged *merged, struct bytes result, struct error 
 
 /* Takes the reference. */
 static void pass_on_notes(struct task *task, json_t *notes) {
-    for (size_t i = 0; i < json_array_size(notes); i++)
+    bool told_before = json_get_bool(task_arguments(task), "quiet");
+    for (size_t i = 0; !told_before && i < json_array_size(notes); i++)
         task_note(task, json_incref(json_array_get(notes, i)));
     json_decref(notes);
 }
@@ -123,12 +127,12 @@ static bool settle(struct task *task, const struct merged *merged, const struct 
 
 bool settle_task(struct task *task, struct error *error) {
     size_t set_count = spec_set_count(task_spec(task));
-    struct merged merged = {xcalloc(set_count, sizeof(struct summary)), set_count, json_array(),
+    struct merged merged = {xcalloc(set_count, sizeof(struct summary)), set_count, json_object(),
                             json_array()};
     struct earlier_model earlier;
     struct roles roles;
     json_t *types = NULL;
-    bool ok = earlier_model_read(task_input(task, INPUT_PREPARE), &earlier, error);
+    bool ok = earlier_model_read(task_input(task, INPUT_EARLIER_MODEL), &earlier, error);
     roles_init(&roles, task_spec(task), &earlier.schema);
     for (size_t i = INPUT_FIRST_LOAD; ok && i < task_input_count(task); i++)
         ok = merge_load(&merged, task_input(task, i), error);

@@ -21,8 +21,8 @@ static void write_result(void *task, const void *data, size_t size) {
 }
 
 static bool survey_share(struct task *task, const struct dataset *dataset, struct error *error) {
-    struct survey *survey =
-        cuts_are_sampled(task) ? survey_new(dataset, max_bin_of(dataset)) : NULL;
+    bool samples = cuts_are_sampled(task) && !json_get_bool(task_arguments(task), "has_cuts");
+    struct survey *survey = samples ? survey_new(dataset, max_bin_of(dataset)) : NULL;
     struct cursor *cursor = cursor_new(dataset, SET_TRAIN, survey != NULL);
     const struct block *block;
     int64_t rows = 0, all_rows = 0;
@@ -62,6 +62,7 @@ bool cuts_task(struct task *task, struct error *error) {
         cuts_from_surveys(&dataset.schema, max_bin_of(&dataset), surveys.items, surveys.count,
                           &cuts);
         task_write(task, cuts.data, cuts.size);
+        ok = task_attach(task, "cuts", buffer_bytes(&cuts), error);
         buffer_free(&cuts);
         array_free(&surveys);
     }

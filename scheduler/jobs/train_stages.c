@@ -1,0 +1,350 @@
+/* The stages of one attempt at training. */
+#include "common/text.h"
+#include "scheduler/jobs/train.h"
+
+#define LOAD_PASSES_MAX 3
+
+static const struct job_worker *worker_at(const struct job *job, size_t index) {
+    size_t count;
+    return &job_workers(job, &count)[index];
+}
+
+static bool is_ranking(const struct job *job) {
+    return json_get_text(job_spec(job), "group") != NULL;
+}
+
+/* The attempt releases it when it ends. */
+static task_id own(struct train *train, task_id task) {
+    array_push(&train->attempt.tasks, task);
+    return task;
+}
+
+static task_id await(struct train *train, task_id task) {
+    array_push(&train->attempt.pending, task);
+    return own(train, task);
+}
+
+/* `more` is the arguments besides the spec. Empties `inputs`. */
+static task_id add_task(struct job *job, const char *function, json_t *more, task_list *inputs,
+                        size_t worker) {
+    task_id id =
+        job_add_task(job, &(struct job_task){function, job_arguments(job, more), inputs->items,
+                                             inputs->count, worker_at(job, worker)->id});
+    array_free(inputs);
+    return await(job_state(job), id);
+}
+
+/* An input with no bytes. */
+static task_id add_nothing(struct job *job) {
+    return job_add_barrier(job, NULL, 0);
+}
+
+static void start_listing(struct job *job, struct train *train) {
+    task_list inputs = {0};
+    train->stage = STAGE_LIST;
+    train->plan = train->earlier_model = 0;
+    job_phase(job, "list");
+    if (json_get_text(job_spec(job), "init") == NULL)
+        train->earlier_model = add_nothing(job);
+    if (job_upload(job, "init", 0) != 0)
+        array_push(&inputs, own(train, job_add_blob(job, job_upload(job, "init", 0))));
+    add_task(job, "prepare", json_pack("{si}", "workers", (int)train->attempt.holders.count),
+             &inputs, 0);
+    train->attempt.list = await(train, job_add_kept_listing(job));
+}
+
+static void start_loads(struct job *job, struct train *train) {
+    task_list loads = {0}, inputs = {0};
+    train->stage = STAGE_LOAD;
+    job_phase(job, "load");
+    array_each (share, &train->shares) {
+        if (share->load == 0) {
+            json_t *arguments =
+                json_pack("{sI sO sf sf sO*}", "share", (json_int_t)share->number, "part",
+                          share->part, "from", share->from, "to", share->to, "types", train->types);
+            share->load =
+                job_add_task(job, &(struct job_task){"load", job_arguments(job, arguments),
+                                                     (task_id[]){train->plan, train->earlier_model},
+                                                     2, share->worker});
+        }
+        array_push(&loads, share->load);
+    }
+    array_push(&inputs, await(train, job_add_barrier(job, loads.items, loads.count)));
+    array_push(&inputs, train->earlier_model);
+    array_each (load, &loads)
+        array_push(&inputs, *load);
+    json_t *arguments = json_pack("{sO* sb}", "types", train->types, "quiet", train->has_settled);
+    train->attempt.settle = add_task(job, "settle", arguments, &inputs, 0);
+    array_free(&loads);
+}
+
+/* A checkpoint from before this scheduler's time is checked first, so that it is refused early. */
+static void start_recall(struct job *job, struct train *train) {
+    blob_id kept = job_kept(job, KEPT_CHECKPOINT, NULL);
+    if (train->owns_checkpoint || (kept == 0 && !json_get_text(job_spec(job), "checkpoint"))) {
+        start_loads(job, train);
+        return;
+    }
+    task_list inputs = {0};
+    if (kept != 0)
+        array_push(&inputs, own(train, job_add_blob(job, kept)));
+    train->stage = STAGE_RECALL;
+    json_t *arguments = json_pack("{sO}", "files", json_object_get(train->listing, "fingerprint"));
+    train->attempt.checkpoint = add_task(job, "recall", arguments, &inputs, 0);
+}
+
+void train_begin_attempt(struct job *job) {
+    struct train *train = job_state(job);
+    size_t count;
+    job_workers(job, &count);
+    while (train->attempt.holders.count < count)
+        array_push(&train->attempt.holders, (struct holder){0});
+    train->attempts++;
+    json_object_del(train->summary, "rounds");
+    if (train->shares.count == 0)
+        start_listing(job, train);
+    else
+        start_recall(job, train);
+}
+
+static void end_listing(struct job *job, struct train *train) {
+    uint64_t files = json_get_int(train->listing, "files", 0);
+    job_say(job, "reading %s file%s, %s", format_count(files).text, plural(files),
+            format_bytes(json_get_int(train->listing, "bytes", 0)).text);
+    shares_from_listing(job);
+    start_recall(job, train);
+}
+
+static void take_settlement(struct job *job, struct train *train, const json_t *report) {
+    static const char *const shown[] = {"features", "objective", "dropped_rows"};
+    train->attempt.must_reload = json_object_get(report, "types") != NULL;
+    if (train->attempt.must_reload) {
+        json_decref(train->types);
+        train->types = json_incref(json_object_get(report, "types"));
+        array_each (share, &train->shares)
+            share_unload(job, share);
+        return;
+    }
+    train->has_settled = true;
+    train->bytes_per_row = json_get_number(report, "bytes_per_row", 0);
+    for (size_t i = 0; i < COUNT_OF(shown); i++)
+        json_object_set(train->summary, shown[i], json_object_get(report, shown[i]));
+}
+
+static void load_again(struct job *job, struct train *train) {
+    if (++train->load_passes == LOAD_PASSES_MAX) {
+        job_fail(job, &(struct error){ERROR_FAILED, "the types of the columns do not settle"});
+        return;
+    }
+    job_say(job, "reading again, now that the types of all columns are known");
+    start_loads(job, train);
+}
+
+/* With the edges known already, surveys only count rows. */
+static void start_surveys(struct job *job, struct train *train) {
+    task_list surveys = {0}, inputs = {0};
+    train->stage = STAGE_SURVEY;
+    job_phase(job, "cuts");
+    array_push(&surveys, train->attempt.settle);
+    array_each (share, &train->shares) {
+        array_push(&inputs, train->attempt.settle);
+        array_push(&inputs, share->load);
+        share->survey = add_task(job, "survey", json_pack("{sb}", "has_cuts", train->cuts != 0),
+                                 &inputs, worker_index(job, share->worker));
+        array_push(&surveys, share->survey);
+    }
+    train->attempt.cuts = train->cuts ? train->cuts : add_task(job, "cuts", NULL, &surveys, 0);
+    array_free(&surveys);
+}
+
+static void take_survey(struct job *job, struct train *train, task_id task, const json_t *report) {
+    array_each (share, &train->shares) {
+        if (share->survey != task)
+            continue;
+        struct holder *holder = &train->attempt.holders.items[worker_index(job, share->worker)];
+        holder->loaded_rows += json_get_int(report, "rows", 0);
+        holder->valid_rows += json_get_int(report, "valid_rows", 0);
+        job_release_task(job, task);
+    }
+}
+
+static size_t append_loads(struct job *job, size_t worker, task_list *inputs) {
+    const struct train *train = job_state(job);
+    size_t before = inputs->count;
+    array_each (share, &train->shares)
+        if (share->worker == worker_at(job, worker)->id)
+            array_push(inputs, share->load);
+    return inputs->count - before;
+}
+
+static void add_move(struct job *job, size_t from, size_t to, size_t part, size_t parts) {
+    struct train *train = job_state(job);
+    task_list inputs = {0};
+    array_push(&inputs, train->attempt.settle);
+    append_loads(job, from, &inputs);
+    json_t *arguments = json_pack("{si si}", "part", (int)part, "parts", (int)parts);
+    array_push(&train->attempt.holders.items[to].moves,
+               add_task(job, "move", arguments, &inputs, from));
+}
+
+/* Queries go to workers by a hash of their id. */
+static void spread_queries(struct job *job, struct attempt *attempt, size_t parts) {
+    attempt->parts = parts;
+    array_each (holder, &attempt->holders) {
+        array_each (move, &holder->moves)
+            job_release_task(job, *move);
+        holder->moves.count = holder->rows = 0;
+    }
+    for (size_t from = 0; from < attempt->holders.count; from++) {
+        const struct holder *holder = &attempt->holders.items[from];
+        for (size_t to = 0; holder->loaded_rows + holder->valid_rows > 0 && to < parts; to++)
+            add_move(job, from, to, to, parts);
+    }
+}
+
+/* A worker with nothing to train on stays out of the gang, so its validation rows have to leave. */
+static void move_stray_rows(struct job *job, struct attempt *attempt) {
+    struct holder *holders = attempt->holders.items;
+    array_each (holder, &attempt->holders)
+        holder->rows = holder->loaded_rows;
+    for (size_t from = 0, to = 0; from < attempt->holders.count; from++) {
+        if (holders[from].rows > 0 || holders[from].valid_rows == 0)
+            continue;
+        do
+            to = (to + 1) % attempt->holders.count;
+        while (holders[to].rows == 0);
+        add_move(job, from, to, 0, 1);
+    }
+}
+
+static void take_move(struct attempt *attempt, task_id task, const json_t *report) {
+    array_each (holder, &attempt->holders)
+        array_each (move, &holder->moves)
+            holder->rows += *move == task ? json_get_int(report, "rows", 0) : 0;
+}
+
+static struct job_task describe_rank(struct job *job, const struct train *train, size_t index) {
+    const struct job_worker *worker = worker_at(job, index);
+    const struct holder *holder = &train->attempt.holders.items[index];
+    task_list inputs = {0};
+    array_push(&inputs, train->attempt.settle);
+    array_push(&inputs, train->attempt.cuts);
+    array_push(&inputs, train->earlier_model);
+    array_push(&inputs, train->attempt.checkpoint);
+    size_t loads = is_ranking(job) ? 0 : append_loads(job, index, &inputs);
+    array_each (move, &holder->moves)
+        array_push(&inputs, *move);
+    job_say(job, "%s: %s rows, about %s, %u thread%s", worker->name,
+            format_count(holder->rows).text,
+            format_bytes((uint64_t)(train->bytes_per_row * (double)holder->rows)).text,
+            worker->threads, plural(worker->threads));
+    json_t *arguments = json_pack("{si sO}", "loads", (int)loads, "files",
+                                  json_object_get(train->listing, "fingerprint"));
+    return (struct job_task){"rank",       job_arguments(job, arguments),
+                             inputs.items, inputs.count,
+                             worker->id,   worker->threads};
+}
+
+static void start_gang(struct job *job, struct train *train) {
+    struct attempt *attempt = &train->attempt;
+    ARRAY(struct job_task) members = {0};
+    train->stage = STAGE_TRAIN;
+    if (train->owns_checkpoint)
+        attempt->checkpoint = own(train, job_add_blob(job, job_kept(job, KEPT_CHECKPOINT, NULL)));
+    else if (attempt->checkpoint == 0)
+        attempt->checkpoint = own(train, add_nothing(job));
+    for (size_t i = 0; i < attempt->holders.count; i++) {
+        if (attempt->holders.items[i].rows > 0)
+            array_push(&members, describe_rank(job, train, i));
+        else
+            job_say(job, "%s: no rows, so it does not train", worker_at(job, i)->name);
+    }
+    job_phase(job, "matrix");
+    task_id *ranks = xcalloc(members.count, sizeof(task_id)), *next = ranks;
+    job_add_gang(job, members.items, members.count, ranks);
+    array_each (holder, &attempt->holders)
+        holder->rank = holder->rows > 0 ? await(train, *next++) : 0;
+    array_each (member, &members)
+        free((task_id *)member->inputs);
+    array_free(&members);
+    free(ranks);
+}
+
+static void start_moves(struct job *job, struct train *train) {
+    uint64_t rows = 0, valid_rows = 0;
+    array_each (holder, &train->attempt.holders) {
+        rows += holder->loaded_rows;
+        valid_rows += holder->valid_rows;
+    }
+    json_object_set_new(train->summary, "rows", json_integer((json_int_t)rows));
+    json_object_set_new(train->summary, "valid_rows", json_integer((json_int_t)valid_rows));
+    train->stage = STAGE_MOVE;
+    if (rows == 0) {
+        job_fail(job, &(struct error){ERROR_FAILED, "--valid-fraction leaves no row to train on"});
+    } else if (is_ranking(job)) {
+        job_phase(job, "group");
+        spread_queries(job, &train->attempt, train->attempt.holders.count);
+    } else {
+        move_stray_rows(job, &train->attempt);
+        if (train->attempt.pending.count == 0)
+            start_gang(job, train);
+    }
+}
+
+/* With a handful of queries, a worker may have got none. */
+static void end_moves(struct job *job, struct train *train) {
+    for (size_t i = 0; i < train->attempt.parts; i++) {
+        if (train->attempt.holders.items[i].rows == 0) {
+            spread_queries(job, &train->attempt, train->attempt.parts - 1);
+            return;
+        }
+    }
+    start_gang(job, train);
+}
+
+void train_finish(struct job *job) {
+    struct train *train = job_state(job);
+    json_t *workers = json_array();
+    array_each (holder, &train->attempt.holders)
+        json_array_append_new(workers, json_pack("{sI}", "rows", (json_int_t)holder->rows));
+    json_object_set_new(train->summary, "workers", workers);
+    json_object_set_new(train->summary, "attempts", json_integer(train->attempts));
+    job_finish(job, json_incref(train->summary));
+}
+
+void train_take_report(struct job *job, task_id task, const json_t *report) {
+    struct train *train = job_state(job);
+    if (task == train->attempt.list) {
+        json_decref(train->listing);
+        train->listing = json_incref((json_t *)report);
+    } else if (task == train->attempt.settle) {
+        take_settlement(job, train, report);
+    } else if (train->stage == STAGE_SURVEY) {
+        take_survey(job, train, task, report);
+    } else if (train->stage == STAGE_MOVE) {
+        take_move(&train->attempt, task, report);
+    } else if (train->stage == STAGE_TRAIN) {
+        json_object_update(train->summary, (json_t *)report);
+    }
+}
+
+void train_advance(struct job *job) {
+    struct train *train = job_state(job);
+    if (train->attempt.pending.count > 0)
+        return;
+    switch (train->stage) {
+    case STAGE_LIST:
+        if (train->plan != 0 && train->earlier_model != 0)
+            end_listing(job, train);
+        break;
+    case STAGE_RECALL: start_loads(job, train); break;
+    case STAGE_LOAD: (train->attempt.must_reload ? load_again : start_surveys)(job, train); break;
+    case STAGE_SURVEY: start_moves(job, train); break;
+    case STAGE_MOVE: end_moves(job, train); break;
+    case STAGE_TRAIN:
+        if (train->attempt.has_model)
+            train_finish(job);
+        break;
+    case STAGE_RESTAFF: break;
+    }
+}

@@ -1,0 +1,49 @@
+#include "common/url.h"
+#include "worker/boost/checkpoint.h"
+#include "worker/boost/model.h"
+#include "worker/store/store.h"
+#include "worker/tasks/builtins.h"
+
+/* Leaves `out` empty if the folder has no checkpoint yet. */
+static bool fetch(const char *folder, const char *path, struct buffer *out, struct error *error) {
+    struct store_listing listing = {0};
+    bool ok = store_list_output(folder, &listing, error), found = false;
+    array_each (entry, &listing.entries)
+        found |= strcmp(entry->path, path) == 0;
+    store_listing_free(&listing);
+    /* A folder that cannot be written should not be found out at the first checkpoint. */
+    return ok && (found ? store_get(path, MODEL_BYTES_MAX, out, error)
+                        : store_put(path, (struct bytes){0}, error));
+}
+
+static bool check(const struct task *task, struct bytes checkpoint, struct error *error) {
+    BoosterHandle booster;
+    if (!model_load(checkpoint, &booster, error))
+        return false;
+    struct progress progress = {0};
+    json_t *identity =
+        checkpoint_identity(task_spec(task), json_get_text(task_arguments(task), "files"));
+    bool ok = checkpoint_read(booster, identity, &progress, error);
+    json_decref(identity);
+    json_decref(progress.results);
+    XGBoosterFree(booster);
+    return ok;
+}
+
+bool recall_task(struct task *task, struct error *error) {
+    struct buffer fetched = {0};
+    bool kept = task_input_count(task) > 0;
+    char *path = kept ? NULL : checkpoint_path(task_spec(task));
+    bool ok = kept || fetch(json_get_text(task_spec(task), "checkpoint"), path, &fetched, error);
+    struct bytes checkpoint = kept ? task_input(task, 0) : buffer_bytes(&fetched);
+    if (ok && checkpoint.size > 0) {
+        ok = check(task, checkpoint, error);
+        task_write(task, checkpoint.data, checkpoint.size);
+        if (!ok && !kept)
+            error_prefix(error, "cannot resume from %s (remove it to start afresh)",
+                         url_shown(path).text);
+    }
+    buffer_free(&fetched);
+    free(path);
+    return ok;
+}
