@@ -88,8 +88,8 @@ def test_a_stopped_job_leaves_nothing_and_spares_the_earlier_model(cluster, scra
     eventually(lambda: not any(w.children() for w in workers) and not list(scratch.glob("*/job-*")))
 
 
-def test_a_dead_worker_fails_the_job_by_name(cluster):
-    job = cluster.add_workers("a", "b").start(*ENDLESS, "--json")
+def test_with_one_attempt_a_dead_worker_fails_the_job_by_name(cluster):
+    job = cluster.add_workers("a", "b").start(*ENDLESS, "--json", "--attempts", 1)
     await_round(job)
     cluster.workers["b"].kill()
     assert "worker b" in finish(job, status=1, seconds=30).stderr

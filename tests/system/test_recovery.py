@@ -1,8 +1,11 @@
 """A training job that loses workers gives the model of one that does not."""
 
+import contextlib
 import json
 import threading
+import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +41,17 @@ class Running:
     def until_checkpoint(self, round: int) -> int:
         """Checkpoints go by the clock, so the ranks are held until one is due."""
         self.until("round", round=round)
-        self.hold(1.05)
+        with self.held():
+            time.sleep(1.05)
         return self.until("checkpoint")["rounds"]
 
-    def hold(self, seconds: float) -> None:
-        held = [rank for name in self.cluster.workers for rank in executors(self.cluster, name)]
-        for rank in held:
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        ranks = [rank for name in self.cluster.workers for rank in executors(self.cluster, name)]
+        for rank in ranks:
             rank.suspend()
-        threading.Event().wait(seconds)
-        for rank in held:
+        yield
+        for rank in ranks:
             rank.resume()
 
     def finish(self) -> Trained:
@@ -159,8 +164,8 @@ def test_a_new_worker_takes_over_and_early_stopping_goes_on(
     job = Running(cluster.add_workers("a", "b"), trainer.model, [data], flags)
     job.until("round")
     job.until_checkpoint(5)
-    cluster.start_worker("fresh")
-    job.hold(0.5)
+    with job.held():
+        cluster.add_workers("fresh")
     kill(cluster, "b")
     run = job.finish()
     assert_same(run, calm, frame)
