@@ -1,6 +1,7 @@
 # make            the programs (build/bin), libcopse (build/lib) and the examples
 # make demo       generate a data set and train on it with two workers
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
+# make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
 # make lint       formatters, linters and the type checker; `make format` mends the layout
 # make bench-tasks  build/bench/tasks, scale and simulate
 #
@@ -42,7 +43,7 @@ test_programs := $(filter-out %_plugin,$(call programs_from,tests/programs,tests
 test_tools := $(call programs_from,tests/tools,tools,*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all demo test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
+.PHONY: all chaos demo test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -136,6 +137,9 @@ test-unit: $(unit_tests)
 	@$(run_unit_tests)
 test-system: $(system_test_needs)
 	@$(run_system_tests)
+
+chaos: $(system_test_needs)
+	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py
 
 code_folders := $(wildcard common proto scheduler worker client examples bench tests)
 c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc')

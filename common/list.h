@@ -31,17 +31,8 @@ static inline bool list_has(const struct list *list, const struct link *link) {
     return link->previous != NULL || list->first == link;
 }
 
-static inline void list_append(struct list *list, struct link *link) {
-    *link = (struct link){.previous = list->last};
-    *(list->last ? &list->last->next : &list->first) = link;
-    list->last = link;
-}
-
-static inline void list_remove(struct list *list, struct link *link) {
-    *(list->first == link ? &list->first : &link->previous->next) = link->next;
-    *(link->next ? &link->next->previous : &list->last) = link->previous;
-    *link = (struct link){0};
-}
+void list_append(struct list *list, struct link *link);
+void list_remove(struct list *list, struct link *link);
 
 /* Appends or removes `link` if need be. */
 static inline void list_include(struct list *list, struct link *link, bool included) {

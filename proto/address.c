@@ -47,7 +47,7 @@ bool address_resolve(struct address *address, struct error *error) {
         return fail_as(error, ERROR_UNAVAILABLE, "cannot find the host %s: %s", address->host,
                        gai_strerror(cause));
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other != NULL; other = other->ai_next)
+    for (const struct addrinfo *other = found->ai_next; other != NULL; other = other->ai_next)
         if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
             chosen = other;
     getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address->host, sizeof(address->host), NULL, 0,

@@ -13,6 +13,7 @@ struct field {
     uint64_t max; /* of the magnitude or the length */
 };
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FIELD(kind, member, type, max)                                                             \
     { #member, type, offsetof(struct message, kind.member), max }
 #define NUMBER(kind, member, max) FIELD(kind, member, FIELD_UNSIGNED, max)

@@ -47,7 +47,8 @@ def allow_only(network, host, rule):
     """Drop every new connection to the host but those that match the nftables rule."""
     if not shutil.which("nft"):
         pytest.skip("needs nftables")
-    chain = f"type filter hook input priority 0; {rule} accept; tcp flags & (syn|ack) == syn drop;"
+    drop = "iif != lo tcp flags & (syn|ack) == syn drop"
+    chain = f"type filter hook input priority 0; {rule} accept; {drop};"
     command = ["ip", "netns", "exec", f"{network.switch}-{host}", "nft", "-f", "-"]
     subprocess.run(
         command, input=f"table inet t {{ chain c {{ {chain} }}; }}\n", text=True, check=True
