@@ -6,11 +6,11 @@
 # make bench-tasks  build/bench/tasks, scale and simulate
 #
 # DEPS=prefix uses libraries found there instead of installing them into .deps/.
-# SANITIZE=address,undefined builds into build/sanitize; WERROR=1 makes warnings errors.
+# SANITIZE=address,undefined or thread builds in a folder of its own; WERROR=1 makes warnings errors.
 
 DEPS ?= .deps
 TEST_DEPS ?= .deps-test
-BUILD ?= $(if $(SANITIZE),build/sanitize,build)
+BUILD ?= build$(if $(SANITIZE),/sanitize)$(if $(filter thread,$(SANITIZE)),-thread)
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 CXXFLAGS ?= $(if $(SANITIZE),-O0,-O2)
 MAKEFLAGS += --no-builtin-rules -j$(shell nproc)

@@ -12,7 +12,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("COPSE_BUILD", ROOT / "build"))
-SANITIZED = BUILD.name == "sanitize"
+SANITIZED = BUILD.name.startswith("sanitize")
 
 
 def eventually(condition: Callable[[], Any], seconds: float = 30) -> Any:
