@@ -2,6 +2,7 @@
 
 #include "common/conditions.h"
 #include "common/text.h"
+#include "common/url.h"
 
 #include <string.h>
 
@@ -73,6 +74,28 @@ static const struct flag training[] = {
     {0},
 };
 
+static const struct flag predicting[] = {
+    {"model", "MODEL", "an XGBoost model, from Copse or from elsewhere", OPTION_UPLOAD,
+     OPTION_REQUIRED},
+    {"out", "PATH", "a .csv or .parquet file, or an empty folder for Parquet files", OPTION_PATH,
+     OPTION_REQUIRED},
+    {"keep", "A,B", "copy these columns into the output", OPTION_TEXT, LIST},
+    {"margin", NULL, "give raw margins", OPTION_SWITCH},
+    {"contributions", NULL, "give each feature's SHAP contribution to the margin", OPTION_SWITCH},
+    {"leaf", NULL, "give the leaf that each tree reaches", OPTION_SWITCH},
+    {"base-margin", "COL", "the column of starting margins, if the model was trained with one",
+     OPTION_TEXT, LIST},
+    {0},
+};
+
+static const struct flag evaluating[] = {
+    {"model", "MODEL", "an XGBoost model; several are shown side by side", OPTION_UPLOAD,
+     OPTION_REQUIRED | OPTION_REPEATS},
+    {"metric", "A,B", "XGBoost's metrics (default: the usual ones for the objective)", OPTION_TEXT,
+     LIST},
+    {0},
+};
+
 static const struct flag generating[] = {
     {"out", "OUT", "the folder to write", OPTION_PATH, OPTION_REQUIRED | OPTION_OPERAND},
     {"rows", "N", "rows in all", OPTION_INTEGER, OPTION_REQUIRED, NULL, 1, 1e13},
@@ -129,6 +152,36 @@ static bool check_train(const json_t *spec, struct error *error) {
     return true;
 }
 
+enum output_form output_form_of(const char *path) {
+    static const struct {
+        const char *suffix;
+        enum output_form form;
+    } forms[] = {{".csv", OUTPUT_CSV},     {".parquet", OUTPUT_PARQUET}, {".tsv", OUTPUT_UNKNOWN},
+                 {".txt", OUTPUT_UNKNOWN}, {".json", OUTPUT_UNKNOWN},    {".xlsx", OUTPUT_UNKNOWN},
+                 {".gz", OUTPUT_UNKNOWN},  {".zst", OUTPUT_UNKNOWN}};
+    const char *end = url_query(path);
+    for (size_t i = 0; i < sizeof(forms) / sizeof(*forms); i++) {
+        size_t size = strlen(forms[i].suffix);
+        if ((size_t)(end - path) >= size && strncasecmp(end - size, forms[i].suffix, size) == 0)
+            return forms[i].form;
+    }
+    return OUTPUT_FOLDER;
+}
+
+static bool check_predict(const json_t *spec, struct error *error) {
+    const json_t *keep = json_object_get(spec, "keep");
+    if (has(spec, "margin") + has(spec, "contributions") + has(spec, "leaf") > 1)
+        return fail_usage(error, "give only one of --margin, --contributions and --leaf");
+    if (output_form_of(json_get_text(spec, "out")) == OUTPUT_UNKNOWN)
+        return fail_usage(error, "--out: a file's name must end in .csv or .parquet");
+    for (size_t i = 0; i < json_array_size(keep); i++)
+        for (size_t other = 0; other < i; other++)
+            if (json_equal(json_array_get(keep, i), json_array_get(keep, other)))
+                return fail_usage(error, "--keep names \"%s\" twice",
+                                  json_string_value(json_array_get(keep, i)));
+    return check_reading(spec, error);
+}
+
 static bool check_generate(const json_t *spec, struct error *error) {
     if (json_get_int(spec, "partitions", 1) > json_get_int(spec, "rows", 1))
         return fail_usage(error, "--partitions is more than --rows");
@@ -139,6 +192,9 @@ static bool check_generate(const json_t *spec, struct error *error) {
 
 const struct job_schema job_schemas[] = {
     {"train", "Train an XGBoost model", GROUPS(reading, targets, features, training), check_train},
+    {"predict", "Score data with a model", GROUPS(reading, predicting), check_predict},
+    {"evaluate", "Compare models by their metrics on the same data",
+     GROUPS(reading, targets, evaluating), check_reading},
     {"inspect", "Show how training would read the data, and what would stop it",
      GROUPS(reading, targets, features), check_reading},
     {"generate", "Write a classification data set as Parquet", GROUPS(generating), check_generate},

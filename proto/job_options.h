@@ -18,3 +18,7 @@ struct job_schema {
 /* Ends with a zeroed entry. Every kind also has "workers", "wait", "timeout" and "job-key", which
  * the scheduler itself obeys; they are in job_spec.c. */
 extern const struct job_schema job_schemas[];
+
+/* What predict's --out asks for, by its name. */
+enum output_form { OUTPUT_FOLDER, OUTPUT_PARQUET, OUTPUT_CSV, OUTPUT_UNKNOWN };
+enum output_form output_form_of(const char *path);

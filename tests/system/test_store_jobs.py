@@ -39,6 +39,13 @@ def test_jobs_give_what_they_give_on_disk(bucket: Folder, monkeypatch: pytest.Mo
     copse("train", data, "--model", model, *TRAINING)
     assert bucket.get("m.ubj") == Path("bucket.ubj").read_bytes() == Path("disk.ubj").read_bytes()
 
+    copse("predict", folder, "--model", "disk.ubj", "--out", "disk.csv")
+    copse("predict", data, "--model", model, "--out", f"{bucket.url}/scores.csv", "--local", 2)
+    assert bucket.get("scores.csv") == Path("disk.csv").read_bytes()
+    copse("predict", data, "--model", model, "--out", f"{bucket.url}/scores")
+    assert bucket.get("scores/_SUCCESS") == b""
+    assert copse("inspect", f"{bucket.url}/scores", "--json").done["rows"] == 3200
+
 
 def test_2500_objects_take_3_listings(s3: Folder, minio: Minio, monkeypatch) -> None:
     use(monkeypatch, s3.env)

@@ -1,6 +1,7 @@
 #include <arrow/csv/parser.h>
 #include <arrow/memory_pool.h>
 #include <arrow/util/compression.h>
+#include <arrow/util/formatting.h>
 #include <arrow/util/value_parsing.h>
 
 extern "C" {
@@ -57,6 +58,16 @@ void arrow_csv_free(arrow_csv *csv) {
 bool arrow_parse_double(struct bytes text, double *out) {
     return arrow::internal::StringToFloat(reinterpret_cast<const char *>(text.data), text.size, '.',
                                           out);
+}
+
+size_t arrow_format_float(float value, char *out) {
+    static arrow::internal::FloatToStringFormatter formatter;
+    return formatter.FormatFloat(value, out, ARROW_NUMBER_BYTES);
+}
+
+size_t arrow_format_double(double value, char *out) {
+    static arrow::internal::FloatToStringFormatter formatter;
+    return formatter.FormatFloat(value, out, ARROW_NUMBER_BYTES);
 }
 
 struct arrow_inflater {

@@ -1,4 +1,4 @@
-/* Apache Arrow's CSV parser, number parser and decompressors behind a C header. */
+/* Apache Arrow's CSV parser, number conversions and decompressors behind a C header. */
 #pragma once
 
 #include "common/buffer.h"
@@ -25,6 +25,11 @@ void arrow_csv_free(struct arrow_csv *csv);
 
 /* The whole of `text`, correctly rounded. Takes exponents, "inf" and "nan". */
 bool arrow_parse_double(struct bytes text, double *out);
+
+#define ARROW_NUMBER_BYTES 64
+/* The shortest text that reads back the same. They return its size, and add no terminator. */
+size_t arrow_format_float(float value, char out[ARROW_NUMBER_BYTES]);
+size_t arrow_format_double(double value, char out[ARROW_NUMBER_BYTES]);
 
 enum codec { CODEC_GZIP, CODEC_ZSTD };
 

@@ -18,6 +18,12 @@ static const struct {
     {"generate", generate_task},
     {"inspect", inspect_task},
     {"judge", judge_task},
+    {"model", model_task},
+    {"predict", predict_task},
+    {"write", write_task},
+    {"seal", seal_task},
+    {"measure", measure_task},
+    {"metrics", metrics_task},
 };
 
 builtin_function *builtin_find(const char *name) {

@@ -36,6 +36,14 @@ builtin_function inspect_task;
 /* Inputs: all inspect tasks. Reports the columns and their problems, or "types" to read again with.
  */
 builtin_function judge_task;
+/* Checks the model of that "index", which is the input or else at its URL, and gives it. */
+builtin_function model_task;
+/* Inputs: the models and the list task. They score one share. */
+builtin_function predict_task, measure_task;
+/* Inputs: the models, and then predict or measure tasks in order. */
+builtin_function write_task, metrics_task;
+/* Marks the folder of predictions as finished. */
+builtin_function seal_task;
 
 const json_t *task_spec(const struct task *task);
 /* Hands the job bytes to keep, in the note {"attached": what}. */

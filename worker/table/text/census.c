@@ -69,7 +69,7 @@ struct example example_make(uint64_t line, struct bytes text) {
 }
 
 bool fail_stray(const char *column, enum text_type type, enum token_class class, const char *text,
-                struct error *error) {
+                bool is_settled, struct error *error) {
     if (type == TYPE_NUMBER && class == TOKEN_UNCLEAR_NUMBER)
         return fail(error,
                     "column \"%s\": the mark in \"%s\" may part decimals or thousands, and "
@@ -80,6 +80,12 @@ bool fail_stray(const char *column, enum text_type type, enum token_class class,
                     "column \"%s\": \"%s\" may start with the day or the month, and the "
                     "file does not settle which; say --date-order dmy or --date-order mdy",
                     column, text);
+    const char *wanted = type == TYPE_TIME ? "date" : type_names[type];
+    if (is_settled)
+        return fail(error,
+                    "column \"%s\": \"%s\" is not a %s, which the model takes; use --missing "
+                    "\"%s\" if it means that",
+                    column, text, wanted, text);
     if (type == TYPE_NUMBER && class == TOKEN_MEASURE)
         return fail(error,
                     "column \"%s\": \"%s\" is a number with a unit; take the units out of "
@@ -89,7 +95,7 @@ bool fail_stray(const char *column, enum text_type type, enum token_class class,
         error,
         "column \"%s\": \"%s\" is not a %s; use --missing \"%s\" if it means "
         "that, --drop-bad-rows to leave such rows out, or --categorical or --drop for the column",
-        column, text, type == TYPE_TIME ? "date" : type_names[type], text);
+        column, text, wanted, text);
 }
 
 static json_t *member(json_t *object, const char *name, json_t *(*make)(void)) {
@@ -222,7 +228,7 @@ static void name_first_stray(const char *column, const json_t *examples, unsigne
         }
     }
     fail_stray(column, out->type, first_class,
-               json_string_value(json_array_get(first, EXAMPLE_TEXT)), &out->problem);
+               json_string_value(json_array_get(first, EXAMPLE_TEXT)), false, &out->problem);
     if (count > 1)
         error_set(&out->problem, ERROR_FAILED, "%s (%s such values)", out->problem.message,
                   format_count(count).text);

@@ -34,7 +34,7 @@ bool column_is_lenient(const json_t *spec, const char *column);
 struct example example_make(uint64_t line, struct bytes text);
 /* Sets the message for a cell that a column of `type` cannot take, with the ways out. */
 bool fail_stray(const char *column, enum text_type type, enum token_class class, const char *text,
-                struct error *error);
+                bool is_settled, struct error *error);
 
 /* Findings hold the censuses of a share: they are added to as its partitions are read. */
 struct findings_place {

@@ -142,6 +142,7 @@ static bool fits(enum text_type type, enum token_class class, int64_t integer) {
                (type == TYPE_BOOLEAN && (uint64_t)integer <= 1);
     case TOKEN_REAL: return type == TYPE_NUMBER || type == TYPE_TEXT;
     case TOKEN_BOOLEAN:
+        return type != TYPE_TIME && type != TYPE_UNKNOWN; /* as Python's models need */
     case TOKEN_YES_NO: return type == TYPE_BOOLEAN || type == TYPE_TEXT;
     case TOKEN_TIME: return type == TYPE_TIME || type == TYPE_TEXT;
     default: return type == TYPE_TEXT;
@@ -170,7 +171,7 @@ static bool mark_valid(struct converter *converter, struct cell_batch *batch, en
         if (!converter->is_provisional && (is_unclear || !converter->drops_bad_rows)) {
             batch->failed_row = i;
             return fail_stray(converter->name, type, class, example_make(0, batch->cells[i]).text,
-                              error);
+                              true, error);
         }
         batch->bad_rows[i] = true;
     }

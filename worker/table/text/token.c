@@ -103,7 +103,7 @@ struct token token_read(struct bytes text, unsigned known) {
         return (struct token){TOKEN_MISSING};
     const struct spelling *spelling = find_spelling(text);
     if (spelling != NULL)
-        return (struct token){spelling->class, 0, spelling->value};
+        return (struct token){spelling->class, 0, spelling->value, spelling->value};
     if (text.size > VALUE_BYTES_MAX)
         return (struct token){TOKEN_WORD};
     struct token token = token_read_number(text, known);
