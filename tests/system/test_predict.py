@@ -113,6 +113,7 @@ def test_a_python_model_gives_values_margins_leaves_and_contributions(frame, obj
     assert list(got)[-2:] == (["shap_2_town", "bias_2"] if classes else ["shap_town", "bias"])
 
 
+@pytest.mark.filterwarnings("ignore:.*gblinear")
 def test_a_linear_model_without_names_and_with_a_base_margin(frame) -> None:
     matrix = xgb.DMatrix(frame[["x", "on"]].to_numpy(float), frame.y, base_margin=frame.y / 2)
     booster = xgb.train({"booster": "gblinear"}, matrix, 4)
@@ -240,7 +241,9 @@ def test_evaluation_agrees_with_xgboost(frame, params: dict) -> None:
     ranking, frame = "rank" in params["objective"], frame.sort_values("query", kind="stable")
     groups = {"qid": frame["query"]} if ranking else {}
     matrix = xgb.DMatrix(frame[["x", "on", "town"]], frame.y, enable_categorical=True, **groups)
-    xgb.train(params, matrix, 4, [(matrix, "all")], evals_result=(log := {})).save_model("m.ubj")
+    xgb.train(params, matrix, 4, evals=[(matrix, "all")], evals_result=(log := {})).save_model(
+        "m.ubj"
+    )
     (got,) = evaluate("rows", "--model", "m.ubj", "--label", "y", *(("--group", "query") * ranking))
     name = params["eval_metric"]
     assert got[name] == pytest.approx(log["all"][name][-1], rel=1e-5)
