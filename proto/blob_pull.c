@@ -66,12 +66,11 @@ struct blob *blob_pull(struct blob_store *store, uint64_t id, uint64_t size, uin
                           .route = route,
                           .source = source,
                           .work.data = pull};
-    if (!store->keeps_all_in_files && size <= RESIDENT_BYTES_MAX &&
-        store->memory_bytes + size <= store->memory_budget) {
+    if (size <= RESIDENT_BYTES_MAX && store->memory_bytes + size <= store->memory_budget) {
         static const uint8_t blank[RESIDENT_BYTES_MAX];
         pull->blob = blob_from_memory(store, id, (struct bytes){blank, size});
     } else {
-        char *path = xasprintf(BLOB_FILE, store->folder, store->names_files_by_id ? id : pull->tag);
+        char *path = xasprintf("%s/fetched-%" PRIu64, store->folder, pull->tag);
         pull->blob = blob_from_file(store, id, path, size);
         free(path);
     }

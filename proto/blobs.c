@@ -39,9 +39,13 @@ void blob_release(struct blob *blob) {
     if (blob == NULL || --blob->references > 0)
         return;
     *(blob->path ? &blob->store->file_bytes : &blob->store->memory_bytes) -= blob->size;
-    if (blob->path != NULL && !blob->store->leaves_files)
+    if (blob->saved_path != NULL && !blob->store->leaves_saved_files)
+        remove_later(blob->store->loop, blob->saved_path);
+    if (blob->path != NULL && blob->path != blob->saved_path) {
         remove_later(blob->store->loop, blob->path);
-    free(blob->path);
+        free(blob->path);
+    }
+    free(blob->saved_path);
     free(blob->memory);
     free(blob);
 }

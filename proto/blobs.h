@@ -8,19 +8,14 @@
 #include "proto/loop.h"
 #include "proto/message.h"
 
-#include <inttypes.h>
-
 struct blob_store;
-
-/* In the store's folder. */
-#define BLOB_FILE_PREFIX "blob-"
-#define BLOB_FILE "%s/" BLOB_FILE_PREFIX "%" PRIu64
 
 struct blob {
     uint64_t id, size;
     uint64_t owner;  /* for the daemon's use */
     uint8_t *memory; /* or */
     char *path;
+    char *saved_path; /* of a lasting copy, which may be `path` itself */
     bool whole;
     unsigned references;
     struct blob_store *store;
@@ -39,8 +34,7 @@ struct blob_store {
     uint64_t memory_budget; /* past it, small blobs go to files too */
     const struct blob_hooks *hooks;
     void *context;
-    bool names_files_by_id; /* which needs ids never to be fetched twice */
-    bool keeps_all_in_files, leaves_files;
+    bool leaves_saved_files;
     /* The rest starts zeroed. */
     uint64_t memory_bytes, file_bytes, serial;
     struct id_map active; /* pulls, by tag */

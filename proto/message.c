@@ -83,9 +83,9 @@ static const struct field drop_fields[] = {ID(drop, owner)};
 static const struct field done_fields[] = {
     ID(done, run),          SIZE(done, size),        BYTES(done, bytes, RESIDENT_BYTES_MAX),
     DOCUMENT(done, report), SIZE(done, duration_us), SIZE(done, peak_bytes)};
-static const struct field failed_fields[] = {ID(failed, run), CODE(failed, code),
-                                             TEXT(failed, text, ERROR_MESSAGE_BYTES),
-                                             ID(failed, missing_blob)};
+static const struct field failed_fields[] = {
+    ID(failed, run), CODE(failed, code), TEXT(failed, text, ERROR_MESSAGE_BYTES),
+    ID(failed, missing_blob), NUMBER(failed, scratch_is_full, 1)};
 static const struct field returned_fields[] = {ID(returned, run)};
 static const struct field note_fields[] = {ID(note, run), DOCUMENT(note, json), ID(note, blob),
                                            SIZE(note, size)};

@@ -86,7 +86,7 @@ struct msg_run {
     uint64_t patience_ms; /* not 0: there is no free thread yet; hand it back after this long */
     uint64_t brief;       /* it may queue inside a busy executor */
     uint64_t rank;
-    struct bytes hosts;    /* of the gang's members, joined by commas */
+    struct bytes hosts;    /* of the gang's members, joined by commas; for a job, with ports */
     uint64_t resident_max; /* to an executor: a larger result goes to a file */
 };
 struct msg_stop {
@@ -111,6 +111,7 @@ struct msg_failed {
     uint64_t run, code;
     struct bytes text;
     uint64_t missing_blob; /* an input that could not be fetched */
+    uint64_t scratch_is_full;
 };
 struct msg_returned {
     uint64_t run;
@@ -145,9 +146,10 @@ struct msg_chunk {
     X(RELEASE, release)                                                                            \
     X(FINISHED, finished)                                                                          \
     X(REQUEST, request)                                                                            \
-    X(REPLY, reply) X(INPUT, input) X(RUN, run) X(STOP, stop) X(TELL, tell) X(FREE, free)          \
-        X(DROP, drop) X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note)          \
-            X(GET, get) X(CHUNK, chunk) X(DRAIN, drain)
+    X(REPLY, reply)                                                                                \
+    X(INPUT, input) X(RUN, run) X(STOP, stop) X(TELL, tell) X(FREE, free) X(DROP, drop)            \
+        X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get)            \
+            X(CHUNK, chunk) X(DRAIN, drain)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

@@ -82,20 +82,19 @@ static void on_pulled(void *context, struct blob *blob, void *waiter, const stru
 
 void keep_open(struct scheduler *scheduler) {
     static const struct blob_hooks hooks = {send_to_peer, on_pulled};
-    scheduler->store = (struct blob_store){
-        &scheduler->loop, scheduler->scratch.path,  RESIDENT_BUDGET_BYTES, &hooks,
-        scheduler,        .names_files_by_id = true};
+    scheduler->store = (struct blob_store){&scheduler->loop, scheduler->scratch.path,
+                                           RESIDENT_BUDGET_BYTES, &hooks, scheduler};
 }
 
 static void hold(struct scheduler *scheduler, struct blob *blob) {
     id_map_put(&scheduler->kept, blob->id, xmemdup(&(struct kept){blob, 1}, sizeof(struct kept)));
 }
 
-void keep_adopt(struct scheduler *scheduler, blob_id id, uint64_t size) {
-    char *path = xasprintf(BLOB_FILE, scheduler->store.folder, id);
-    hold(scheduler, blob_from_file(&scheduler->store, id, path, size));
+void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint64_t size) {
+    struct blob *blob = blob_from_file(&scheduler->store, id, path, size);
+    blob->saved_path = blob->path;
+    hold(scheduler, blob);
     graph_skip_ids(scheduler->graph, id);
-    free(path);
 }
 
 static void fetch(struct scheduler *scheduler, uint64_t size, struct errand errand) {

@@ -113,7 +113,7 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
         scheduler->graph, &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
                                               on_job_event, state ? journal_note_change : NULL});
     if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
-        (state == NULL && !scratch_open(&scheduler->scratch, NULL, error)))
+        !scratch_open(&scheduler->scratch, NULL, error))
         return false;
     keep_open(scheduler);
     return state == NULL || journal_open(scheduler, state, error);

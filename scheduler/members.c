@@ -132,16 +132,27 @@ static void on_chunk(struct scheduler *scheduler, const struct member *member,
         peer_send(client, message);
 }
 
+/* The job hears what the answer says about the worker; the graph, what it says about the task. */
+static void on_answer(struct scheduler *scheduler, const struct member *member,
+                      struct message answer) {
+    struct run_facts run;
+    if (answer.kind == MSG_DONE && answer.done.peak_bytes > 0 &&
+        graph_find_run(scheduler->graph, answer.done.run, &run) && run.is_job)
+        jobs_on_peak_memory(run.owner_link, member->id, answer.done.peak_bytes);
+    if (answer.kind == MSG_FAILED && answer.failed.scratch_is_full &&
+        graph_find_run(scheduler->graph, answer.failed.run, &run) && run.is_job) {
+        jobs_on_full_scratch(run.owner_link, member->id, answer.failed.text);
+        answer.failed.code = ERROR_WORKER_LOST;
+    }
+    graph_on_answer(scheduler->graph, member->worker, &answer);
+}
+
 void member_on_message(struct scheduler *scheduler, struct member *member,
                        const struct message *message) {
-    struct run_facts run;
-    if (message->kind == MSG_DONE && message->done.peak_bytes > 0 &&
-        graph_find_run(scheduler->graph, message->done.run, &run) && run.is_job)
-        jobs_on_peak_memory(run.owner_link, member->id, message->done.peak_bytes);
     switch (message->kind) {
     case MSG_DONE:
     case MSG_FAILED:
-    case MSG_RETURNED: graph_on_answer(scheduler->graph, member->worker, message); break;
+    case MSG_RETURNED: on_answer(scheduler, member, *message); break;
     case MSG_NOTE: on_note(scheduler, member, &message->note); break;
     case MSG_PULSE: member->pulse = message->pulse; break;
     case MSG_GET:

@@ -107,8 +107,8 @@ void keep_open(struct scheduler *scheduler);
 struct blob *keep_find(const struct scheduler *scheduler, blob_id id);
 uint64_t keep_retain(void *scheduler, blob_id id);
 void keep_release(void *scheduler, blob_id id);
-/* Takes in a file that is in the store's folder already, with one holder. */
-void keep_adopt(struct scheduler *scheduler, blob_id id, uint64_t size);
+/* Takes in a file that the journal saved, with one holder. */
+void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint64_t size);
 void keep_upload(struct scheduler *scheduler, struct client *client,
                  const struct msg_upload *upload);
 void keep_attachment(struct scheduler *scheduler, struct member *member,

@@ -89,7 +89,7 @@ static void start(struct worker *worker, struct run *run) {
     if (executor != NULL || (executor = executor_spawn(worker, run->tenant, gpus, &error)) != NULL)
         send_run(executor, run);
     else
-        run_fail(worker, run, &error, 0);
+        run_fail(worker, run, &error);
 }
 
 void dispatch_ready(struct worker *worker, struct run *run) {
@@ -158,14 +158,14 @@ static void take_back(struct executor *executor) {
     loop_wake_within(&worker->loop, 0);
 }
 
-static void interrupt(struct worker *worker, uint64_t id, const struct error *verdict) {
+void dispatch_interrupt(struct worker *worker, uint64_t id, const struct error *verdict) {
     struct run *run = id_map_get(&worker->runs, id);
     if (run != NULL && run->executor != NULL)
         take_back(run->executor);
     if ((run = id_map_get(&worker->runs, id)) == NULL)
         return;
     if (run->executor == NULL)
-        run_fail(worker, run, verdict, 0);
+        run_fail(worker, run, verdict);
     else if (run->link.next == NULL)
         executor_kill(run->executor, verdict);
 }
@@ -173,14 +173,14 @@ static void interrupt(struct worker *worker, uint64_t id, const struct error *ve
 void dispatch_stop(struct worker *worker, uint64_t run) {
     struct error verdict;
     error_set(&verdict, ERROR_CANCELLED, "stopped");
-    interrupt(worker, run, &verdict);
+    dispatch_interrupt(worker, run, &verdict);
 }
 
 void dispatch_on_exit(struct executor *executor, const struct error *cause) {
     struct run *first = first_run(executor);
     /* One that never got as far as a run would fail the same way again. */
     if (first != NULL && (first->number < *executor->counter || executor->answered == 0))
-        run_fail(executor->worker, first, cause, 0);
+        run_fail(executor->worker, first, cause);
     /* Whatever the dead process left in the counter, it has begun none of the rest. */
     *executor->counter = 0;
     take_back(executor);
@@ -210,7 +210,7 @@ static void watch_busy(struct executor *executor, uint64_t now_ms) {
         struct error verdict;
         error_set(&verdict, ERROR_TIMEOUT, "it ran past its time limit of %s",
                   format_duration((double)timeout_ms / 1000).text);
-        interrupt(worker, run->terms.run, &verdict);
+        dispatch_interrupt(worker, run->terms.run, &verdict);
         return;
     } else if (timeout_ms > 0) {
         loop_wake_within(&worker->loop, timeout_ms - spent_ms);

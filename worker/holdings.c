@@ -4,6 +4,7 @@
 
 enum {
     CONNECT_TICKS_MAX = 4000 / TICK_MS,
+    HEARD_TICKS = 2000 / TICK_MS,
     IDLE_TICKS_MAX = 30000 / TICK_MS,
 };
 
@@ -18,7 +19,8 @@ struct source {
     char *address;
     struct dialer dialer;
     struct watch *watches[2];
-    unsigned quiet_ticks;
+    unsigned quiet_ticks; /* since it was last used */
+    unsigned heard_ticks; /* left until what it last sent is too long ago */
 };
 
 static struct source *find_source(struct worker *worker, uint64_t route) {
@@ -33,6 +35,7 @@ static void read_source(void *context) {
     struct message message;
     dialer_update(&source->dialer);
     while (dialer_receive(&source->dialer, &message)) {
+        source->heard_ticks = HEARD_TICKS;
         if (message.kind == MSG_REFUSE)
             source->dialer.state = DIALER_LOST;
         if (message.kind == MSG_CHUNK)
@@ -172,6 +175,13 @@ void holdings_drop(struct worker *worker, const struct tenant *tenant) {
             holdings_free(worker, blob->id);
 }
 
+bool holdings_hear_from(struct worker *worker, struct bytes address) {
+    struct source *source = source_for(worker, address);
+    if (source->heard_ticks > 0)
+        source->quiet_ticks = 0;
+    return source->heard_ticks > 0;
+}
+
 void holdings_flush(struct worker *worker) {
     list_each (source, &worker->sources, struct source, link) {
         if (source->dialer.state > DIALER_OPEN) {
@@ -188,6 +198,8 @@ void holdings_flush(struct worker *worker) {
 }
 
 void holdings_tick(struct worker *worker) {
+    list_each (source, &worker->sources, struct source, link)
+        source->heard_ticks -= source->heard_ticks > 0;
     list_each (source, &worker->sources, struct source, link)
         if (++source->quiet_ticks >
             (source->dialer.state == DIALER_OPEN ? IDLE_TICKS_MAX : CONNECT_TICKS_MAX))

@@ -80,6 +80,7 @@ static void end_turn(void *context) {
 static void tick(void *context) {
     session_tick(context);
     holdings_tick(context);
+    watchdog_tick(context);
 }
 
 static void on_signal(void *context, int number) {

@@ -21,11 +21,9 @@ void run_free(struct worker *worker, struct run *run) {
     free(run);
 }
 
-void run_fail(struct worker *worker, struct run *run, const struct error *error,
-              uint64_t missing_blob) {
+void run_fail(struct worker *worker, struct run *run, const struct error *error) {
     session_send(worker, &(struct message){MSG_FAILED, .failed = {run->terms.run, error->code,
-                                                                  bytes_of_text(error->message),
-                                                                  missing_blob}});
+                                                                  bytes_of_text(error->message)}});
     run_free(worker, run);
 }
 
@@ -79,8 +77,14 @@ void runs_on_fetched(struct worker *worker, const struct blob *blob, const struc
         } else if (needs_blob(run, blob)) {
             struct error failure = *error;
             error_prefix(&failure, "cannot fetch an input");
-            /* A full disk here is no reason to doubt the holder. */
-            run_fail(worker, run, &failure, error->code == ERROR_UNAVAILABLE ? blob->id : 0);
+            /* The only other cause is a failed write, which is no reason to doubt the holder. */
+            bool is_missing = error->code == ERROR_UNAVAILABLE;
+            session_send(
+                worker,
+                &(struct message){MSG_FAILED, .failed = {run->terms.run, failure.code,
+                                                         bytes_of_text(failure.message),
+                                                         is_missing ? blob->id : 0, !is_missing}});
+            run_free(worker, run);
         }
     }
 }

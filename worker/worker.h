@@ -46,6 +46,7 @@ struct run {
     struct executor *executor;
     uint64_t number; /* in that executor */
     uint64_t ready_ms;
+    unsigned cut_off_ticks;
 };
 
 struct executor {
@@ -63,6 +64,7 @@ struct executor {
     uint64_t since_ms; /* when its first run began, or it fell idle */
     uint64_t plugin;   /* the last one sent */
     uint64_t gpus;     /* a bit for each of the worker's */
+    unsigned frozen_ticks;
     bool dying;
     struct error verdict; /* why it was killed */
 };
@@ -113,6 +115,8 @@ struct blob *holdings_obtain(struct worker *worker, const struct tenant *tenant,
 void holdings_free(struct worker *worker, uint64_t id);
 void holdings_drop(struct worker *worker, const struct tenant *tenant);
 void holdings_on_message(struct worker *worker, uint64_t route, const struct message *message);
+/* Whether the worker at `address` has been heard from lately. Asking keeps a connection to it. */
+bool holdings_hear_from(struct worker *worker, struct bytes address);
 void holdings_flush(struct worker *worker);
 void holdings_tick(struct worker *worker);
 void holdings_close(struct worker *worker);
@@ -133,16 +137,20 @@ void runs_on_executor_message(struct executor *executor, struct message *message
 /* Moves the run to `place`, which may be NULL. */
 void run_move(struct run *run, struct list *place);
 /* Each of these frees the run. */
-void run_fail(struct worker *worker, struct run *run, const struct error *error,
-              uint64_t missing_blob);
+void run_fail(struct worker *worker, struct run *run, const struct error *error);
 void run_hand_back(struct worker *worker, struct run *run);
 void run_free(struct worker *worker, struct run *run);
 
 /* dispatch.c: which executor runs what, and for how long */
 void dispatch_ready(struct worker *worker, struct run *run);
 void dispatch_stop(struct worker *worker, uint64_t run);
+/* Fails the run with `verdict`, killing it if it has begun. */
+void dispatch_interrupt(struct worker *worker, uint64_t run, const struct error *verdict);
 void dispatch_on_exit(struct executor *executor, const struct error *cause);
 void dispatch_turn(struct worker *worker);
+
+/* watchdog.c. Call it at each tick. */
+void watchdog_tick(struct worker *worker);
 
 /* executors.c: the processes */
 struct executor *executor_spawn(struct worker *worker, struct tenant *tenant, uint64_t gpus,

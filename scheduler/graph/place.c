@@ -156,7 +156,9 @@ static bool place_gang(struct graph *graph, const struct gang *gang) {
     struct buffer hosts = {0};
     for (uint32_t i = 0; i < count; i++) {
         worker_claim(graph, chosen[i], &gang->members[i]->queue->needs, -1);
-        buffer_printf(&hosts, "%s%s", i > 0 ? "," : "", chosen[i]->host);
+        buffer_printf(&hosts, "%s%s", i > 0 ? "," : "",
+                      gang->members[i]->queue->owner->is_job ? chosen[i]->address
+                                                             : chosen[i]->host);
     }
     bool whole = count == gang->size;
     for (uint32_t i = 0; whole && i < count; i++)

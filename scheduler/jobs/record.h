@@ -44,7 +44,8 @@ struct job {
     ARRAY(struct job_worker) workers;
     ARRAY(uint64_t) peak_bytes;
     struct hiring hiring;
-    struct id_map checks; /* the ids of the hiring's tasks, of which the kind knows nothing */
+    struct id_map shunned; /* workers whose scratch was full */
+    struct id_map checks;  /* the ids of the hiring's tasks, of which the kind knows nothing */
     json_t *storage;
 
     blob_id model;
@@ -110,6 +111,7 @@ void job_drop_kept(struct job *job);
 bool job_hire(struct job *job);
 /* Returns whether the letter was for the hiring alone. */
 bool job_hiring_hears(struct job *job, const struct letter *letter);
+bool job_may_hire(const struct job *job, const struct member_record *member);
 bool job_has_worker(const struct job *job, worker_id worker);
 void job_free_workers(struct job *job);
 void member_record_free(struct member_record *member);

@@ -53,6 +53,10 @@ void job_free_workers(struct job *job) {
     dismiss_recruits(job);
 }
 
+bool job_may_hire(const struct job *job, const struct member_record *member) {
+    return !member->is_draining && id_map_get(&job->shunned, member->worker.id) == NULL;
+}
+
 bool job_has_worker(const struct job *job, worker_id id) {
     array_each (worker, &job->workers)
         if (worker->id == id)
@@ -145,7 +149,7 @@ static bool recruit(struct job *job) {
     if (job->jobs->now_ms - hiring->since_ms < RETURN_MS)
         wanted = MAX(wanted, hiring->expected);
     id_map_each (member, &job->jobs->members, struct member_record)
-        if (!member->is_draining)
+        if (job_may_hire(job, member))
             array_push(&hiring->recruits, worker_copy(&member->worker));
     if (hiring->recruits.count < wanted) {
         wait_for_workers(job, wanted, hiring->recruits.count);

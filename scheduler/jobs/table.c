@@ -160,6 +160,25 @@ void jobs_remove_worker(struct jobs *jobs, worker_id id, const char *why) {
         post(jobs, (struct letter){LETTER_WORKER_LOST, job->id, id}, &error);
 }
 
+void jobs_on_full_scratch(struct job *job, worker_id id, struct bytes why) {
+    if (id_map_get(&job->shunned, id) == NULL)
+        id_map_put(&job->shunned, id, job);
+    bool has_other = false;
+    id_map_each (member, &job->jobs->members, struct member_record)
+        has_other |= job_may_hire(job, member);
+    const struct member_record *full = id_map_get(&job->jobs->members, id);
+    struct error error;
+    error_set(&error, ERROR_FAILED,
+              "worker %s has no room left in its scratch (see --scratch): %.*s", full->worker.name,
+              BYTES_ARG(why));
+    if (!has_other || job->kind->worker_lost == NULL) {
+        job_fail(job, &error);
+        return;
+    }
+    error.code = ERROR_WORKER_LOST;
+    post(job->jobs, (struct letter){LETTER_WORKER_LOST, job->id, id}, &error);
+}
+
 void jobs_drain_worker(struct jobs *jobs, worker_id id) {
     struct member_record *member = id_map_get(&jobs->members, id);
     member->is_draining = true;
@@ -253,6 +272,7 @@ void job_clear_up(struct job *job) {
     job_drop_kept(job);
     job_free_workers(job);
     id_map_free(&job->checks);
+    id_map_free(&job->shunned);
     list_remove(&jobs->unfinished, &job->link);
     list_append(&jobs->finished, &job->link);
     if (++jobs->finished_count > JOBS_REMEMBERED)

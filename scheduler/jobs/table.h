@@ -46,6 +46,8 @@ void jobs_on_finished(struct job *job, const struct outcome *outcome);
 /* Takes a reference to `attachment`, which may be 0. */
 void jobs_on_note(struct jobs *jobs, uint64_t job, task_id task, struct bytes json,
                   blob_id attachment);
+/* The job loses the worker, and does not take it again. It fails if there is no other. */
+void jobs_on_full_scratch(struct job *job, worker_id worker, struct bytes why);
 void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes);
 /* The job hears of it as a failure of `task`. */
 void jobs_on_trouble(struct jobs *jobs, uint64_t job, task_id task, const struct error *error);

@@ -9,13 +9,17 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define BLOB_FILE_PREFIX "blob-"
+#define BLOB_FILE "%s/" BLOB_FILE_PREFIX "%" PRIu64
 
 struct batch {
     uv_work_t work;
     ARRAY(struct job_rows) jobs;
-    ARRAY(char *) files; /* to be synced first */
+    ARRAY(const struct blob *) blobs; /* to be saved first */
     bool ok;
     struct error error;
 };
@@ -66,30 +70,44 @@ static void add_job(struct journal *journal, struct batch *batch, uint64_t id) {
     json_decref(news.secret_spec);
     const json_t *blobs = json_object_get(news.record, "blobs");
     count_blobs(journal, blobs, true);
-    for (size_t i = 0; i < json_array_size(blobs); i++)
-        array_push(&batch->files,
-                   xstrdup(keep_find(journal->scheduler,
-                                     (blob_id)json_integer_value(json_array_get(blobs, i)))
-                               ->path));
+    for (size_t i = 0; i < json_array_size(blobs); i++) {
+        struct blob *blob =
+            keep_find(journal->scheduler, (blob_id)json_integer_value(json_array_get(blobs, i)));
+        if (blob->saved_path == NULL) {
+            blob->saved_path = xasprintf(BLOB_FILE, journal->blob_folder, blob->id);
+            array_push(&batch->blobs, blob);
+        }
+    }
     array_push(&batch->jobs, rows);
 }
 
-static bool sync_path(const char *path, struct error *error) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool ok = (fd >= 0 && fsync(fd) == 0) || fail_errno(error, "cannot save %s", path);
+/* `blob` NULL syncs the folder at `path`. */
+static bool save(const struct blob *blob, const char *path, struct error *error) {
+    int fd = blob ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+                  : open(path, O_RDONLY | O_CLOEXEC);
+    int source = blob && blob->path ? open(blob->path, O_RDONLY | O_CLOEXEC) : -1;
+    bool ok = fd >= 0 &&
+              (blob == NULL || blob->path != NULL || fd_write_all(fd, blob->memory, blob->size));
+    for (off_t copied = 0;
+         ok && blob != NULL && blob->path != NULL && (uint64_t)copied < blob->size;)
+        ok = sendfile(fd, source, &copied, blob->size - (uint64_t)copied) > 0;
+    ok = (ok && fsync(fd) == 0) || fail_errno(error, "cannot save %s", path);
     if (fd >= 0)
         close(fd);
+    if (source >= 0)
+        close(source);
     return ok;
 }
 
 static void write_batch(uv_work_t *work) {
     const struct journal *journal = work->data;
     struct batch *batch = (struct batch *)work;
-    batch->ok = batch->files.count == 0 || sync_path(journal->blob_folder, &batch->error);
-    array_each (file, &batch->files)
-        batch->ok = batch->ok && sync_path(*file, &batch->error);
-    batch->ok = batch->ok && database_write(journal->database, batch->jobs.items, batch->jobs.count,
-                                            &batch->error);
+    batch->ok = true;
+    array_each (blob, &batch->blobs)
+        batch->ok = batch->ok && save(*blob, (*blob)->saved_path, &batch->error);
+    batch->ok =
+        batch->ok && (batch->blobs.count == 0 || save(NULL, journal->blob_folder, &batch->error)) &&
+        database_write(journal->database, batch->jobs.items, batch->jobs.count, &batch->error);
 }
 
 static void after_batch(uv_work_t *work, int status) {
@@ -98,7 +116,7 @@ static void after_batch(uv_work_t *work, int status) {
     struct scheduler *scheduler = journal->scheduler;
     struct batch *batch = journal->writing;
     if ((journal->has_failed = !batch->ok)) {
-        scheduler->store.leaves_files = true;
+        scheduler->store.leaves_saved_files = true;
         scheduler_fail(scheduler, &batch->error);
     }
     array_each (rows, &batch->jobs) {
@@ -109,12 +127,11 @@ static void after_batch(uv_work_t *work, int status) {
                             rows->first_event + json_array_size(rows->events));
         job_rows_free(rows);
     }
-    array_each (file, &batch->files)
-        free(*file);
+
     journal->batches_written += batch->ok;
     journal->writing = NULL;
     scheduler->has_news = true;
-    array_free(&batch->files);
+    array_free(&batch->blobs);
     array_free(&batch->jobs);
     free(batch);
 }
@@ -177,12 +194,14 @@ static bool restore(struct journal *journal, struct error *error) {
             keep_find(scheduler, (blob_id)id) != NULL ||
             fstatat(dirfd(folder), entry->d_name, &status, 0) != 0)
             continue;
-        keep_adopt(scheduler, (blob_id)id, (uint64_t)status.st_size);
+        char *path = xasprintf("%s/%s", journal->blob_folder, entry->d_name);
+        keep_adopt(scheduler, (blob_id)id, path, (uint64_t)status.st_size);
+        free(path);
         array_push(&found, (blob_id)id);
     }
     closedir(folder);
     journal->has_failed = !database_read(journal->database, restore_job, journal, error);
-    scheduler->store.leaves_files = journal->has_failed;
+    scheduler->store.leaves_saved_files = journal->has_failed;
     array_each (blob, &found)
         keep_release(scheduler, *blob);
     array_free(&found);
@@ -208,8 +227,7 @@ bool journal_open(struct scheduler *scheduler, const char *folder, struct error 
               (journal->database = database_open(path, &facts, error)) != NULL;
     free(path);
     scheduler->identity = facts.identity;
-    scheduler->store.folder = journal->blob_folder;
-    scheduler->store.keeps_all_in_files = true;
+
     jobs_skip_ids(scheduler->jobs, facts.last_job);
     return ok && restore(journal, error);
 }
@@ -220,8 +238,8 @@ void journal_close(struct journal *journal) {
     struct scheduler *scheduler = journal->scheduler;
     for (journal_flush(journal); journal->writing != NULL; journal_flush(journal))
         uv_run(&scheduler->loop.uv, UV_RUN_ONCE);
-    scheduler->store.leaves_files = true;
-    scheduler->store.folder = "the state folder";
+    scheduler->store.leaves_saved_files = true;
+
     scheduler->journal = NULL;
     id_map_each (blobs, &journal->pinned, json_t) {
         count_blobs(journal, blobs, false);

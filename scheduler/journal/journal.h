@@ -7,7 +7,7 @@
 
 #include "scheduler/scheduler.h"
 
-/* Locks the folder, and points the scheduler's store and identity at it. Then restores the jobs. */
+/* Locks the folder, and restores the scheduler's identity and jobs from it. */
 bool journal_open(struct scheduler *scheduler, const char *folder, struct error *error);
 /* For jobs_host.changed. */
 void journal_note_change(void *scheduler, uint64_t job);
@@ -17,5 +17,5 @@ void journal_flush(struct journal *journal);
  * NULL journal, which honours every ticket. */
 uint64_t journal_ticket(const struct journal *journal);
 bool journal_honours(const struct journal *journal, uint64_t ticket);
-/* Writes what is left. From then on, releasing a blob leaves its file. Accepts NULL. */
+/* Writes what is left. From then on, releasing a blob leaves its saved file. Accepts NULL. */
 void journal_close(struct journal *journal);

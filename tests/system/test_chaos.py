@@ -20,8 +20,8 @@ import xgboost as xgb
 from cluster import Cluster, copse, eventually, finish
 from network import Network, private_network
 
-ROUNDS = int(os.environ.get("COPSE_CHAOS_ROUNDS", 6))
-FAULTS = ["kill", "freeze", "partition", "restart", "fill", "kill_ranks"]
+ROUNDS = int(os.environ.get("COPSE_CHAOS_ROUNDS", 7))
+FAULTS = ["kill", "freeze", "partition", "restart", "fill", "kill_ranks", "freeze_ranks"]
 WORKERS = ["a", "b", "c"]
 SCHEDULER_FLAGS = ["--state", "state", "--worker-timeout", "4s"]
 
@@ -87,9 +87,12 @@ class Saboteur:
     def kill_ranks(self, name: str) -> None:
         self.signal_all(self.ranks(name), signal.SIGKILL)
 
+    def freeze_ranks(self, name: str) -> None:
+        self.signal_all(self.ranks(name), signal.SIGSTOP)
+
     def freeze(self, name: str) -> None:
         self.cluster.workers[name].send_signal(signal.SIGSTOP)
-        self.signal_all(self.ranks(name), signal.SIGSTOP)
+        self.freeze_ranks(name)
 
     def partition(self, name: str) -> None:
         self.network.plug(name, False)

@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cluster import copse
-from network import private_network
+from cluster import copse, finish
+from network import ip, private_network
 
 TRAIN = ["train", "data", "--label", "label", "--rounds", 10, "--json", "--model"]
 
@@ -82,3 +82,17 @@ def test_a_worker_may_advertise_another_address_than_it_dials_from(network, new_
     cluster.start_worker("b", "--scheduler", network.hosts["head"], prefix=network.add_host("b"))
     cluster.await_workers("a", "b")
     assert len(cluster.copse(*TRAIN, "m.ubj").done["workers"]) == 2
+
+
+def test_ranks_cut_off_from_each_other_but_not_from_the_scheduler_do_not_hang(network, new_cluster):
+    cluster = start_across(network, new_cluster, "a", "b")
+    job = cluster.start(*TRAIN, "m.ubj", "--rounds", 1000000, "--attempts", 1)
+    while '"event":"round"' not in job.stdout.readline():
+        assert job.poll() is None
+    for here, there in ("ab", "ba"):
+        ip(
+            f"-n {network.switch}-{here} neigh replace {network.hosts[there]} lladdr 02:00:00:00:00:01 dev eth0"
+        )
+    assert (
+        "has heard nothing from the next rank's worker" in finish(job, status=1, seconds=60).stderr
+    )

@@ -82,40 +82,43 @@ static void any_listing_is_covered_and_even(void **state) {
 }
 
 static void pieces_of_a_share_cover_it_once(void **state) {
-(void)state;
-for (uint64_t seed = 0; seed < 500; seed++) {
-uint64_t random = seed, bytes = 0, covered = 0;
-struct store_listing listing = {0};
-for (size_t i = 0, files = 1 + random_below(&random, 6); i < files; i++) {
-uint64_t size = 1 + random_below(&random, (uint64_t)1 << random_below(&random, 40));
-array_push(&listing.entries, (struct store_entry){xasprintf("%zu", i), xstrdup(""), size});
-bytes += size;
-}
-json_t *shares = plan_shares(&listing, (uint32_t[]){1}, 1);
-double a = random_unit(&random), cuts[] = {0, a / 3, a, (a + 1) / 2, 1};
-for (size_t piece = 0, file = 0, offset = 0; piece < 4; piece++) {
-json_t *partitions = plan_piece(json_array_get(shares, 0), cuts[piece], cuts[piece + 1]);
-for (size_t i = 0; i < json_array_size(partitions); i++) {
-struct partition partition = partition_from_json(json_array_get(partitions, i));
-assert_int_equal(strtoul(partition.entry.path, NULL, 10), file);
-assert_int_equal(partition.begin, offset);
-covered += partition.end - partition.begin;
-offset = partition.end % partition.entry.size;
-file += offset == 0;
-}
-json_decref(partitions);
-}
-assert_int_equal(covered, bytes);
-json_decref(shares);
-store_listing_free(&listing);
-}
+    (void)state;
+    for (uint64_t seed = 0; seed < 500; seed++) {
+        uint64_t random = seed, bytes = 0, covered = 0;
+        struct store_listing listing = {0};
+        for (size_t i = 0, files = 1 + random_below(&random, 6); i < files; i++) {
+            uint64_t size = 1 + random_below(&random, (uint64_t)1 << random_below(&random, 40));
+            array_push(&listing.entries,
+                       (struct store_entry){xasprintf("%zu", i), xstrdup(""), size});
+            bytes += size;
+        }
+        json_t *shares = plan_shares(&listing, (uint32_t[]){1}, 1);
+        double a = random_unit(&random), cuts[] = {0, a / 3, a, (a + 1) / 2, 1};
+        for (size_t piece = 0, file = 0, offset = 0; piece < 4; piece++) {
+            json_t *partitions =
+                plan_piece(json_array_get(shares, 0), cuts[piece], cuts[piece + 1]);
+            for (size_t i = 0; i < json_array_size(partitions); i++) {
+                struct partition partition = partition_from_json(json_array_get(partitions, i));
+                assert_int_equal(strtoul(partition.entry.path, NULL, 10), file);
+                assert_int_equal(partition.begin, offset);
+                covered += partition.end - partition.begin;
+                offset = partition.end % partition.entry.size;
+                file += offset == 0;
+            }
+            json_decref(partitions);
+        }
+        assert_int_equal(covered, bytes);
+        json_decref(shares);
+        store_listing_free(&listing);
+    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(even_files_are_not_cut),
         cmocka_unit_test(one_file_feeds_workers_by_their_threads),
-        cmocka_unit_test(any_listing_is_covered_and_even),cmocka_unit_test(pieces_of_a_share_cover_it_once),
+        cmocka_unit_test(any_listing_is_covered_and_even),
+        cmocka_unit_test(pieces_of_a_share_cover_it_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 const json_t *task_arguments(const struct task *task) {
@@ -183,6 +184,11 @@ json_t *task_hear(struct task *task, uint32_t timeout_ms) {
     return NULL;
 }
 
+static bool is_scratch_full(const struct task *task) {
+    struct statvfs disk;
+    return statvfs(task->scratch, &disk) != 0 || (uint64_t)disk.f_bavail * disk.f_frsize < MIB;
+}
+
 void task_answer(struct task *task, const struct error *error, uint64_t duration_us) {
     struct buffer report = {0};
     if (error == NULL && task->result_size > task->terms.resident_max)
@@ -191,14 +197,16 @@ void task_answer(struct task *task, const struct error *error, uint64_t duration
         write_document(task, task->report, &report);
     if (task->trouble.code != ERROR_NONE)
         error = &task->trouble;
+    bool is_full = error != NULL && is_scratch_full(task);
     if (error != NULL && task->result_fd >= 0) {
         char *path = result_path(task);
         unlink(path);
         free(path);
     }
     if (error != NULL)
-        line_send(&(struct message){
-            MSG_FAILED, .failed = {task->terms.run, error->code, bytes_of_text(error->message)}});
+        line_send(&(struct message){MSG_FAILED, .failed = {task->terms.run, error->code,
+                                                           bytes_of_text(error->message),
+                                                           .scratch_is_full = is_full}});
     else
         line_send(&(struct message){MSG_DONE, .done = {task->terms.run, task->result_size,
                                                        buffer_bytes(&task->unwritten),
