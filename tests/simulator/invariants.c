@@ -67,8 +67,8 @@ static void check_worker(const struct world *world, const struct worker *worker)
     EXPECT(world, licences == worker->used.resources[0] &&
                       licences <= worker->has.resources.items[0].amount);
     EXPECT(world, backlog_us <= 6 * (uint64_t)worker->has.threads * PREFILL_US);
-    EXPECT(world,
-           list_has(&world->graph->open, &worker->in_open) == (threads < worker->has.threads));
+    EXPECT(world, list_has(&world->graph->open, &worker->in_open) ==
+                      (threads < worker->has.threads && !worker->is_draining));
 }
 
 /* After planning, a thread may be idle only for the sake of something that needs more than one. */
@@ -78,8 +78,8 @@ static void check_no_idling(const struct world *world) {
     list_each (owner, &graph->in_line, struct owner, in_graph) {
         list_each (queue, &owner->in_line, struct queue, in_line) {
             const struct needs *needs = &queue->needs;
-            if (queue->gang_size > 0 || needs->threads > 1 || needs->gpus > 0 ||
-                needs->memory_bytes > 0 || needs->resources.count > 0)
+            if (queue_is_pinned(queue) || queue->gang_size > 0 || needs->threads > 1 ||
+                needs->gpus > 0 || needs->memory_bytes > 0 || needs->resources.count > 0)
                 return;
             has_plain = true;
         }
@@ -97,7 +97,8 @@ void check_invariants(const struct world *world) {
             in_state[task->state]++;
         }
     }
-    EXPECT(world, memcmp(in_state, world->graph->in_state, sizeof(in_state)) == 0);
+    EXPECT(world, world->training.jobs != NULL ||
+                      memcmp(in_state, world->graph->in_state, sizeof(in_state)) == 0);
     list_each (worker, &world->graph->workers, struct worker, in_graph)
         check_worker(world, worker);
     check_no_idling(world);

@@ -9,6 +9,7 @@
 enum { EVENTS_MAX = 1000000 };
 
 static struct world world;
+static uint64_t trainings_done;
 
 static void on_crash(int number) {
     world_fail(&world, "the core crashed with signal %d",
@@ -55,6 +56,19 @@ static void make_mischief(struct world *place) {
             client_add_random_task(client);
 }
 
+static void disturb_training(struct world *place) {
+    struct node *node = place->nodes.items[roll(place, place->nodes.count)];
+    if (one_in(place, 4)) {
+        join_worker(1 + (uint32_t)roll(place, 3), 0);
+    } else if (node->alive && !node->is_draining && one_in(place, 3)) {
+        node->is_draining = true;
+        graph_drain_worker(place->graph, node->worker);
+        jobs_drain_worker(place->training.jobs, node->id);
+    } else {
+        disturb_a_worker(place);
+    }
+}
+
 static void play_until_quiet(void) {
     do {
         /* The daemon plans after a batch of messages, not after each. */
@@ -62,7 +76,7 @@ static void play_until_quiet(void) {
             world_plan(&world);
         check_invariants(&world);
         EXPECT(&world, world.events < EVENTS_MAX);
-    } while (world_step(&world, make_mischief));
+    } while (world_step(&world, world.training.jobs ? disturb_training : make_mischief));
 }
 
 static void check_all_is_freed(void) {
@@ -98,6 +112,24 @@ static uint64_t play(uint64_t seed) {
     return world.events;
 }
 
+static uint64_t play_training(uint64_t seed) {
+    world_open(&world, seed, seed % 4 != 0);
+    training_open(&world);
+    for (uint64_t count = 1 + roll(&world, 4); count > 0; count--)
+        join_worker(1 + (uint32_t)roll(&world, 3), 0);
+    training_submit(&world);
+    uint64_t span_us = 10000 << roll(&world, 7);
+    for (uint64_t count = roll(&world, 10); count > 0; count--)
+        world_schedule(&world, (struct happening){roll(&world, span_us), .kind = MISCHIEF});
+    play_until_quiet();
+    join_worker(1, 0);
+    play_until_quiet();
+    trainings_done += world.training.is_done;
+    training_close(&world);
+    world_close(&world);
+    return world.events;
+}
+
 /* A map of ten tasks for each worker, then a reduction tree, with no faults. */
 static void measure(uint64_t workers) {
     world_open(&world, 1, false);
@@ -127,7 +159,8 @@ static void measure(uint64_t workers) {
 int main(int argc, char **argv) {
     (void)argc;
     static const struct flag flags[] = {
-        {"seeds", "N", "how many random runs", OPTION_INTEGER, 0, "1000", 1, 1e12},
+        {"seeds", "N", "how many; each plays random graphs, and then a training job",
+         OPTION_INTEGER, 0, "1000", 1, 1e12},
         {"first-seed", "N", "where to start", OPTION_INTEGER, 0, "1", 0, 1e15},
         {"workers", "N", "instead, time the core with this many workers", OPTION_INTEGER, .min = 1,
          .max = 1e6},
@@ -145,7 +178,8 @@ int main(int argc, char **argv) {
         return 0;
     }
     for (uint64_t seed = first; seed < first + seeds; seed++)
-        events += play(seed);
-    printf("{\"seeds\": %" PRIu64 ", \"events\": %" PRIu64 "}\n", seeds, events);
+        events += play(seed) + play_training(seed);
+    printf("{\"seeds\": %" PRIu64 ", \"events\": %" PRIu64 ", \"trainings_done\": %" PRIu64 "}\n",
+           seeds, events, trainings_done);
     return 0;
 }

@@ -14,12 +14,20 @@ struct node *node_join(struct world *world, const struct needs *has) {
     snprintf(address, sizeof(address), "%u", node->id);
     node->worker = graph_add_worker(
         world->graph, &(struct worker_spec){node->id, name, name, address, *has}, node);
+    if (world->training.jobs != NULL)
+        jobs_add_worker(
+            world->training.jobs,
+            &(struct job_worker){node->id, name, name, address, has->threads, has->memory_bytes},
+            0);
     return node;
 }
 
 static void end_run(struct node *node, struct sim_run *run) {
     node->threads_busy -= run->started ? (uint32_t)run->terms.threads : 0;
     list_remove(&node->runs, &run->link);
+    array_free(&run->inputs);
+    json_decref(run->arguments);
+    free(run->function);
     free(run);
 }
 
@@ -36,6 +44,7 @@ static void drop(struct node *node, uint64_t owner) {
 void node_clear(struct node *node) {
     drop(node, 0);
     id_map_free(&node->blobs);
+    array_free(&node->inputs);
 }
 
 void node_die(struct node *node) {
@@ -54,6 +63,15 @@ static struct recipe *recipe_of(const struct node *node, const struct sim_run *r
                 ->recipes.items[run->task + run->terms.rank - 1];
 }
 
+static void keep_busy(struct node *node, const struct sim_run *run) {
+    struct world *world = node->world;
+    uint64_t duration_us =
+        world->training.jobs ? 100 + roll(world, 3000) : recipe_of(node, run)->duration_us;
+    world_schedule(world,
+                   (struct happening){MAX(world->now_us, node->stalled_until_us) + duration_us,
+                                      .kind = RUN_ENDS, .node = node, .run = run->terms.run});
+}
+
 static void start_runs(struct node *node) {
     struct world *world = node->world;
     list_each (run, &node->runs, struct sim_run, link) {
@@ -62,10 +80,7 @@ static void start_runs(struct node *node) {
         run->started = true;
         node->threads_busy += (uint32_t)run->terms.threads;
         EXPECT(world, node->threads_busy <= node->has.threads);
-        uint64_t end_us =
-            MAX(world->now_us, node->stalled_until_us) + recipe_of(node, run)->duration_us;
-        world_schedule(world, (struct happening){end_us, .kind = RUN_ENDS, .node = node,
-                                                 .run = run->terms.run});
+        keep_busy(node, run);
     }
 }
 
@@ -94,7 +109,7 @@ static void on_input(struct node *node, const struct msg_input *input) {
         memcpy(&value, input->bytes.data, sizeof(value));
     else if (input->blob != 0 && blob == NULL && (blob = fetch(node, input)) == NULL)
         node->missing_blob = input->blob;
-    node->inputs_value = fold(node->inputs_value, blob ? blob->value : value);
+    array_push(&node->inputs, blob ? blob->value : value);
 }
 
 static void on_run(struct node *node, const struct msg_run *terms) {
@@ -106,16 +121,26 @@ static void on_run(struct node *node, const struct msg_run *terms) {
                                                             node->missing_blob}});
     } else {
         struct sim_run *run = NEW(struct sim_run);
-        *run = (struct sim_run){.terms = *terms, .inputs_value = node->inputs_value};
-        memcpy(&run->task, terms->argument.data, sizeof(run->task));
+        *run = (struct sim_run){.terms = *terms,
+                                .inputs = node->inputs,
+                                .function = bytes_to_text(terms->function),
+                                .gang_size = terms->hosts.size > 0};
+        node->inputs = (value_list){0};
+        for (size_t i = 0; i < terms->hosts.size; i++)
+            run->gang_size += terms->hosts.data[i] == ',';
+        if (world->training.jobs != NULL)
+            run->arguments =
+                json_loadb((const char *)terms->argument.data, terms->argument.size, 0, NULL);
+        else
+            memcpy(&run->task, terms->argument.data, sizeof(run->task));
         list_append(&node->runs, &run->link);
-        EXPECT(world, recipe_of(node, run)->gang_size == 0 || terms->patience_ms == 0);
+        EXPECT(world, run->gang_size == 0 || terms->patience_ms == 0);
         if (terms->patience_ms > 0)
             world_schedule(world, (struct happening){world->now_us + 1000 * terms->patience_ms,
                                                      .kind = PATIENCE_ENDS, .node = node,
                                                      .run = terms->run});
     }
-    node->inputs_value = node->missing_blob = 0;
+    node->inputs.count = node->missing_blob = 0;
 }
 
 static struct sim_run *find_run(const struct node *node, uint64_t id) {
@@ -142,6 +167,8 @@ void node_on_message(struct node *node, const struct message *message) {
         free(id_map_take(&node->blobs, message->free.blob));
     } else if (message->kind == MSG_DROP) {
         drop(node, message->drop.owner);
+    } else if (message->kind == MSG_TELL && (run = find_run(node, message->tell.run)) != NULL) {
+        run->was_told = true;
     } else if (message->kind == MSG_STOP && (run = find_run(node, message->stop.run)) != NULL) {
         answer_failed(node, run, ERROR_CANCELLED, "stopped");
         end_run(node, run);
@@ -149,33 +176,67 @@ void node_on_message(struct node *node, const struct message *message) {
     start_runs(node);
 }
 
-static void answer(struct node *node, const struct sim_run *run) {
+static void answer_done(struct node *node, const struct sim_run *run, uint64_t value,
+                        struct msg_done done) {
+    done.run = run->terms.run;
+    if (done.size > INLINE_BYTES_MAX)
+        id_map_put(&node->blobs, done.run,
+                   xmemdup(&(struct sim_blob){done.run, value, run->terms.owner},
+                           sizeof(struct sim_blob)));
+    else
+        done.bytes = (struct bytes){(const uint8_t *)&value, sizeof(value)};
+    world_send(node, TO_SCHEDULER, &(struct message){MSG_DONE, .done = done});
+}
+
+static void finish_for_client(struct node *node, const struct sim_run *run) {
     struct recipe *recipe = recipe_of(node, run);
     if (recipe->failures_left > 0) {
         recipe->failures_left -= recipe->failures_left != UINT32_MAX;
         answer_failed(node, run, ERROR_FAILED, "by design");
         return;
     }
-    uint64_t value = fold(run->inputs_value, run->task + run->terms.rank);
-    struct message done = {
-        MSG_DONE, .done = {run->terms.run, recipe->size, .duration_us = recipe->duration_us}};
-    if (recipe->size > INLINE_BYTES_MAX)
-        id_map_put(&node->blobs, run->terms.run,
-                   xmemdup(&(struct sim_blob){run->terms.run, value, run->terms.owner},
-                           sizeof(struct sim_blob)));
-    else
-        done.done.bytes = (struct bytes){(const uint8_t *)&value, sizeof(value)};
-    world_send(node, TO_SCHEDULER, &done);
+    uint64_t sum = 0;
+    array_each (input, &run->inputs)
+        sum = fold(sum, *input);
+    answer_done(node, run, fold(sum, run->task + run->terms.rank),
+                (struct msg_done){.size = recipe->size, .duration_us = recipe->duration_us});
+}
+
+/* Returns whether the run has ended. */
+static bool work_for_job(struct node *node, struct sim_run *run) {
+    struct world *world = node->world;
+    if (world->has_faults && one_in(world, 400)) {
+        world->losses++;
+        answer_failed(node, run, ERROR_CRASHED, "its process was killed by SIGSEGV");
+        return true;
+    }
+    uint64_t value = 0;
+    json_t *report = NULL;
+    if (!training_work(node, run, &value, &report))
+        return false;
+    struct buffer text = {0};
+    if (report != NULL)
+        json_write(&text, report);
+    answer_done(node, run, value,
+                (struct msg_done){.size = one_in(world, 2) ? sizeof(value) : MIB,
+                                  .report = buffer_bytes(&text)});
+    buffer_free(&text);
+    json_decref(report);
+    return true;
 }
 
 void node_on_timer(struct node *node, uint64_t id, enum happening_kind kind) {
     struct sim_run *run = find_run(node, id);
     if (run == NULL || (kind == PATIENCE_ENDS && run->started))
         return;
-    if (kind == PATIENCE_ENDS)
+    if (kind == PATIENCE_ENDS) {
         world_send(node, TO_SCHEDULER, &(struct message){MSG_RETURNED, .returned = {id}});
-    else
-        answer(node, run);
+    } else if (node->world->training.jobs == NULL) {
+        finish_for_client(node, run);
+    } else if (!work_for_job(node, run)) {
+        keep_busy(node, run);
+        return;
+    }
     end_run(node, run);
     start_runs(node);
 }

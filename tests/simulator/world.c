@@ -56,11 +56,12 @@ void world_send(struct node *node, enum happening_kind direction, const struct m
     uint64_t *last_us = direction == TO_NODE ? &node->inbound_us : &node->outbound_us;
     uint64_t delay_us = 50 + roll(world, world->has_faults && one_in(world, 20) ? 50000 : 200);
     post(node, direction, *last_us = MAX(*last_us, world->now_us + delay_us), message);
-    if (direction == TO_SCHEDULER && world->has_faults && one_in(world, 10))
+    if (direction == TO_SCHEDULER && message->kind != MSG_NOTE && world->has_faults &&
+        one_in(world, 10))
         post(node, direction, *last_us + roll(world, 100000), message);
 }
 
-static void send_to_node(void *context, void *node, const struct message *message) {
+void world_send_to_node(void *context, void *node, const struct message *message) {
     struct world *world = context;
     /* The network's time is not the core's. */
     uint64_t start_ns = clock_ns();
@@ -68,22 +69,41 @@ static void send_to_node(void *context, void *node, const struct message *messag
     world->core_ns -= clock_ns() - start_ns;
 }
 
-static void forget(void *context, uint64_t blob) {
+void world_release_blob(void *context, uint64_t blob) {
     struct world *world = context;
-    struct sim_blob *kept = id_map_take(&world->kept, blob);
+    struct sim_blob *kept = id_map_get(&world->kept, blob);
     EXPECT(world, kept != NULL);
-    free(kept);
+    if (kept->other_holders-- == 0)
+        free(id_map_take(&world->kept, blob));
+}
+
+static void on_finished(void *world, void *owner, const struct outcome *outcome) {
+    if (outcome->is_for_job)
+        jobs_on_finished(owner, outcome);
+    else
+        client_on_finished(world, owner, outcome);
 }
 
 void world_open(struct world *world, uint64_t seed, bool has_faults) {
     *world = (struct world){.seed = seed, .random = hash_u64(seed), .has_faults = has_faults};
-    world->graph = graph_new(&(struct graph_sink){world, send_to_node, client_on_finished, forget});
+    world->graph =
+        graph_new(&(struct graph_sink){world, world_send_to_node, on_finished, world_release_blob});
 }
 
 void world_plan(struct world *world) {
     uint64_t start_ns = clock_ns();
-    graph_plan(world->graph);
+    struct jobs *jobs = world->training.jobs;
+    if (jobs != NULL)
+        jobs_step(jobs, world->now_us / 1000);
+    do
+        graph_plan(world->graph);
+    while (jobs != NULL && jobs_step(jobs, world->now_us / 1000));
     world->core_ns += clock_ns() - start_ns;
+    for (size_t i = 0; jobs != NULL && i < world->nodes.count; i++) {
+        struct node *node = world->nodes.items[i];
+        if (node->alive && node->is_draining && !jobs_need_worker(jobs, node->id))
+            node_die(node);
+    }
 }
 
 static void deliver(struct world *world, const struct happening *happening) {
@@ -94,6 +114,8 @@ static void deliver(struct world *world, const struct happening *happening) {
     EXPECT(world, message_decode(&frame, &message, &error));
     if (happening->kind == TO_NODE && node->alive) {
         node_on_message(node, &message);
+    } else if (message.kind == MSG_NOTE && node->worker != NULL) {
+        training_on_note(world, &message.note);
     } else if (happening->kind == TO_SCHEDULER && node->worker != NULL) {
         uint64_t start_ns = clock_ns();
         graph_on_answer(world->graph, node->worker, &message);
@@ -113,7 +135,12 @@ bool world_step(struct world *world, void (*mischief)(struct world *)) {
     case TO_SCHEDULER: deliver(world, &next); break;
     case RUN_ENDS:
     case PATIENCE_ENDS: node_on_timer(next.node, next.run, next.kind); break;
+    case ATTACHMENT_ARRIVES:
+        jobs_on_note(world->training.jobs, 1, next.run, buffer_bytes(&next.message), next.blob);
+        break;
     case DEATH_NOTICED:
+        if (world->training.jobs != NULL)
+            jobs_remove_worker(world->training.jobs, next.node->id, "a worker was lost");
         graph_remove_worker(world->graph, next.node->worker, "its worker was lost");
         next.node->worker = NULL;
         break;

@@ -6,6 +6,7 @@
 #include "scheduler/graph/model.h"
 
 #include "common/hash.h"
+#include "scheduler/jobs/table.h"
 
 /* What a client knows of one of its tasks. Its id is its place among them, plus one. */
 struct recipe {
@@ -30,13 +31,22 @@ struct client {
 
 struct sim_blob {
     uint64_t id, value, owner;
+    size_t other_holders;
 };
+
+typedef ARRAY(uint64_t) value_list;
 
 struct sim_run {
     struct link link;
     struct msg_run terms;
-    uint64_t task, inputs_value;
+    value_list inputs;
+    uint64_t task; /* of a client */
     bool started;
+    /* Of the training job: */
+    char *function;
+    json_t *arguments;
+    uint64_t gang_size, steps;
+    bool was_told;
 };
 
 struct node {
@@ -44,26 +54,43 @@ struct node {
     uint32_t id;
     struct needs has;
     struct worker *worker; /* NULL once the scheduler has noticed its death */
-    bool alive;
+    bool alive, is_draining;
     uint64_t stalled_until_us, inbound_us, outbound_us;
     struct id_map blobs;
     struct list runs;
     uint32_t threads_busy;
     /* Of the run whose inputs are arriving: */
-    uint64_t inputs_value, missing_blob;
+    value_list inputs;
+    uint64_t missing_blob;
 };
 
-enum happening_kind { TO_NODE, TO_SCHEDULER, RUN_ENDS, PATIENCE_ENDS, DEATH_NOTICED, MISCHIEF };
+enum happening_kind {
+    TO_NODE,
+    TO_SCHEDULER,
+    RUN_ENDS,
+    PATIENCE_ENDS,
+    DEATH_NOTICED,
+    ATTACHMENT_ARRIVES,
+    MISCHIEF
+};
 
 struct happening {
     uint64_t at_us, order;
     enum happening_kind kind;
     struct node *node;
-    uint64_t run;
+    uint64_t run, blob;
     struct buffer message;
 };
 
+struct training {
+    struct jobs *jobs; /* NULL in a world of clients */
+    int64_t rounds_announced;
+    uint64_t ended_gang;
+    bool has_ended, is_done;
+};
+
 struct world {
+    struct training training;
     uint64_t seed, random, now_us, order, events, answers, core_ns;
     bool has_faults;
     uint64_t losses; /* of workers or fetches, so far */
@@ -100,6 +127,8 @@ void world_schedule(struct world *world, struct happening happening);
 void world_send(struct node *node, enum happening_kind direction, const struct message *message);
 /* Plays the next happening. Returns false if there is none. */
 bool world_step(struct world *world, void (*mischief)(struct world *));
+void world_send_to_node(void *world, void *node, const struct message *message);
+void world_release_blob(void *world, uint64_t blob);
 void world_plan(struct world *world);
 void world_close(struct world *world);
 
@@ -120,6 +149,15 @@ void client_on_finished(void *context, void *client, const struct outcome *outco
 /* Once all is quiet: every task has ended, and every held one has its right value or a reason. */
 void client_check_results(struct client *client);
 void client_leave(struct client *client);
+
+/* training.c */
+void training_open(struct world *world);
+void training_submit(struct world *world);
+void training_on_note(struct world *world, const struct msg_note *note);
+/* One step of a built-in. Returns whether it has ended. */
+bool training_work(struct node *node, struct sim_run *run, uint64_t *value, json_t **report);
+/* Checks how the job ended. */
+void training_close(struct world *world);
 
 /* invariants.c */
 void check_invariants(const struct world *world);
