@@ -11,6 +11,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 
@@ -25,7 +26,7 @@ def seconds(run: Callable[[], object], expected: object) -> float:
 
 
 def report(system: str, n: int, spread: Callable, tree: Callable, one: Callable) -> None:
-    round_trip = statistics.median(seconds(lambda i=i: one(i), i + 1) for i in range(200))
+    round_trip = statistics.median(seconds(partial(one, i), i + 1) for i in range(200))
     row = {
         "system": system,
         "map_per_s": round(n / seconds(spread, list(range(1, n + 1)))),

@@ -90,7 +90,7 @@ static void on_submit(struct scheduler *scheduler, struct client *client,
                              (uint32_t)submit->timeout_ms,
                              (uint32_t)submit->threads,
                              (uint32_t)submit->gpus,
-                             submit->memory_bytes,
+                             .memory_bytes = submit->memory_bytes,
                              submit->resources,
                              submit->worker};
     for (size_t i = 0; inputs != NULL && i < spec.input_count; i++)

@@ -89,10 +89,10 @@ struct task_spec {
     int32_t priority;
     uint32_t retries, timeout_ms;
     uint32_t threads, gpus;
+    uint32_t worker_id; /* fails without that worker */
     uint64_t memory_bytes;
     struct bytes resources;
     struct bytes worker_name; /* waits for a worker of that name */
-    uint32_t worker_id;       /* fails without that worker */
 };
 /* The owner holds each new task until it releases it. */
 bool graph_add_task(struct graph *graph, struct owner *owner, const struct task_spec *spec,

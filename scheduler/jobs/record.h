@@ -18,7 +18,7 @@ struct hiring {
     /* While the recruits are checking that they reach each other: */
     task_id first_check;
     size_t checks_left;
-    unsigned failed_rounds;
+    unsigned failed_rounds, broken_rounds;
     struct error trouble;
 };
 

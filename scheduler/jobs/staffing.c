@@ -10,6 +10,7 @@ enum {
     RETURN_MS = 3000,
     /* A worker that has died is noticed in the second round, since it cannot take part. */
     REACH_ROUNDS_MAX = 2,
+    BROKEN_ROUNDS_MAX = 5, /* in which the check itself crashed */
     PEERS_CHECKED = 8,
 };
 
@@ -249,7 +250,9 @@ bool job_hire(struct job *job) {
     if (hiring->checks_left > 0)
         return false;
     if (hiring->first_check != 0 && hiring->trouble.code != ERROR_NONE) {
-        if (++hiring->failed_rounds == REACH_ROUNDS_MAX) {
+        bool is_unreachable = hiring->trouble.code == ERROR_FAILED;
+        if (is_unreachable ? ++hiring->failed_rounds == REACH_ROUNDS_MAX
+                           : ++hiring->broken_rounds == BROKEN_ROUNDS_MAX) {
             job_fail(job, &hiring->trouble);
             return false;
         }

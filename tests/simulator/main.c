@@ -12,8 +12,7 @@ static struct world world;
 static uint64_t trainings_done;
 
 static void on_crash(int number) {
-    world_fail(&world, "the core crashed with signal %d",
-               number); // NOLINT(bugprone-signal-handler)
+    world_fail(&world, "the core crashed with signal %d", number);
 }
 
 static void join_worker(uint32_t threads, uint32_t extras) {
@@ -171,8 +170,9 @@ int main(int argc, char **argv) {
     uint64_t first = json_get_int(given, "first-seed", 0), seeds = json_get_int(given, "seeds", 0);
     uint64_t workers = json_get_int(given, "workers", 0), events = 0;
     json_decref(given);
-    signal(SIGABRT, on_crash);
-    signal(SIGSEGV, on_crash);
+    struct sigaction crash = {.sa_handler = on_crash};
+    sigaction(SIGABRT, &crash, NULL);
+    sigaction(SIGSEGV, &crash, NULL);
     if (workers > 0) {
         measure(workers);
         return 0;

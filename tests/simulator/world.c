@@ -144,7 +144,10 @@ bool world_step(struct world *world, void (*mischief)(struct world *)) {
         graph_remove_worker(world->graph, next.node->worker, "its worker was lost");
         next.node->worker = NULL;
         break;
-    case MISCHIEF: mischief(world); break;
+    case MISCHIEF:
+        EXPECT(world, mischief != NULL);
+        mischief(world);
+        break;
     }
     buffer_free(&next.message);
     return true;

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 from cluster import BUILD, ROOT, Cluster, eventually
-from task_client import TaskClient
 from store_fixtures import OFFLINE
+from task_client import TaskClient
 from training import Trainer
 
 
@@ -44,7 +44,7 @@ def sandbox(tmp_path, tmp_path_factory, scratch, monkeypatch) -> Iterator[None]:
     # Tests crash tasks on purpose, and expect the signal itself.
     monkeypatch.setenv("ASAN_OPTIONS", f"log_path={home}/report:handle_segv=0")
     monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={home}/report:print_stacktrace=1")
-    # The libraries are not instrumented, so their own ways of ordering threads would look like races.
+    # The libraries are not instrumented, so the order that they keep would look like races.
     tsan = f"log_path={home}/report:handle_segv=0:ignore_noninstrumented_modules=1"
     monkeypatch.setenv("TSAN_OPTIONS", tsan)
     monkeypatch.chdir(tmp_path)

@@ -90,9 +90,8 @@ def test_ranks_cut_off_from_each_other_but_not_from_the_scheduler_do_not_hang(ne
     while '"event":"round"' not in job.stdout.readline():
         assert job.poll() is None
     for here, there in ("ab", "ba"):
-        ip(
-            f"-n {network.switch}-{here} neigh replace {network.hosts[there]} lladdr 02:00:00:00:00:01 dev eth0"
-        )
+        nowhere = f"{network.hosts[there]} lladdr 02:00:00:00:00:01 dev eth0"
+        ip(f"-n {network.switch}-{here} neigh replace {nowhere}")
     assert (
         "has heard nothing from the next rank's worker" in finish(job, status=1, seconds=60).stderr
     )
