@@ -53,6 +53,7 @@ static void task_done(struct job *job, task_id task, const json_t *report) {
     task_list *pending = &train->attempt.pending;
     if (share != NULL) {
         share->bytes_read += json_get_int(report, "bytes", 0);
+        share->bytes_spooled = json_get_int(report, "spooled", 0);
         shares_show_progress(job);
     }
     for (size_t i = 0; i < pending->count; i++) {
@@ -162,6 +163,8 @@ static void task_failed(struct job *job, task_id task, const struct error *error
     }
     if (share != NULL)
         share_unload(job, share);
+    train->was_killed |= train->stage == STAGE_TRAIN && error->code == ERROR_CRASHED &&
+                         strstr(error->message, "lack of memory") != NULL;
     recover(job, train, error);
 }
 
@@ -204,6 +207,7 @@ static void free_state(void *state) {
     array_free(&train->shares);
     json_decref(train->listing);
     json_decref(train->types);
+    json_decref(train->needs);
     json_decref(train->summary);
 }
 

@@ -30,7 +30,7 @@ struct share {
     worker_id worker; /* 0 if it is lost */
     size_t number;    /* names its spools */
     task_id load, survey;
-    uint64_t bytes_read;
+    uint64_t bytes_read, bytes_spooled;
 };
 
 /* What one worker holds in this attempt. */
@@ -38,6 +38,9 @@ struct holder {
     uint64_t loaded_rows, valid_rows; /* in its spools */
     uint64_t rows;                    /* that it trains on */
     task_list moves;                  /* that bring it rows */
+    uint64_t scratch_free, scratch_in_memory;
+    uint64_t memory_bytes; /* as planned */
+    uint64_t page_cells;   /* of external memory, or 0 */
     task_id rank;
 };
 
@@ -46,6 +49,7 @@ struct attempt {
     task_id list, settle, cuts, checkpoint;
     ARRAY(struct holder) holders; /* as in job_workers */
     size_t parts;                 /* for ranking: among how many workers the queries are spread */
+    int cached_histograms;        /* a limit for XGBoost, or 0 */
     bool must_reload, is_boosting, was_told_to_stop;
     bool has_model, has_handed_over; /* the two ways in which the ranks end */
 };
@@ -65,7 +69,9 @@ struct train {
     int64_t next_round;   /* to be announced */
     int64_t failures;     /* since the last new checkpoint */
     int64_t attempts;
-    double bytes_per_row;
+    json_t *needs;   /* the settle task's figures of memory */
+    int64_t bins;    /* once the edges are known */
+    bool was_killed; /* a rank, with SIGKILL */
     json_t *summary;
 };
 
@@ -80,6 +86,11 @@ void train_take_report(struct job *job, task_id task, const json_t *report);
 void train_advance(struct job *job);
 void train_finish(struct job *job);
 
+/* train_memory.c */
+
+/* Fills in the holders' memory and pages. Fails with need against have if nothing fits. */
+bool train_plan_memory(struct job *job, struct error *error);
+
 /* train_shares.c */
 
 /* Makes the shares of the listing, one for each thread that has something to read. */
@@ -89,6 +100,8 @@ void shares_from_listing(struct job *job);
 uint64_t shares_replace_lost(struct job *job);
 /* Forgets its load, so that it is read again. */
 void share_unload(struct job *job, struct share *share);
+/* Of the files that the worker has yet to load. */
+double shares_unread_bytes(struct job *job, worker_id worker);
 /* NULL if `task` loads none. */
 struct share *share_loaded_by(struct job *job, task_id task);
 void shares_show_progress(struct job *job);

@@ -37,7 +37,16 @@ void share_unload(struct job *job, struct share *share) {
         job_cancel_task(job, share->load);
         job_release_task(job, share->load);
     }
-    share->load = share->bytes_read = 0;
+    share->load = share->bytes_read = share->bytes_spooled = 0;
+}
+
+double shares_unread_bytes(struct job *job, worker_id worker) {
+    const struct train *train = job_state(job);
+    double bytes = 0;
+    array_each (share, &train->shares)
+        if (share->worker == worker && share->bytes_spooled == 0)
+            bytes += share_bytes(share);
+    return bytes;
 }
 
 struct share *share_loaded_by(struct job *job, task_id task) {

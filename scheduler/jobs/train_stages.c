@@ -2,6 +2,8 @@
 #include "common/text.h"
 #include "scheduler/jobs/train.h"
 
+#include <sys/param.h>
+
 #define LOAD_PASSES_MAX 3
 
 static const struct job_worker *worker_at(const struct job *job, size_t index) {
@@ -62,6 +64,12 @@ static void start_loads(struct job *job, struct train *train) {
             json_t *arguments =
                 json_pack("{sI sO sf sf sO*}", "share", (json_int_t)share->number, "part",
                           share->part, "from", share->from, "to", share->to, "types", train->types);
+            json_object_set_new(arguments, "worker_bytes",
+                                json_real(shares_unread_bytes(job, share->worker)));
+            json_object_set_new(
+                arguments, "memory",
+                json_integer(
+                    (json_int_t)worker_at(job, worker_index(job, share->worker))->memory_bytes));
             share->load =
                 job_add_task(job, &(struct job_task){"load", job_arguments(job, arguments),
                                                      (task_id[]){train->plan, train->earlier_model},
@@ -98,7 +106,7 @@ void train_begin_attempt(struct job *job) {
     size_t count;
     job_workers(job, &count);
     while (train->attempt.holders.count < count)
-        array_push(&train->attempt.holders, (struct holder){0});
+        array_push(&train->attempt.holders, (struct holder){.scratch_free = UINT64_MAX});
     train->attempts++;
     json_object_del(train->summary, "rounds");
     if (train->shares.count == 0)
@@ -126,7 +134,8 @@ static void take_settlement(struct job *job, struct train *train, const json_t *
         return;
     }
     train->has_settled = true;
-    train->bytes_per_row = json_get_number(report, "bytes_per_row", 0);
+    json_decref(train->needs);
+    train->needs = json_incref(json_object_get(report, "needs"));
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         json_object_set(train->summary, shown[i], json_object_get(report, shown[i]));
 }
@@ -164,6 +173,9 @@ static void take_survey(struct job *job, struct train *train, task_id task, cons
         struct holder *holder = &train->attempt.holders.items[worker_index(job, share->worker)];
         holder->loaded_rows += json_get_int(report, "rows", 0);
         holder->valid_rows += json_get_int(report, "valid_rows", 0);
+        holder->scratch_free = json_get_int(report, "scratch_free", 0);
+        if (json_get_bool(report, "scratch_is_memory"))
+            holder->scratch_in_memory += share->bytes_spooled;
         job_release_task(job, task);
     }
 }
@@ -234,20 +246,30 @@ static struct job_task describe_rank(struct job *job, const struct train *train,
     size_t loads = is_ranking(job) ? 0 : append_loads(job, index, &inputs);
     array_each (move, &holder->moves)
         array_push(&inputs, *move);
-    job_say(job, "%s: %s rows, about %s, %u thread%s", worker->name,
-            format_count(holder->rows).text,
-            format_bytes((uint64_t)(train->bytes_per_row * (double)holder->rows)).text,
+    job_say(job, "%s: %s rows, about %s of memory, %u thread%s", worker->name,
+            format_count(holder->rows).text, format_bytes(holder->memory_bytes).text,
             worker->threads, plural(worker->threads));
-    json_t *arguments = json_pack("{si sO}", "loads", (int)loads, "files",
+    json_t *arguments = json_pack("{si sI si sO}", "loads", (int)loads, "page_cells",
+                                  (json_int_t)holder->page_cells, "cached_histograms",
+                                  train->attempt.cached_histograms, "files",
                                   json_object_get(train->listing, "fingerprint"));
-    return (struct job_task){"rank",       job_arguments(job, arguments),
-                             inputs.items, inputs.count,
-                             worker->id,   worker->threads};
+    return (struct job_task){"rank",
+                             job_arguments(job, arguments),
+                             inputs.items,
+                             inputs.count,
+                             worker->id,
+                             worker->threads,
+                             MIN(holder->memory_bytes, worker->memory_bytes)};
 }
 
 static void start_gang(struct job *job, struct train *train) {
     struct attempt *attempt = &train->attempt;
     ARRAY(struct job_task) members = {0};
+    struct error error;
+    if (!train_plan_memory(job, &error)) {
+        job_fail(job, &error);
+        return;
+    }
     train->stage = STAGE_TRAIN;
     if (train->owns_checkpoint)
         attempt->checkpoint = own(train, job_add_blob(job, job_kept(job, KEPT_CHECKPOINT, NULL)));
@@ -305,8 +327,14 @@ static void end_moves(struct job *job, struct train *train) {
 void train_finish(struct job *job) {
     struct train *train = job_state(job);
     json_t *workers = json_array();
-    array_each (holder, &train->attempt.holders)
-        json_array_append_new(workers, json_pack("{sI}", "rows", (json_int_t)holder->rows));
+    bool external = false;
+    array_each (holder, &train->attempt.holders) {
+        json_array_append_new(
+            workers, json_pack("{sI sI}", "rows", (json_int_t)holder->rows, "planned_memory_bytes",
+                               (json_int_t)(holder->rows ? holder->memory_bytes : 0)));
+        external |= holder->page_cells > 0;
+    }
+    json_object_set_new(train->summary, "external_memory", json_boolean(external));
     json_object_set_new(train->summary, "workers", workers);
     json_object_set_new(train->summary, "attempts", json_integer(train->attempts));
     job_finish(job, json_incref(train->summary));
@@ -319,6 +347,8 @@ void train_take_report(struct job *job, task_id task, const json_t *report) {
         train->listing = json_incref((json_t *)report);
     } else if (task == train->attempt.settle) {
         take_settlement(job, train, report);
+    } else if (task == train->attempt.cuts) {
+        train->bins = json_get_int(report, "bins", 0);
     } else if (train->stage == STAGE_SURVEY) {
         take_survey(job, train, task, report);
     } else if (train->stage == STAGE_MOVE) {

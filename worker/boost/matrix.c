@@ -1,10 +1,14 @@
 #include "worker/boost/matrix.h"
 
+#include "common/text.h"
 #include "worker/boost/model.h"
 
+#include <dirent.h>
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
+#define CACHE_NAME "pages-"
 #define PACKED_MISSING_SHARE_MIN 0.08
 
 /* What XGBoost's callbacks work on. They cannot fail, so they end early and leave an error here. */
@@ -18,6 +22,7 @@ struct feed {
     const char **types; /* NULL if no feature is categorical */
     bool packs;         /* dense blocks go as sparse rows */
     struct block packed;
+    char *cache_prefix; /* for external memory, or NULL */
     DMatrixHandle proxy;
     size_t passes, batches, rows;
     struct buffer text;
@@ -172,6 +177,7 @@ static void feed_free(struct feed *feed) {
     array_free(&feed->name_memory);
     free(feed->names);
     free(feed->types);
+    free(feed->cache_prefix);
     free(feed->packed.starts);
     array_free(&feed->packed.indices);
     array_free(&feed->packed.values);
@@ -181,19 +187,26 @@ static void feed_free(struct feed *feed) {
 
 /* Frees the feed. */
 static bool build(struct feed *feed, const struct matrix_options *options, DMatrixHandle *out) {
-    char config[96];
-    snprintf(config, sizeof(config), "{\"missing\":NaN,\"nthread\":%zu,\"max_bin\":%zu}",
-             options->threads, options->max_bin);
+    struct buffer config = {0};
+    buffer_printf(&config, "{\"missing\":NaN,\"nthread\":%zu,\"max_bin\":%zu,\"cache_prefix\":",
+                  options->threads, options->max_bin);
+    json_t *prefix = json_readable(bytes_of_text(feed->cache_prefix));
+    json_write(&config, prefix);
+    json_decref(prefix);
+    buffer_append(&config, "}", 1);
     array_each (feature, &feed->schema->features)
         if (feature->categorical && feed->types == NULL)
             feed->types = feature_types(feed->schema);
     bool ok = xgb_ok(XGProxyDMatrixCreate(&feed->proxy), feed->error);
     if (ok) {
-        int status = XGQuantileDMatrixCreateFromCallback(feed, feed->proxy, options->reference,
-                                                         reset_batches, next_batch, config, out);
+        int status = (feed->cache_prefix ? XGExtMemQuantileDMatrixCreateFromCallback
+                                         : XGQuantileDMatrixCreateFromCallback)(
+            feed, feed->proxy, options->reference, reset_batches, next_batch, buffer_text(&config),
+            out);
         ok = !feed->failed && xgb_ok(status, feed->error);
         XGDMatrixFree(feed->proxy);
     }
+    buffer_free(&config);
     feed_free(feed);
     return ok;
 }
@@ -234,8 +247,12 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
     const struct schema *schema = &dataset->schema;
     /* XGBoost needs one batch, even of no rows. */
     struct block empty = {.starts = (uint64_t[]){0}};
-    struct feed feed = {schema, cursor_new(dataset, set, true), &empty,
-                        options->reference ? NULL : info->weights.items, .error = error};
+    struct feed feed = {schema,
+                        options->page_cells ? cursor_new_paged(dataset, set, options->page_cells)
+                                            : cursor_new(dataset, set, true),
+                        &empty, options->reference ? NULL : info->weights.items, .error = error};
+    if (options->page_cells > 0)
+        feed.cache_prefix = xasprintf("%s/" CACHE_NAME "%zu", dataset->scratch, set);
     /* The model takes the names of categories from the training matrix. The others go without, as
      * XGBoost refuses names on a rank with no rows. */
     if (set == SET_TRAIN)
@@ -297,4 +314,14 @@ bool matrix_correct_margins(const struct dataset *dataset, size_t set, BoosterHa
         info->margins.items[i] += exact.items[i] - binned[i];
     array_free(&exact);
     return ok;
+}
+
+void matrix_remove_stale_pages(const char *scratch) {
+    DIR *folder = opendir(scratch);
+    if (folder == NULL)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (text_starts_with(entry->d_name, CACHE_NAME))
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
 }

@@ -7,6 +7,8 @@ struct matrix_options {
     size_t max_bin, threads;
     /* Gives the bin edges. If NULL, XGBoost sketches the rows of all ranks. */
     DMatrixHandle reference;
+    /* If not 0, a set's matrix is kept in scratch, in pages of about so many cells. */
+    size_t page_cells;
 };
 
 /* A tiny matrix whose edges are those of cuts_from_surveys. Make it before joining other ranks. */
@@ -21,3 +23,6 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
  * matrix. This puts the difference into the margins of `info`. */
 bool matrix_correct_margins(const struct dataset *dataset, size_t set, BoosterHandle earlier,
                             DMatrixHandle matrix, struct row_info *info, struct error *error);
+
+/* A killed rank leaves its external memory behind. */
+void matrix_remove_stale_pages(const char *scratch);

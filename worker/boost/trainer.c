@@ -16,6 +16,9 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
     json_t *params = json_copy(json_object_get(dataset->settled, "params"));
     if (!json_object_get(params, "nthread") && !json_object_get(params, "n_jobs"))
         json_object_set_new(params, "nthread", json_sprintf("%zu", inputs->threads));
+    if (inputs->cached_histograms > 0)
+        json_object_set_new(params, "max_cached_hist_node",
+                            json_sprintf("%d", inputs->cached_histograms));
     /* A model does not hold the state of the random numbers, so a resumed one would sample others.
      */
     if (cuts.size > 0 && !json_object_get(params, "seed_per_iteration"))
@@ -25,7 +28,7 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
         *inputs,
         params,
         checkpoint_identity(dataset->spec, inputs->files),
-        {params_max_bin(params), inputs->threads},
+        {params_max_bin(params), inputs->threads, .page_cells = inputs->page_cells},
         .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
                     params_integer(params, "num_class", 0), dataset->roles.group != NULL},
         .progress.best_round = -1};

@@ -12,6 +12,8 @@ struct trainer_inputs {
     struct bytes checkpoint;
     const char *files; /* the listing's fingerprint */
     size_t threads;
+    size_t page_cells;     /* of external memory, or 0 */
+    int cached_histograms; /* a limit for XGBoost, or 0 */
 };
 
 struct trainer {

@@ -60,7 +60,7 @@ struct cursor {
     ARRAY(struct class_value) class_values;
     struct records records;
     struct block block;
-    size_t capacity;
+    size_t capacity, entries_max;
     uint32_t *picks;
     /* The position. */
     size_t next_load, next_record, chunk_row;
@@ -94,15 +94,18 @@ static void index_classes(struct cursor *cursor) {
         cursor->class_values.count = 0;
 }
 
-static size_t block_rows(size_t columns) {
+static size_t block_rows(size_t columns, size_t page_cells) {
     size_t rows = BLOCK_CELLS / columns;
     rows = rows < BLOCK_ROWS_MIN ? BLOCK_ROWS_MIN : rows > BLOCK_ROWS_MAX ? BLOCK_ROWS_MAX : rows;
     rows = rows * columns > BLOCK_CELLS_MAX ? BLOCK_CELLS_MAX / columns : rows;
+    /* A row's key, number and start take as much as eight cells. */
+    rows = page_cells > 0 ? page_cells / (columns + 8) : rows;
     /* An odd number of cache lines, as in a chunk. */
     return (rows / 16 | 1) * 16;
 }
 
-struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool features) {
+static struct cursor *make_cursor(const struct dataset *dataset, size_t set, bool features,
+                                  size_t page_cells) {
     struct cursor *cursor = NEW(struct cursor);
     size_t info_count = dataset->roles.info.count;
     cursor->dataset = dataset;
@@ -113,7 +116,8 @@ struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool featur
         cursor->hold_out_below = json_get_number(dataset->spec, "valid-fraction", 0) * 0x1p64;
     index_classes(cursor);
     cursor->records = records_find(dataset, set);
-    size_t rows = cursor->capacity = block_rows(cursor->column_count);
+    size_t rows = cursor->capacity = block_rows(cursor->column_count, page_cells);
+    cursor->entries_max = page_cells > 0 ? page_cells : BLOCK_CELLS;
     cursor->picks = xcalloc(rows, sizeof(uint32_t));
     cursor->sources = xcalloc(cursor->column_count, sizeof(struct source));
     float *columns = xcalloc(rows * cursor->column_count, sizeof(float));
@@ -125,6 +129,14 @@ struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool featur
                        .numbers = xcalloc(rows, sizeof(uint64_t)),
                        .starts = xcalloc(rows + 1, sizeof(uint64_t))};
     return cursor;
+}
+
+struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool features) {
+    return make_cursor(dataset, set, features, 0);
+}
+
+struct cursor *cursor_new_paged(const struct dataset *dataset, size_t set, size_t cells) {
+    return make_cursor(dataset, set, true, cells);
 }
 
 static void find_source(struct cursor *cursor, size_t index, const json_t *columns,
@@ -246,7 +258,8 @@ static void copy_sparse(struct cursor *cursor, size_t count) {
 }
 
 static bool block_is_full(const struct cursor *cursor) {
-    return cursor->block.rows == cursor->capacity || cursor->block.values.count >= BLOCK_CELLS;
+    return cursor->block.rows == cursor->capacity ||
+           cursor->block.values.count >= cursor->entries_max;
 }
 
 /* A large chunk makes blocks of its own, whose numeric features stay where they are. */

@@ -37,6 +37,8 @@ struct cursor;
 /* Reads one set: spools in the order of the plan, and then moved rows, sorted by query. Without
  * `features`, blocks have only what is known per row, which is much quicker. */
 struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool features);
+/* With features, in blocks of about `cells`, however the rows were spooled. */
+struct cursor *cursor_new_paged(const struct dataset *dataset, size_t set, size_t cells);
 /* Gives NULL at the end. The block is valid until the next call. */
 bool cursor_next(struct cursor *cursor, const struct block **out, struct error *error);
 void cursor_rewind(struct cursor *cursor);

@@ -25,6 +25,7 @@ struct loader {
     struct summary summary;
     char *path;
     int fd;
+    uint64_t spooled_bytes;
     bool tolerant;
     /* For the current batch. */
     const struct batch *batch;
@@ -350,6 +351,7 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
 }
 
 static bool write_chunk(struct loader *loader, const struct chunk *chunk, struct error *error) {
+    loader->spooled_bytes += chunk->size;
     if (loader->fd < 0)
         loader->fd = open(loader->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (loader->fd < 0 || !fd_write_all(loader->fd, loader->memory.data, chunk->size))
@@ -384,6 +386,10 @@ bool loader_add(struct loader *loader, const struct batch *batch, struct picks p
 
 void loader_count_dropped(struct loader *loader, uint64_t rows) {
     loader->summary.dropped_rows += rows;
+}
+
+uint64_t loader_spooled_bytes(const struct loader *loader) {
+    return loader->spooled_bytes;
 }
 
 const struct summary *loader_summary(const struct loader *loader) {

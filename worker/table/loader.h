@@ -15,6 +15,7 @@ bool loader_add(struct loader *loader, const struct batch *batch, struct picks p
                 struct error *error);
 /* For rows that the reader left out. */
 void loader_count_dropped(struct loader *loader, uint64_t rows);
+uint64_t loader_spooled_bytes(const struct loader *loader);
 const struct summary *loader_summary(const struct loader *loader);
 /* Accepts NULL. The spool stays. */
 void loader_free(struct loader *loader);

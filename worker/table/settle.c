@@ -324,10 +324,11 @@ uint64_t feature_present(const struct summary *train, const struct schema *schem
     return column ? column->present : 0;
 }
 
-/* XGBoost keeps each bin number by row and by column. By row it takes 4 bytes as soon as one value
- * is missing; by column, 8 more for every value as soon as one column is under 20% present. */
+/* XGBoost keeps each bin number by row and by column. There is a bit for "missing" too. By row it
+ * takes 4 bytes as soon as one value is missing; by column, 8 more for every value as soon as one
+ * column is under 20% present. */
 double training_bytes_per_row(const struct summary *train, const struct schema *schema) {
-    enum { ROW_STATE_BYTES = 58 };
+
     double present = 0, by_column = 0, bin_bytes = 1;
     bool any_sparse = false;
     for (size_t i = 0; i < schema->width; i++) {
@@ -340,5 +341,6 @@ double training_bytes_per_row(const struct summary *train, const struct schema *
         if (dictionary_count(&feature->categories) > 256)
             bin_bytes = 2;
     double by_row = present < (double)schema->width ? 4 : bin_bytes;
-    return ROW_STATE_BYTES + present * by_row + by_column * (bin_bytes + (any_sparse ? 8 : 0));
+    return ROW_STATE_BYTES + present * by_row +
+           by_column * (bin_bytes + 0.125 + (any_sparse ? 8 : 0));
 }

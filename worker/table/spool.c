@@ -3,9 +3,11 @@
 #include "common/alloc.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* Pages that have been read leave the process in steps of this, a multiple of any page size. */
@@ -81,6 +83,14 @@ void spool_close(struct spool *spool) {
     if (spool->map != NULL)
         munmap(spool->map, spool->size);
     *spool = (struct spool){0};
+}
+
+struct scratch_room scratch_room(const char *scratch) {
+    struct statfs disk;
+    if (statfs(scratch, &disk) != 0)
+        return (struct scratch_room){INT64_MAX, false};
+    return (struct scratch_room){disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_bsize : INT64_MAX,
+                                 disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC};
 }
 
 char *spool_path(const char *scratch, size_t share, size_t set) {

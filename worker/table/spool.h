@@ -40,5 +40,13 @@ bool spool_next(struct spool *spool, struct chunk *out, struct error *error);
 /* Accepts a zeroed one. */
 void spool_close(struct spool *spool);
 
+struct scratch_room {
+    uint64_t free_bytes;
+    bool is_memory; /* tmpfs or ramfs */
+};
+
+/* Of unknown room, there is enough. */
+struct scratch_room scratch_room(const char *scratch);
+
 /* The caller frees it. */
 char *spool_path(const char *scratch, size_t share, size_t set);

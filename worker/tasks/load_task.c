@@ -8,6 +8,8 @@
 #include <malloc.h>
 
 #define PROGRESS_INTERVAL_MS 100
+#define FORESIGHT_SHARE_MIN 0.01
+#define FORESIGHT_MARGIN 1.5
 
 struct load {
     struct task *task;
@@ -15,7 +17,8 @@ struct load {
     size_t set;                     /* being read */
     json_t *types, *findings;       /* as in read_options */
     ARRAY(uint32_t) rows;
-    uint64_t untold_bytes, told_ms;
+    uint64_t read_bytes, untold_bytes, told_ms;
+    struct scratch_room room; /* before the load */
 };
 
 /* The batch's rows that --valid-where chose, or the others. */
@@ -36,17 +39,44 @@ static bool take_batch(void *context, const struct batch *batch, struct error *e
            loader_add(loaders[SET_HELD_OUT], batch, split_rows(load, batch, true), error);
 }
 
+static uint64_t spooled_bytes(const struct load *load) {
+    uint64_t bytes = 0;
+    array_each (loader, &load->loaders)
+        bytes += loader_spooled_bytes(*loader);
+    return bytes;
+}
+
+/* Judges all that the worker has yet to load by what has been read, so as not to fail at the end.
+ * Under --where, the first files say nothing about the others. */
+static bool check_room(const struct load *load, struct error *error) {
+    const json_t *arguments = task_arguments(load->task);
+    uint64_t memory = json_get_int(arguments, "memory", INT64_MAX);
+    uint64_t room =
+        load->room.is_memory && memory < load->room.free_bytes ? memory : load->room.free_bytes;
+    double need = (double)spooled_bytes(load), all = json_get_number(arguments, "worker_bytes", 0);
+    bool can_foresee = json_object_get(task_spec(load->task), "where") == NULL &&
+                       (double)load->read_bytes >= all * FORESIGHT_SHARE_MIN;
+    if (need <= (double)room &&
+        (!can_foresee || need * all / (double)load->read_bytes <= FORESIGHT_MARGIN * (double)room))
+        return true;
+    return fail(error,
+                "worker %s needs about %s in its scratch folder%s, and has %s (see --scratch)",
+                task_worker_name(load->task),
+                format_bytes((uint64_t)(need * all / (double)load->read_bytes)).text,
+                load->room.is_memory ? ", which is in memory" : "", format_bytes(room).text);
+}
+
 static bool partition_done(void *context, struct reader *reader, struct error *error) {
-    (void)error;
     struct load *load = context;
     loader_count_dropped(load->loaders.items[load->set], reader->dropped_rows);
+    load->read_bytes += reader->partition.end - reader->partition.begin;
     load->untold_bytes += reader->partition.end - reader->partition.begin;
     if (clock_ms() - load->told_ms >= PROGRESS_INTERVAL_MS) {
         task_note(load->task, json_pack("{sI}", "bytes", (json_int_t)load->untold_bytes));
         load->untold_bytes = 0;
         load->told_ms = clock_ms();
     }
-    return true;
+    return check_room(load, error);
 }
 
 static bool load_share(struct load *load, const json_t *sources, const struct roles *roles,
@@ -84,12 +114,14 @@ static bool load_share(struct load *load, const json_t *sources, const struct ro
                                load->findings);
     task_write_json(task, result);
     json_decref(result);
-    task_report(task, json_pack("{sI}", "bytes", (json_int_t)load->untold_bytes));
+    task_report(task, json_pack("{sI sI}", "bytes", (json_int_t)load->untold_bytes, "spooled",
+                                (json_int_t)spooled_bytes(load)));
     return true;
 }
 
 bool load_task(struct task *task, struct error *error) {
-    struct load load = {task, .findings = json_object(), .told_ms = clock_ms()};
+    struct load load = {task, .findings = json_object(), .told_ms = clock_ms(),
+                        .room = scratch_room(task_scratch(task))};
     struct earlier_model earlier;
     struct roles roles;
     json_t *sources = NULL;

@@ -157,9 +157,13 @@ static bool deliver(struct task *task, struct trainer *trainer, struct error *er
 
 static bool train(struct task *task, const struct dataset *dataset, struct error *error) {
     struct trainer_inputs inputs = {
-        task_input(task, INPUT_CUTS), task_input(task, INPUT_EARLIER_MODEL),
-        task_input(task, INPUT_CHECKPOINT), json_get_text(task_arguments(task), "files"),
-        task_threads(task)};
+        task_input(task, INPUT_CUTS),
+        task_input(task, INPUT_EARLIER_MODEL),
+        task_input(task, INPUT_CHECKPOINT),
+        json_get_text(task_arguments(task), "files"),
+        task_threads(task),
+        json_get_int(task_arguments(task), "page_cells", 0),
+        (int)json_get_int(task_arguments(task), "cached_histograms", 0)};
     struct trainer trainer;
     TrackerHandle tracker = NULL;
     bool ok = trainer_init(&trainer, dataset, &inputs, error) &&

@@ -1,6 +1,7 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "worker/boost/constraints.h"
+#include "worker/boost/memory_needs.h"
 #include "worker/boost/objective.h"
 #include "worker/boost/params.h"
 #include "worker/table/text/types.h"
@@ -74,7 +75,7 @@ static bool check_rows(const struct settling *settling, const json_t *spec, stru
 }
 
 static void deliver(struct task *task, const struct merged *merged, const struct schema *schema,
-                    json_t *params) {
+                    const struct roles *roles, json_t *params) {
     json_t *present = json_array();
     uint64_t dropped_rows = 0;
     double cells = (double)merged->sets->rows * (double)schema->width, missing = cells;
@@ -90,10 +91,10 @@ static void deliver(struct task *task, const struct merged *merged, const struct
                                 "missing_share", missing / cells);
     task_write_json(task, settled);
     json_decref(settled);
-    task_report(task, json_pack("{sI sO sI sf}", "features", (json_int_t)schema->width, "objective",
+    task_report(task, json_pack("{sI sO sI so}", "features", (json_int_t)schema->width, "objective",
                                 json_object_get(params, "objective"), "dropped_rows",
-                                (json_int_t)dropped_rows, "bytes_per_row",
-                                training_bytes_per_row(merged->sets, schema)));
+                                (json_int_t)dropped_rows, "needs",
+                                memory_needs(merged->sets, schema, roles, params)));
 }
 
 static bool settle(struct task *task, const struct merged *merged, const struct roles *roles,
@@ -119,7 +120,7 @@ static bool settle(struct task *task, const struct merged *merged, const struct 
     schema_keep_conventions(schema, spec);
     pass_on_notes(task, settling.notes);
     if (ok)
-        deliver(task, merged, schema, params);
+        deliver(task, merged, schema, roles, params);
     json_decref(borrowed);
     json_decref(params);
     return ok;

@@ -1,8 +1,10 @@
 /* The passes over the spools that come between the barrier and the matrix. */
 #include "common/hash.h"
+#include "worker/boost/matrix.h"
 #include "worker/boost/params.h"
 #include "worker/table/cuts.h"
 #include "worker/table/records.h"
+#include "worker/table/spool.h"
 #include "worker/tasks/builtins.h"
 
 #include <malloc.h>
@@ -38,8 +40,11 @@ static bool survey_share(struct task *task, const struct dataset *dataset, struc
     const json_t *sets = json_object_get(dataset->loads.items[0], "sets");
     for (size_t set = 0; set < json_array_size(sets); set++)
         all_rows += json_get_int(json_array_get(sets, set), "rows", 0);
-    task_report(task, json_pack("{sI sI}", "rows", (json_int_t)rows, "valid_rows",
-                                (json_int_t)(all_rows - rows)));
+    matrix_remove_stale_pages(task_scratch(task));
+    struct scratch_room room = scratch_room(task_scratch(task));
+    task_report(task, json_pack("{sI sI sI sb}", "rows", (json_int_t)rows, "valid_rows",
+                                (json_int_t)(all_rows - rows), "scratch_free",
+                                (json_int_t)room.free_bytes, "scratch_is_memory", room.is_memory));
     return ok;
 }
 
@@ -61,6 +66,7 @@ bool cuts_task(struct task *task, struct error *error) {
             array_push(&surveys, task_input(task, i));
         cuts_from_surveys(&dataset.schema, max_bin_of(&dataset), surveys.items, surveys.count,
                           &cuts);
+        task_report(task, json_pack("{sI}", "bins", (json_int_t)(cuts.size / sizeof(float))));
         task_write(task, cuts.data, cuts.size);
         ok = task_attach(task, "cuts", buffer_bytes(&cuts), error);
         buffer_free(&cuts);

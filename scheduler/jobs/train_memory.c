@@ -1,0 +1,113 @@
+/* Whether the ranks keep their matrices in memory or in XGBoost's external memory. */
+#include "common/text.h"
+#include "scheduler/jobs/train.h"
+
+#include <math.h>
+
+/* What is planned for, of a worker's memory: estimates can be this much too low. */
+#define USABLE_SHARE 0.9
+/* A page of external memory is built in memory, at about this many bytes for each of its cells.
+ * Larger pages make quicker rounds. */
+#define PAGE_CELL_BYTES 20
+#define PAGE_CELLS_MIN (1 << 20)
+#define PAGE_CELLS_MAX (16 << 20)
+/* With its cache of histograms cut to a half of this, XGBoost holds no more. */
+#define FEW_HISTOGRAMS 1024
+
+struct rank_needs {
+    double resident; /* in memory either way */
+    double matrix;
+    double usable;
+};
+
+static double figure(const struct train *train, const char *name) {
+    return json_get_number(train->needs, name, 0);
+}
+
+static struct rank_needs needs_of(struct job *job, size_t index, double histograms) {
+    const struct train *train = job_state(job);
+    const struct holder *holder = &train->attempt.holders.items[index];
+    size_t count;
+    const struct job_worker *worker = &job_workers(job, &count)[index];
+    double rows = (double)holder->rows, valid_rows = (double)holder->valid_rows;
+    if (holder->moves.count > 0)
+        valid_rows = json_get_number(train->summary, "valid_rows", 0) * rows /
+                     json_get_number(train->summary, "rows", 1);
+    /* Each further thread sums into a histogram of its own. */
+    double bin =
+        figure(train, "bin") + figure(train, "histogram_bin") * (histograms + worker->threads - 1);
+    return (struct rank_needs){
+        figure(train, "fixed") + bin * (train->bins ? (double)train->bins : figure(train, "bins")) +
+            rows * figure(train, "train_row") + valid_rows * figure(train, "valid_row") +
+            (double)holder->scratch_in_memory,
+        (rows + valid_rows) * figure(train, "matrix_row"),
+        (double)worker->memory_bytes * USABLE_SHARE};
+}
+
+static bool plan_in_memory(struct job *job, struct train *train, double histograms) {
+    bool fits = true;
+    for (size_t i = 0; i < train->attempt.holders.count; i++) {
+        struct holder *holder = &train->attempt.holders.items[i];
+        struct rank_needs needs = needs_of(job, i, histograms);
+        holder->memory_bytes = (uint64_t)(needs.resident + needs.matrix);
+        fits &= holder->rows == 0 || needs.resident + needs.matrix <= needs.usable;
+    }
+    return fits;
+}
+
+static bool plan_external(struct job *job, struct train *train, size_t index, double histograms,
+                          struct error *error) {
+    struct holder *holder = &train->attempt.holders.items[index];
+    size_t count;
+    const struct job_worker *worker = &job_workers(job, &count)[index];
+    struct rank_needs needs = needs_of(job, index, histograms);
+    bool on_tmpfs = holder->scratch_in_memory > 0;
+    double least = needs.resident + (on_tmpfs ? needs.matrix : PAGE_CELLS_MIN * PAGE_CELL_BYTES);
+    if (least > needs.usable)
+        return fail(error,
+                    "worker %s needs about %s of memory for %s rows%s, and has %s. Add workers or "
+                    "--memory, or use fewer rows, columns or levels",
+                    worker->name, format_bytes((uint64_t)(least / USABLE_SHARE)).text,
+                    format_count(holder->rows).text,
+                    on_tmpfs ? " and its scratch folder, which is in memory (see --scratch)"
+                             : ", even with external memory",
+                    format_bytes(worker->memory_bytes).text);
+    if (needs.matrix > (double)holder->scratch_free)
+        return fail(error,
+                    "worker %s needs about %s more in its scratch folder for external memory, and "
+                    "has %s (see --scratch)",
+                    worker->name, format_bytes((uint64_t)needs.matrix).text,
+                    format_bytes(holder->scratch_free).text);
+    double cells = (needs.usable - needs.resident) / 2 / PAGE_CELL_BYTES;
+    holder->page_cells = (uint64_t)fmax(PAGE_CELLS_MIN, fmin(PAGE_CELLS_MAX, cells));
+    holder->memory_bytes = (uint64_t)needs.resident + holder->page_cells * PAGE_CELL_BYTES;
+    return true;
+}
+
+bool train_plan_memory(struct job *job, struct error *error) {
+    struct train *train = job_state(job);
+    struct attempt *attempt = &train->attempt;
+    double histograms = figure(train, "histograms");
+    if (!train->was_killed && plan_in_memory(job, train, histograms))
+        return true;
+    if (histograms > FEW_HISTOGRAMS) {
+        histograms = FEW_HISTOGRAMS;
+        attempt->cached_histograms = FEW_HISTOGRAMS / 2;
+    }
+    bool fits = plan_in_memory(job, train, histograms);
+    if (fits && !train->was_killed)
+        return true;
+    bool possible = true;
+    for (size_t i = 0; possible && i < attempt->holders.count; i++)
+        possible =
+            attempt->holders.items[i].rows == 0 || plan_external(job, train, i, histograms, error);
+    if (possible) {
+        job_say(job, "training in external memory, as %s",
+                fits ? "a rank was killed, perhaps for lack of memory"
+                     : "the matrix would not fit in the workers' own");
+        return true;
+    }
+    array_each (holder, &attempt->holders)
+        holder->page_cells = 0;
+    return plan_in_memory(job, train, histograms);
+}
