@@ -79,9 +79,12 @@ static void announce_detached(const struct job_line *line, copse_job job) {
 static bool submit(struct job_line *line, struct error *error) {
     struct cli *cli = line->cli;
     copse_job job;
+    /* No new worker will come to a private cluster that has lost all of its own. */
+    if (!cli_names_scheduler(cli))
+        copse_spec_set(line->spec, "wait", "0", NULL);
+    cli_catch_signals();
     if (!cli_connect_or_start(cli, error))
         return false;
-    cli_catch_signals();
     if (!cli_check(cli, copse_job_submit(cli->client, line->spec, &job, &cli->error), error))
         return false;
     if (!json_get_bool(cli->flags, "detach"))

@@ -29,6 +29,10 @@ static void explain_queue(struct graph *graph, struct queue *queue, struct buffe
                                                 : ", but there are no workers");
 }
 
+bool graph_owner_is_queued(const struct owner *owner) {
+    return owner->threads_used == 0 && owner->in_line.first != NULL;
+}
+
 static const struct task *first_pending_input(const struct task *task) {
     for (uint32_t i = 0; task->state == TASK_WAITING && i < task->input_count; i++)
         if (task->inputs[i].input != NULL && task->inputs[i].input->state != TASK_DONE)

@@ -108,6 +108,8 @@ void graph_cancel(struct graph *graph, struct owner *owner, uint64_t task);
 
 /* False while the task is unfinished, unknown or being recomputed. */
 bool graph_outcome(const struct owner *owner, uint64_t task, struct outcome *out);
+/* Whether it has tasks that are ready, and none that runs. */
+bool graph_owner_is_queued(const struct owner *owner);
 /* Appends why the task has not ended, as a phrase that can follow "it". */
 void graph_explain(struct graph *graph, struct owner *owner, uint64_t task, struct buffer *out);
 /* Calls `report` for each kind of task that no worker could ever run. */

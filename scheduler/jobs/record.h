@@ -33,6 +33,8 @@ struct job {
     json_t *kept;    /* {name: {"blob", "facts"}} */
     bool is_changed; /* since its last snapshot, other than by events */
     uint64_t submitted_ms, ended_ms;
+    char *loss; /* why its latest worker was lost */
+    unsigned queued_ticks;
     char *remark; /* why it waits, or why it failed */
 
     /* Until it has ended: */

@@ -121,6 +121,10 @@ static void wait_for_workers(struct job *job, size_t wanted, size_t present) {
         error_set(&error, ERROR_UNAVAILABLE,
                   "gave up after waiting %s %s. Start copse-worker, or allow longer with --wait",
                   format_duration((double)wait_ms / 1000).text, state);
+        if (job->loss != NULL && wait_ms == 0)
+            error_set(&error, ERROR_UNAVAILABLE, "%s, and no other is left", job->loss);
+        else if (job->loss != NULL)
+            error_prefix(&error, "%s", job->loss);
         job_fail(job, &error);
     } else if (waited_ms >= TICK_MS && (job->remark == NULL || strcmp(job->remark, remark) != 0)) {
         job_set_remark(job, remark);

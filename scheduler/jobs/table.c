@@ -214,6 +214,10 @@ static void deliver(struct job *job, const struct letter *letter) {
     if (job_hiring_hears(job, letter) || job->stage != JOB_RUNNING ||
         (is_about_worker && !job_has_worker(job, (worker_id)letter->subject)))
         return;
+    if (letter->kind == LETTER_WORKER_LOST) {
+        free(job->loss);
+        job->loss = xstrdup(letter->error->message);
+    }
     if (letter->kind == LETTER_DONE)
         kind->task_done(job, letter->subject, letter->json);
     else if (letter->kind == LETTER_NOTE)
@@ -254,6 +258,7 @@ static void forget(struct jobs *jobs, struct job *job) {
     json_decref(job->phase_seconds);
     json_decref(job->kept);
     free(job->token);
+    free(job->loss);
     free(job->remark);
     free(job->phase);
     free(job);
@@ -304,9 +309,26 @@ bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
     return true;
 }
 
+static void remark_on_queueing(struct job *job) {
+    enum { SAID_AFTER_TICKS = 1000 / TICK_MS };
+    static const char remark[] =
+        "queued: other jobs or tasks are using the threads or memory that it needs";
+    bool is_queued = graph_owner_is_queued(job->owner);
+    if (!is_queued && job->queued_ticks >= SAID_AFTER_TICKS)
+        job_set_remark(job, NULL);
+    job->queued_ticks = is_queued ? job->queued_ticks + 1 : 0;
+    if (job->queued_ticks == SAID_AFTER_TICKS) {
+        job_set_remark(job, remark);
+        job_say(job, "%s", remark);
+    }
+}
+
 void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
     jobs->now_ms = now_ms;
     list_each (job, &jobs->unfinished, struct job, link) {
+        if (job_has_ended(job))
+            continue;
+        remark_on_queueing(job);
         jobs->may_start |= job->hiring.is_open;
         job->progress.shown_version = job->progress.version;
         uint64_t timeout_ms = (uint64_t)json_get_int(job->spec, "timeout", INT64_MAX);

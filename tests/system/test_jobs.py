@@ -105,6 +105,24 @@ def test_a_dead_scheduler_ends_the_wait_and_the_ranks(cluster):
     cluster.start_scheduler()
 
 
+def test_a_private_cluster_that_loses_its_last_worker_names_it():
+    job = start(BUILD / "bin/copse", *ENDLESS, "--json")
+    await_round(job)
+    (worker,) = (c for c in psutil.Process(job.pid).children() if c.name() == "copse-worker")
+    worker.kill()
+    assert "copse: worker local-1 was lost" in finish(job, status=75, seconds=20).stderr
+
+
+def test_a_job_behind_another_says_why_it_waits(cluster):
+    first = cluster.add_workers("a").start(*ENDLESS, "--json")
+    await_round(first)
+    cluster.copse(*TRAIN, "--rounds", 1, "--detach")
+    eventually(lambda: "queued: other jobs or tasks" in cluster.copse("jobs").stdout)
+    first.terminate()
+    finish(first, status=1)
+    cluster.copse("wait", 2)
+
+
 def test_a_private_cluster_does_not_outlive_a_killed_command(scratch):
     job = start(BUILD / "bin/copse", *ENDLESS, "--json", "--local", 2)
     await_round(job)
