@@ -82,12 +82,12 @@ def test_no_matrix_is_built_while_a_load_runs(trainer: Trainer, cluster: Cluster
     with Server(answer_slowly) as server:
         flags = ["--label", "y", "--rounds", 2, "--model", trainer.model, "--json"]
         process = cluster.start("train", quick, f"{server.url}/slow.parquet", *flags)
-        eventually(lambda: job().get("phase", "list") != "list" and job()["progress"]["done"] > 0)
+        eventually(lambda: process.poll() is not None or job().get("progress", {}).get("done"))
         time.sleep(1)  # Many times what the loaded worker would need to finish alone.
         held = job()
         gate.set()
         result = finish(process)
-    assert (held["state"], held["phase"]) == ("running", "load")
+    assert (held["state"], held.get("phase")) == ("running", "load")
     phases = [event["phase"] for event in result.events if event["event"] == "phase"]
     assert phases == ["list", "load", "cuts", "matrix", "train"]
     assert [worker["rows"] for worker in result.done["workers"]] == [1000, 1000]
