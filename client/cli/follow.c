@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 /* How soon a signal is acted on. */
 enum { WAKE_MS = 100 };
@@ -67,13 +68,16 @@ static json_t *await_end(struct cli *cli, copse_job job, struct error *error) {
     return event;
 }
 
-/* Beside the model's path, not at it: an earlier, finished model may be there. */
+/* It goes beside the model's path, where nobody will take it for the finished model. Only one who
+ * has come to collect gets it at the path itself, and then not over an earlier model. */
 static void rescue_checkpoint(struct cli *cli, copse_job job, const char *model_path) {
     const char *suffix = strrchr(model_path, '.');
-    char *path =
-        suffix ? xasprintf("%.*s.checkpoint%s", (int)(suffix - model_path), model_path, suffix)
-               : NULL;
-    if (path != NULL && copse_job_save_model(cli->client, job, path, NULL) == COPSE_OK)
+    if (suffix == NULL)
+        return;
+    bool in_place = strcmp(cli->command, wait_command.name) == 0 && access(model_path, F_OK) != 0;
+    char *path = xasprintf("%.*s%s%s", (int)(suffix - model_path), model_path,
+                           in_place ? "" : ".checkpoint", suffix);
+    if (copse_job_save_model(cli->client, job, path, NULL) == COPSE_OK)
         print_inert(stderr, "The job's last checkpoint is saved as the model %s", path);
     free(path);
 }
