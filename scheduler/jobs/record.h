@@ -92,28 +92,39 @@ struct jobs {
 };
 
 /* events.c */
+/* Takes `text`. */
+void job_add_event(struct job *job, char *text);
 void job_close_phase(struct job *job);
 void job_set_remark(struct job *job, const char *text);
 void job_free_events(struct job *job);
 
-void job_add_event(struct job *job, char *text);
-
-/* table.c. Borrows `spec` and `uploads`, whose blobs it retains. */
+/* table.c */
+/* Borrows `spec` and `uploads`, whose blobs it retains. */
 struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
                     const json_t *uploads);
 void job_note_change(struct job *job);
 void job_clear_up(struct job *job);
 
+/* letters.c */
+void jobs_deliver_letters(struct jobs *jobs);
+void job_after_callback(struct job *job);
+
 /* job.c */
 void job_drop_kept(struct job *job);
 
 /* staffing.c */
-
 /* Returns true once the job has its workers. May fail the job. */
 bool job_hire(struct job *job);
-/* Returns whether the letter was for the hiring alone. */
-bool job_hiring_hears(struct job *job, const struct letter *letter);
 bool job_may_hire(const struct job *job, const struct member_record *member);
 bool job_has_worker(const struct job *job, worker_id worker);
+void job_dismiss_recruits(struct job *job);
 void job_free_workers(struct job *job);
 void member_record_free(struct member_record *member);
+
+/* reach_check.c. The first two may fail the job. */
+/* Returns false if the recruits need no check. */
+bool reach_check_begin(struct job *job);
+/* If it is to be repeated, the recruits have been dismissed. */
+bool reach_check_has_ended(struct job *job);
+/* Returns whether the letter was for the check alone. */
+bool reach_check_hears(struct job *job, const struct letter *letter);

@@ -8,10 +8,7 @@
 enum {
     /* After a restart, workers that were there before are back within this long. */
     RETURN_MS = 3000,
-    /* A worker that has died is noticed in the second round, since it cannot take part. */
-    REACH_ROUNDS_MAX = 2,
-    BROKEN_ROUNDS_MAX = 5, /* in which the check itself crashed */
-    PEERS_CHECKED = 8,
+
 };
 
 static struct job_worker worker_copy(const struct job_worker *worker) {
@@ -40,7 +37,7 @@ void member_record_free(struct member_record *member) {
     free(member);
 }
 
-static void dismiss_recruits(struct job *job) {
+void job_dismiss_recruits(struct job *job) {
     array_each (worker, &job->hiring.recruits)
         worker_free(worker);
     array_free(&job->hiring.recruits);
@@ -51,7 +48,14 @@ void job_free_workers(struct job *job) {
         worker_free(worker);
     array_free(&job->workers);
     array_free(&job->peak_bytes);
-    dismiss_recruits(job);
+    job_dismiss_recruits(job);
+}
+
+bool jobs_need_worker(const struct jobs *jobs, worker_id id) {
+    list_each (job, &jobs->unfinished, struct job, link)
+        if (!job->hiring.is_open && job_has_worker(job, id))
+            return true;
+    return false;
 }
 
 bool job_may_hire(const struct job *job, const struct member_record *member) {
@@ -91,23 +95,6 @@ static void share_threads(struct job *job) {
     }
     free(counts);
     id_map_free(&sharing);
-}
-
-static bool is_loopback(const char *host) {
-    return text_starts_with(host, "127.") || strcmp(host, "::1") == 0;
-}
-
-static bool check_addresses(const struct job *job, struct error *error) {
-    const struct job_worker *local = NULL, *remote = NULL;
-    array_each (worker, &job->hiring.recruits)
-        *(is_loopback(worker->host) ? &local : &remote) = worker;
-    if (local == NULL || remote == NULL)
-        return true;
-    return fail(
-        error,
-        "worker %s is known by the loopback address %s, where worker %s at %s may not find it: "
-        "give it the scheduler's network address in --scheduler, or its own in --advertise",
-        local->name, local->host, remote->name, remote->host);
 }
 
 static void wait_for_workers(struct job *job, size_t wanted, size_t present) {
@@ -158,7 +145,7 @@ static bool recruit(struct job *job) {
             array_push(&hiring->recruits, worker_copy(&member->worker));
     if (hiring->recruits.count < wanted) {
         wait_for_workers(job, wanted, hiring->recruits.count);
-        dismiss_recruits(job);
+        job_dismiss_recruits(job);
         return false;
     }
     array_sort(&hiring->recruits, largest_first);
@@ -166,62 +153,6 @@ static bool recruit(struct job *job) {
     share_threads(job);
     array_sort(&hiring->recruits, largest_first);
     job_set_remark(job, NULL);
-    return true;
-}
-
-/* Each dials the next few, and so each is dialled by a few. */
-static void start_checks(struct job *job) {
-    struct hiring *hiring = &job->hiring;
-    size_t count = hiring->recruits.count;
-    hiring->first_check = job->last_task + 1;
-    hiring->checks_left = count;
-    hiring->trouble.code = ERROR_NONE;
-    for (size_t i = 0; i < count; i++) {
-        json_t *peers = json_object();
-        for (size_t step = 1; step < count && step <= PEERS_CHECKED; step++) {
-            const struct job_worker *peer = &hiring->recruits.items[(i + step) % count];
-            json_object_set_new(peers, peer->name, json_string(peer->address));
-        }
-        id_map_put(&job->checks,
-                   job_add_task(job, &(struct job_task){"reach", peers,
-                                                        .worker = hiring->recruits.items[i].id}),
-                   job);
-    }
-}
-
-static void end_checks(struct job *job) {
-    for (size_t i = 0; job->hiring.first_check != 0 && i < job->hiring.recruits.count; i++)
-        job_release_task(job, job->hiring.first_check + i);
-    job->hiring.checks_left = 0;
-    job->jobs->may_start = true;
-}
-
-static void start_over(struct job *job) {
-    end_checks(job);
-    dismiss_recruits(job);
-    job->hiring.first_check = 0;
-}
-
-bool job_hiring_hears(struct job *job, const struct letter *letter) {
-    struct hiring *hiring = &job->hiring;
-    if (letter->kind == LETTER_WORKER_LOST || letter->kind == LETTER_DRAINING) {
-        bool is_recruit = false;
-        array_each (worker, &hiring->recruits)
-            is_recruit |= worker->id == letter->subject;
-        if (is_recruit) {
-            start_over(job);
-            hiring->since_ms = job->jobs->now_ms;
-        }
-        return false;
-    }
-    if (id_map_take(&job->checks, letter->subject) == NULL)
-        return false;
-    if (hiring->checks_left == 0 || letter->subject < hiring->first_check)
-        return true;
-    if (letter->kind == LETTER_FAILED && hiring->trouble.code == ERROR_NONE)
-        hiring->trouble = *letter->error;
-    if (--hiring->checks_left == 0)
-        end_checks(job);
     return true;
 }
 
@@ -249,30 +180,10 @@ void job_restaff(struct job *job) {
 }
 
 bool job_hire(struct job *job) {
-    struct hiring *hiring = &job->hiring;
-    struct error error;
-    if (hiring->checks_left > 0)
+    if (job->hiring.recruits.count > 0 && !reach_check_has_ended(job))
         return false;
-    if (hiring->first_check != 0 && hiring->trouble.code != ERROR_NONE) {
-        bool is_unreachable = hiring->trouble.code == ERROR_FAILED;
-        if (is_unreachable ? ++hiring->failed_rounds == REACH_ROUNDS_MAX
-                           : ++hiring->broken_rounds == BROKEN_ROUNDS_MAX) {
-            job_fail(job, &hiring->trouble);
-            return false;
-        }
-        start_over(job);
-    }
-    if (hiring->first_check == 0) {
-        if (!recruit(job))
-            return false;
-        if (job->kind->needs_peers && hiring->recruits.count > 1) {
-            if (check_addresses(job, &error))
-                start_checks(job);
-            else
-                job_fail(job, &error);
-            return false;
-        }
-    }
+    if (job->hiring.recruits.count == 0 && (!recruit(job) || reach_check_begin(job)))
+        return false;
     take_on_recruits(job);
     return true;
 }
