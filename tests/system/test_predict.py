@@ -247,3 +247,19 @@ def test_evaluation_agrees_with_xgboost(frame, params: dict) -> None:
     (got,) = evaluate("rows", "--model", "m.ubj", "--label", "y", *(("--group", "query") * ranking))
     name = params["eval_metric"]
     assert got[name] == pytest.approx(log["all"][name][-1], rel=1e-5)
+
+
+def test_large_integer_classes_are_told_apart() -> None:
+    Path("data.csv").write_text("x,y\n" + f"0,{2**60}\n1,{2**60 + 1}\n" * 50)
+    copse("train", "data.csv", "--label", "y", "--categorical", "y", "--model", "m.ubj")
+    (result,) = copse("evaluate", "data.csv", "--model", "m.ubj", "--json").done["models"]
+    assert (result["metrics"]["error"], result["metrics"]["auc"]) == (0, 1)
+
+
+def test_a_forgotten_base_margin_is_pointed_out() -> None:
+    Path("data.csv").write_text("x,start,y\n" + "0,1,1.5\n1,2,4\n" * 50)
+    copse("train", "data.csv", "--label", "y", "--base-margin", "start", "--model", "m.ubj")
+    command = ["predict", "data.csv", "--model", "m.ubj", "--out", "out.csv"]
+    assert "trained with --base-margin" in copse(*command).stderr
+    assert "--base-margin" not in copse(*command, "--base-margin", "start").stderr
+    assert pd.read_csv("out.csv").prediction[:2].tolist() == pytest.approx([1.5, 4], abs=1e-3)

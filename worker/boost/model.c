@@ -107,6 +107,7 @@ static bool read_attribute(const char *text, struct schema *schema, struct error
         schema->labels = checked_array(json, "labels", false);
         schema->classes = checked_array(json, "classes", true);
         schema->missing = checked_array(json, "missing", false);
+        schema->margins = checked_array(json, "margins", false);
         schema->conventions = checked_array(json, "conventions", false);
         array_each (feature, &schema->features) {
             const char *kind = json_get_text(json_object_get(json, "kinds"), feature->name);
@@ -150,10 +151,10 @@ bool model_write_schema(BoosterHandle booster, const struct schema *schema, stru
         if (!feature->categorical && feature->kind != KIND_REAL)
             json_object_set_new(kinds, feature->name, json_string(kind_name(feature->kind)));
     }
-    json_t *json =
-        json_pack("{si sO* sO* sO* sO* sb so}", "format", MODEL_FORMAT, "labels", schema->labels,
-                  "classes", schema->classes, "missing", schema->missing, "conventions",
-                  schema->conventions, "sparse", schema->sparse, "kinds", kinds);
+    json_t *json = json_pack("{si sO* sO* sO* sO* sO* sb so}", "format", MODEL_FORMAT, "labels",
+                             schema->labels, "classes", schema->classes, "missing", schema->missing,
+                             "conventions", schema->conventions, "margins", schema->margins,
+                             "sparse", schema->sparse, "kinds", kinds);
     struct buffer text = {0};
     json_write(&text, json);
     bool ok = xgb_ok(XGBoosterSetStrFeatureInfo(booster, "feature_name", names, count), error) &&

@@ -34,6 +34,18 @@ static bool fail_unknown_class(const struct scorer *scorer, const struct column 
     return false;
 }
 
+/* `name` is the value as text, or as digits if it is whole. Large integers are alike as floats. */
+static bool is_class(const json_t *class, struct bytes name, float number) {
+    if (json_is_string(class))
+        return bytes_equal(name, bytes_of_text(json_string_value(class)));
+    if (class_number(class) != number || !json_is_integer(class) || fabsf(number) < 0x1p24F)
+        return class_number(class) == number;
+    char *digits = class_name(class);
+    bool same = bytes_equal(name, bytes_of_text(digits));
+    free(digits);
+    return same;
+}
+
 /* NaN if it is missing. */
 static bool read_info(const struct scorer *scorer, enum role role, const struct column *column,
                       size_t row, float *out, struct error *error) {
@@ -52,8 +64,7 @@ static bool read_info(const struct scorer *scorer, enum role role, const struct 
                     BYTES_ARG(name));
     for (size_t i = 0; i < json_array_size(classes); i++) {
         const json_t *class = json_array_get(classes, i);
-        if (json_is_string(class) ? bytes_equal(name, bytes_of_text(json_string_value(class)))
-                                  : class_number(class) == *out) {
+        if (is_class(class, name, *out)) {
             *out = (float)i;
             return true;
         }

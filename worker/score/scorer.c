@@ -5,6 +5,10 @@
 #include <float.h>
 #include <math.h>
 
+static void warn(struct scorer *scorer, const char *warning) {
+    json_object_set_new(scorer->warnings, warning, json_true());
+}
+
 bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
                  struct error *error) {
     *scorer = (struct scorer){.spec = spec, .unseen = json_object(), .warnings = json_object()};
@@ -25,6 +29,9 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
         return false;
     scorer->groups = margins.per_row;
     size_t given = roles_count(&scorer->roles, ROLE_MARGIN);
+    if (given == 0 && scorer->schema.margins != NULL)
+        warn(scorer, "the model was trained with --base-margin; without that flag here, its "
+                     "predictions lack that part");
     return given == 0 || given == scorer->groups ||
            fail_usage(error, "--base-margin needs %zu column%s, one for each output",
                       scorer->groups, plural(scorer->groups));
@@ -81,10 +88,6 @@ struct read_options scorer_options(const struct scorer_set *scorers) {
 void scorer_options_free(struct read_options *options) {
     json_decref((json_t *)options->spec);
     json_decref((json_t *)options->types);
-}
-
-static void warn(struct scorer *scorer, const char *warning) {
-    json_object_set_new(scorer->warnings, warning, json_true());
 }
 
 /* The number in a name such as "f12", or SIZE_MAX. */

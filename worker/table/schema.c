@@ -15,10 +15,10 @@ json_t *schema_to_json(const struct schema *schema) {
     json_t *features = json_array();
     array_each (feature, &schema->features)
         json_array_append_new(features, feature_to_json(feature));
-    return json_pack("{sI so sb sO* sO* sO* sO*}", "width", (json_int_t)schema->width, "features",
-                     features, "sparse", schema->sparse, "labels", schema->labels, "classes",
-                     schema->classes, "missing", schema->missing, "conventions",
-                     schema->conventions);
+    return json_pack("{sI so sb sO* sO* sO* sO* sO*}", "width", (json_int_t)schema->width,
+                     "features", features, "sparse", schema->sparse, "labels", schema->labels,
+                     "classes", schema->classes, "missing", schema->missing, "conventions",
+                     schema->conventions, "margins", schema->margins);
 }
 
 void schema_from_json(const json_t *json, struct schema *out) {
@@ -27,6 +27,7 @@ void schema_from_json(const json_t *json, struct schema *out) {
                            .labels = json_incref(json_object_get(json, "labels")),
                            .classes = json_incref(json_object_get(json, "classes")),
                            .missing = json_incref(json_object_get(json, "missing")),
+                           .margins = json_incref(json_object_get(json, "margins")),
                            .conventions = json_incref(json_object_get(json, "conventions"))};
     size_t index;
     const json_t *item;
@@ -50,6 +51,7 @@ void schema_free(struct schema *schema) {
     json_decref(schema->classes);
     json_decref(schema->missing);
     json_decref(schema->conventions);
+    json_decref(schema->margins);
     *schema = (struct schema){0};
 }
 

@@ -24,6 +24,7 @@ struct schema {
     json_t *classes;     /* strings, numbers or booleans, in the order of the model's outputs; with
                           * two, the second is the positive one. NULL if labels are used as they are. */
     json_t *missing;     /* the --missing markers */
+    json_t *margins;     /* the columns of --base-margin */
     json_t *conventions; /* what --decimal and --date-order said */
 };
 

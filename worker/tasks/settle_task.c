@@ -118,6 +118,11 @@ static bool settle(struct task *task, const struct merged *merged, const struct 
         schema->missing = json_incref(json_object_get(spec, "missing"));
     }
     schema_keep_conventions(schema, spec);
+    if (schema->margins != NULL && json_object_get(spec, "base-margin") == NULL)
+        settling_note(&settling, "warn",
+                      "the model of --init was trained with --base-margin, and goes on without");
+    json_decref(schema->margins);
+    schema->margins = json_incref(json_object_get(spec, "base-margin"));
     pass_on_notes(task, settling.notes);
     if (ok)
         deliver(task, merged, schema, roles, params);
