@@ -2,6 +2,7 @@
 # make demo       generate a data set and train on it with two workers
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
 # make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
+# make fuzz       each parser under libFuzzer for ten minutes (needs clang); FUZZ_SECONDS=N for others
 # make lint       formatters, linters and the type checker; `make format` mends the layout
 # make bench-tasks  build/bench/tasks, scale and simulate
 #
@@ -41,9 +42,10 @@ plugins := $(addsuffix .so,$(call programs_from,examples,examples,*_plugin) \
 examples := $(filter-out %_plugin,$(call programs_from,examples,examples,*))
 test_programs := $(filter-out %_plugin,$(call programs_from,tests/programs,tests,*))
 test_tools := $(call programs_from,tests/tools,tools,*)
+fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
+.PHONY: all chaos demo fuzz fuzzers test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -125,15 +127,28 @@ demo: all
 	$(BUILD)/bin/copse train $(BUILD)/demo/data --label label --model $(BUILD)/demo/model.ubj \
 		--rounds 50 --local 2
 
-run_unit_tests = set -e; for test in $(unit_tests); do $$test; done
+# Without libFuzzer, a target only replays the files it is given.
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(if $(LIBFUZZER),,$(call objects,tests/fuzz/replay)) \
+		$(call archives,executor shared)
+	$(announce)
+	@$(link) $(LIBFUZZER) $(executor_libs)
+
+fuzzers: $(fuzzers)
+fuzz:
+	$(MAKE) fuzzers BUILD=build/fuzz CC=clang SANITIZE=address,undefined LIBFUZZER=-fsanitize=fuzzer \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' CXXFLAGS='-O1 -fno-sanitize=all'
+	scripts/fuzz build/fuzz $(or $(FUZZ_SECONDS),600)
+
+run_unit_tests = set -e; for test in $(unit_tests); do $$test; done; \
+	for target in $(fuzzers); do $$target tests/fuzz/corpus/$${target\#\#*fuzz_}/*; done
 run_system_tests = COPSE_BUILD=$(abspath $(BUILD)) PATH=$(abspath $(TEST_DEPS))/bin:$$PATH \
 	python -m pytest -q -n 2 $(PYTEST_FLAGS)
 system_test_needs := all bench-tasks $(plugins) $(test_programs) $(test_tools) $(test_deps_ready)
 
-test: $(unit_tests) $(system_test_needs)
+test: $(unit_tests) $(fuzzers) $(system_test_needs)
 	@$(run_unit_tests)
 	@$(run_system_tests)
-test-unit: $(unit_tests)
+test-unit: $(unit_tests) $(fuzzers)
 	@$(run_unit_tests)
 test-system: $(system_test_needs)
 	@$(run_system_tests)
