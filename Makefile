@@ -27,7 +27,7 @@ link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(f
 	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath,$(prefix_lib)
 
 messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
-journal_libs := -lsqlite3 -lsodium
+scheduler_libs := -lsqlite3 -lsodium -lmicrohttpd
 executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -ldl $(messaging_libs)
 libcopse := -L$(BUILD)/lib -lcopse -Wl,-rpath,'$$ORIGIN/../lib'
 
@@ -66,6 +66,8 @@ $(BUILD)/obj/%.o: %.cc | $(deps_ready)
 	$(announce)
 	@$(CXX) -std=c++20 $(compile) $(CXXFLAGS) -c -o $@ $<
 
+$(call objects,scheduler/web/page): $(wildcard scheduler/web/page/* scheduler/web/uplot/*)
+
 $(call archives,shared): $(call objects,$(call sources,common proto))
 $(call archives,scheduler): $(call objects,$(call sources,scheduler scheduler/*))
 $(call archives,worker): $(call objects,$(call sources,worker))
@@ -77,7 +79,7 @@ $(BUILD)/obj/%.a:
 
 $(BUILD)/bin/copse-scheduler: $(call objects,scheduler/main) $(call archives,scheduler shared)
 	$(announce)
-	@$(link) $(journal_libs) $(messaging_libs)
+	@$(link) $(scheduler_libs) $(messaging_libs)
 $(BUILD)/bin/copse-worker: $(call objects,worker/main) $(call archives,worker shared)
 	$(announce)
 	@$(link) $(messaging_libs)
@@ -106,7 +108,7 @@ $(eval $(call user_programs,bench,bench))
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,support scheduler executor cli shared)
 	$(announce)
-	@$(link) -lcmocka $(journal_libs) $(executor_libs)
+	@$(link) -lcmocka $(scheduler_libs) $(executor_libs)
 
 # Tools show system tests what is inside an executor.
 $(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(call archives,executor shared)

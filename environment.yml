@@ -15,3 +15,5 @@ dependencies:
   - openssl=3.*
   - zlib=1.*
   - cmocka=2.*
+  - libmicrohttpd=1.*
+  - ncurses=6.*

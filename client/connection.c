@@ -266,6 +266,33 @@ copse_status copse_cluster_status(copse_client *client, const char **json, copse
     return client_result(*json != NULL, &cause, error);
 }
 
+static bool try_view(copse_client *client, const char *path, uint64_t deadline_ms,
+                     struct error *error) {
+    struct answer *answer = &client->answer;
+    bool ok =
+        client_mend(client, deadline_ms, error) &&
+        client_ask(client,
+                   json_pack("{ss so}", "ask", "view", "path", json_readable(bytes_of_text(path))),
+                   answer, error);
+    while (ok && !answer->whole)
+        ok = client_await(client, deadline_ms, error);
+    answer->tag = 0;
+    return ok && (answer->code == ERROR_NONE ||
+                  fail_as(error, answer->code, "%s", buffer_text(&answer->text)));
+}
+
+copse_status copse_cluster_view(copse_client *client, const char *path, uint32_t timeout_ms,
+                                const char **text, copse_error *error) {
+    struct error cause;
+    uint64_t deadline_ms = deadline_after(timeout_ms);
+    bool ok;
+    do
+        ok = try_view(client, path, deadline_ms, &cause);
+    while (!ok && cause.code != ERROR_TIMEOUT && client_may_retry(client));
+    *text = ok ? buffer_text(&client->answer.text) : NULL;
+    return client_result(ok, &cause, error);
+}
+
 copse_status copse_worker_drain(copse_client *client, const char *name, copse_error *error) {
     struct error cause;
     json_t *answer = client_insist(

@@ -10,6 +10,7 @@
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static enum log_level least_level = LOG_INFO;
 static bool as_json;
+static void (*keep_copy)(struct bytes line);
 
 const struct flag log_flags[] = {
     {"log-level", "LEVEL", "the least level to log", OPTION_TEXT, 0, "info",
@@ -36,26 +37,39 @@ static struct short_text timestamp(void) {
     return out;
 }
 
+void log_copy_to(void (*keep)(struct bytes line)) {
+    keep_copy = keep;
+}
+
+static void print_text(enum log_level level, struct log_subject subject, const char *message) {
+    struct buffer about = {0};
+    if (subject.job != 0)
+        buffer_printf(&about, "job %" PRIu64 ": ", subject.job);
+    if (subject.worker != NULL)
+        buffer_printf(&about, "worker %s: ", subject.worker);
+    print_inert(stderr, "%s %s: %s%s", timestamp().text, level_names[level], buffer_text(&about),
+                message);
+    buffer_free(&about);
+}
+
 void log_about(enum log_level level, struct log_subject subject, const char *format, ...) {
-    if (level < least_level)
+    bool is_printed = level >= least_level, is_kept = keep_copy != NULL && level > LOG_DEBUG;
+    if (!is_printed && !is_kept)
         return;
-    struct buffer text = {0};
-    if (!as_json && subject.job != 0)
-        buffer_printf(&text, "job %" PRIu64 ": ", subject.job);
-    if (!as_json && subject.worker != NULL)
-        buffer_printf(&text, "worker %s: ", subject.worker);
-    BUFFER_FORMAT(&text, format);
-    if (as_json) {
-        json_t *line =
-            json_pack("{ss ss so* ss* so}", "time", timestamp().text, "level", level_names[level],
-                      "job", subject.job ? json_integer((json_int_t)subject.job) : NULL, "worker",
-                      subject.worker, "message", json_readable(buffer_bytes(&text)));
-        text.size = 0;
-        json_write(&text, line);
-        json_decref(line);
-        fprintf(stderr, "%s\n", buffer_text(&text));
-    } else {
-        print_inert(stderr, "%s %s: %s", timestamp().text, level_names[level], buffer_text(&text));
-    }
-    buffer_free(&text);
+    struct buffer message = {0}, line = {0};
+    BUFFER_FORMAT(&message, format);
+    json_t *fields =
+        json_pack("{ss ss so* ss* so}", "time", timestamp().text, "level", level_names[level],
+                  "job", subject.job ? json_integer((json_int_t)subject.job) : NULL, "worker",
+                  subject.worker, "message", json_readable(buffer_bytes(&message)));
+    json_write(&line, fields);
+    json_decref(fields);
+    if (is_kept)
+        keep_copy(buffer_bytes(&line));
+    if (is_printed && as_json)
+        fprintf(stderr, "%s\n", buffer_text(&line));
+    else if (is_printed)
+        print_text(level, subject, buffer_text(&message));
+    buffer_free(&message);
+    buffer_free(&line);
 }

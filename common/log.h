@@ -14,6 +14,9 @@ struct log_subject {
 extern const struct flag log_flags[];
 void log_configure(const json_t *flags);
 
+/* Has `keep`, unless NULL, called with the JSON form of each line but those for debugging. */
+void log_copy_to(void (*keep)(struct bytes line));
+
 void log_about(enum log_level level, struct log_subject subject, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

@@ -35,7 +35,15 @@ static const struct field ping_fields[] = {ID(ping, tick)};
 static const struct field join_fields[] = {
     NAME(join, name),  NAME(join, address),   COUNT(join, threads), SIZE(join, memory_bytes),
     COUNT(join, gpus), NAME(join, resources), ID(join, processors)};
-static const struct field pulse_fields[] = {SIZE(pulse, memory_bytes), SIZE(pulse, stored_bytes)};
+static const struct field pulse_fields[] = {SIZE(pulse, memory_bytes),
+                                            SIZE(pulse, stored_bytes),
+                                            SIZE(pulse, millicores),
+                                            SIZE(pulse, scratch_bytes),
+                                            ID(pulse, scratch_free_bytes),
+                                            SIZE(pulse, received_per_second),
+                                            SIZE(pulse, sent_per_second),
+                                            COUNT(pulse, gpus_used),
+                                            NUMBER(pulse, rank_awake_permille, 1000)};
 static const struct field submit_fields[] = {ID(submit, task),
                                              NAME(submit, function),
                                              ID(submit, plugin),

@@ -32,6 +32,10 @@ struct msg_join {
 };
 struct msg_pulse {
     uint64_t memory_bytes, stored_bytes;
+    uint64_t millicores, scratch_bytes, scratch_free_bytes;
+    uint64_t received_per_second, sent_per_second; /* bytes, by its machine or container */
+    uint64_t gpus_used;
+    uint64_t rank_awake_permille; /* of the time, its rank was not waiting; 0 if it has none */
 };
 
 struct msg_submit {
@@ -151,8 +155,9 @@ struct msg_chunk {
     X(RUN, run)                                                                                    \
     X(STOP, stop)                                                                                  \
     X(TELL, tell)                                                                                  \
-    X(FREE, free) X(DROP, drop) X(DONE, done) X(FAILED, failed) X(RETURNED, returned)              \
-        X(NOTE, note) X(GET, get) X(CHUNK, chunk) X(DRAIN, drain)
+    X(FREE, free)                                                                                  \
+    X(DROP, drop) X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get)  \
+        X(CHUNK, chunk) X(DRAIN, drain)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

@@ -6,6 +6,8 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "scheduler/journal/journal.h"
+#include "scheduler/web/log_tail.h"
+#include "scheduler/web/server.h"
 
 /* Without a journal, only a broken connection is worth a client's wait. */
 enum { RECONNECT_MS = 3000 };
@@ -43,9 +45,11 @@ static void on_gone(void *context, struct peer *peer) {
         client_remove(context, peer->state);
 }
 
-static void send_to_member(void *context, void *member, const struct message *message) {
-    (void)context;
-    peer_send(((struct member *)member)->peer, message);
+static void send_to_member(void *context, void *link, const struct message *message) {
+    struct scheduler *scheduler = context;
+    const struct member *member = link;
+    recorder_on_sent(&scheduler->recorder, member->lane, scheduler_now_ms(scheduler), message);
+    peer_send(member->peer, message);
 }
 
 static void on_finished(void *context, void *owner, const struct outcome *outcome) {
@@ -57,7 +61,9 @@ static void on_finished(void *context, void *owner, const struct outcome *outcom
 }
 
 static void on_job_event(void *context, uint64_t job, const json_t *event) {
-    ((struct scheduler *)context)->has_news = true;
+    struct scheduler *scheduler = context;
+    scheduler->has_news = true;
+    recorder_on_event(&scheduler->recorder, job, scheduler_now_ms(scheduler), event);
     const char *name = json_get_text(event, "event");
     const char *detail = json_get_text(event, strcmp(name, "phase") == 0 ? "phase" : "message");
     bool is_bad = strcmp(name, "warning") == 0 || strcmp(name, "failed") == 0;
@@ -66,6 +72,10 @@ static void on_job_event(void *context, uint64_t job, const json_t *event) {
                                                                          : LOG_DEBUG;
     log_about(level, (struct log_subject){.job = job}, "%s%s%s", name, detail ? ": " : "",
               detail ? detail : "");
+}
+
+static void on_rows_held(void *context, uint64_t job, worker_id worker, uint64_t rows) {
+    recorder_on_rows(&((struct scheduler *)context)->recorder, job, worker, rows);
 }
 
 static void end_turn(void *context) {
@@ -110,8 +120,10 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->graph =
         graph_new(&(struct graph_sink){scheduler, send_to_member, on_finished, keep_release});
     scheduler->jobs = jobs_new(
-        scheduler->graph, &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
-                                              on_job_event, state ? journal_note_change : NULL});
+        scheduler->graph,
+        &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release, on_job_event,
+                            state ? journal_note_change : NULL, on_rows_held});
+    recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
     if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
         !scratch_open(&scheduler->scratch, NULL, error))
         return false;
@@ -144,27 +156,32 @@ static bool start_listening(struct scheduler *scheduler, const json_t *flags, st
 static void shut_down(struct scheduler *scheduler) {
     struct listener *listener = scheduler->listener;
     scheduler->listener = NULL;
+    server_close(scheduler->server);
     listener_close(listener);
     journal_close(scheduler->journal);
     jobs_free(scheduler->jobs);
     graph_free(scheduler->graph);
+    recorder_close(&scheduler->recorder);
     loop_close(&scheduler->loop);
     id_map_free(&scheduler->kept);
     id_map_free(&scheduler->members_by_name);
     scratch_close(&scheduler->scratch);
+    log_tail_close();
 }
 
 int main(int argc, char **argv) {
     (void)argc;
-    json_t *flags =
-        flags_or_exit("copse-scheduler", "Schedule jobs and tasks on Copse's workers",
-                      (const struct flag *const[]){scheduler_flags, log_flags, NULL}, argv);
+    json_t *flags = flags_or_exit(
+        "copse-scheduler", "Schedule jobs and tasks on Copse's workers",
+        (const struct flag *const[]){scheduler_flags, server_flags, log_flags, NULL}, argv);
     log_configure(flags);
+    log_tail_open();
     static const struct loop_hooks hooks = {end_turn, tick, on_signal};
     struct scheduler scheduler = {.silence_ms = (uint64_t)json_get_int(flags, "worker-timeout", 0)};
     loop_open(&scheduler.loop, &hooks, &scheduler);
     struct error error;
-    if (open_state(&scheduler, flags, &error) && start_listening(&scheduler, flags, &error))
+    if (open_state(&scheduler, flags, &error) && server_open(&scheduler, flags, &error) &&
+        start_listening(&scheduler, flags, &error))
         loop_run(&scheduler.loop);
     else
         scheduler.failure = error;

@@ -44,10 +44,10 @@ void member_join(struct scheduler *scheduler, struct peer *peer, const struct ms
     member->id = ++scheduler->last_worker;
     list_append(&scheduler->members, &member->link);
     id_map_put(&scheduler->members_by_name, hash_bytes(join->name), member);
-    member->worker = graph_add_worker(
-        scheduler->graph,
-        &(struct worker_spec){member->id, member->name, address.host, member->address, member->has},
-        member);
+    struct worker_spec spec = {member->id, member->name, address.host, member->address,
+                               member->has};
+    member->lane = recorder_on_joined(&scheduler->recorder, &spec);
+    member->worker = graph_add_worker(scheduler->graph, &spec, member);
     jobs_add_worker(scheduler->jobs,
                     &(struct job_worker){member->id, member->name, address.host, member->address,
                                          member->has.threads, member->has.memory_bytes},
@@ -64,6 +64,7 @@ void member_remove(struct scheduler *scheduler, struct member *member) {
     jobs_remove_worker(scheduler->jobs, member->id, why);
     graph_remove_worker(scheduler->graph, member->worker, why);
     blobs_on_route_lost(&scheduler->store, member->peer->id, why);
+    recorder_on_left(&scheduler->recorder, member->lane, scheduler_now_ms(scheduler), cause);
     free(why);
     list_remove(&scheduler->members, &member->link);
     list_include(&scheduler->draining, &member->in_draining, false);
@@ -149,6 +150,7 @@ static void on_answer(struct scheduler *scheduler, const struct member *member,
 
 void member_on_message(struct scheduler *scheduler, struct member *member,
                        const struct message *message) {
+    recorder_on_heard(&scheduler->recorder, member->lane, scheduler_now_ms(scheduler), message);
     switch (message->kind) {
     case MSG_DONE:
     case MSG_FAILED:
@@ -185,17 +187,38 @@ void members_tick(struct scheduler *scheduler) {
     }
 }
 
+static json_t *describe(const struct scheduler *scheduler, const struct member *member) {
+    const struct msg_pulse *pulse = &member->pulse;
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        {"threads", member->has.threads},
+        {"tasks", graph_worker_runs(member->worker)},
+        {"rows", member->lane->rows},
+        {"memory_bytes", pulse->memory_bytes},
+        {"memory_limit_bytes", member->has.memory_bytes},
+        {"result_bytes", pulse->stored_bytes},
+        {"scratch_bytes", pulse->scratch_bytes},
+        {"scratch_free_bytes", pulse->scratch_free_bytes},
+        {"received_bytes_per_second", pulse->received_per_second},
+        {"sent_bytes_per_second", pulse->sent_per_second},
+        {"gpus", member->has.gpus},
+        {"gpus_used", pulse->gpus_used},
+    };
+    json_t *entry = json_pack("{ss sb ss ss sf}", "name", member->name, "draining",
+                              list_has(&scheduler->draining, &member->in_draining), "address",
+                              member->address, "resources", member->resources, "processor_cores",
+                              (double)pulse->millicores / 1000);
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        json_object_set_new_nocheck(entry, counts[i].name,
+                                    json_integer((json_int_t)counts[i].value));
+    return entry;
+}
+
 json_t *members_describe(const struct scheduler *scheduler) {
     json_t *all = json_array();
     list_each (member, &scheduler->members, struct member, link)
-        json_array_append_new(
-            all, json_pack("{ss sb ss si sI sI sI si ss sI}", "name", member->name, "draining",
-                           list_has(&scheduler->draining, &member->in_draining), "address",
-                           member->address, "threads", (int)member->has.threads,
-                           "memory_limit_bytes", (json_int_t)member->has.memory_bytes,
-                           "memory_bytes", (json_int_t)member->pulse.memory_bytes, "result_bytes",
-                           (json_int_t)member->pulse.stored_bytes, "gpus", (int)member->has.gpus,
-                           "resources", member->resources, "tasks",
-                           (json_int_t)graph_worker_runs(member->worker)));
+        json_array_append_new(all, describe(scheduler, member));
     return all;
 }

@@ -3,6 +3,7 @@
 
 #include "common/version.h"
 #include "scheduler/journal/journal.h"
+#include "scheduler/web/views.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -59,20 +60,33 @@ static void add_stuck(void *all, size_t tasks, const char *why) {
                                              json_readable(bytes_of_text(why))));
 }
 
-static bool on_status(const struct request *request, struct error *error) {
-    (void)error;
-    struct scheduler *scheduler = request->scheduler;
+json_t *status_describe(struct scheduler *scheduler) {
     struct graph_counts counts = graph_count(scheduler->graph);
     json_t *stuck = json_array();
     graph_explain_stuck(scheduler->graph, add_stuck, stuck);
-    return reply_with(
-        request,
-        json_pack("{ss so so sI s{sI sI sI sI sI} so}", "version", COPSE_RELEASE, "workers",
-                  members_describe(scheduler), "jobs", jobs_describe(scheduler->jobs), "clients",
-                  (json_int_t)scheduler->client_count, "tasks", "waiting",
-                  (json_int_t)counts.waiting, "ready", (json_int_t)counts.ready, "running",
-                  (json_int_t)counts.running, "done", (json_int_t)counts.done, "failed",
-                  (json_int_t)counts.failed, "stuck", stuck));
+    json_t *status = json_pack(
+        "{ss so so sI s{sI sI sI sI sI} so}", "version", COPSE_RELEASE, "workers",
+        members_describe(scheduler), "jobs", jobs_describe(scheduler->jobs), "clients",
+        (json_int_t)scheduler->client_count, "tasks", "waiting", (json_int_t)counts.waiting,
+        "ready", (json_int_t)counts.ready, "running", (json_int_t)counts.running, "done",
+        (json_int_t)counts.done, "failed", (json_int_t)counts.failed, "stuck", stuck);
+    view_annotate_status(scheduler, status);
+    return status;
+}
+
+static bool on_status(const struct request *request, struct error *error) {
+    (void)error;
+    return reply_with(request, status_describe(request->scheduler));
+}
+
+static bool on_view(const struct request *request, struct error *error) {
+    const char *path = json_get_text(request->json, "path");
+    struct buffer text = {0};
+    bool ok = view_render(request->scheduler, path ? path : "", &text, error) != NULL;
+    if (ok)
+        reply(request->client, request->tag, ERROR_NONE, buffer_bytes(&text));
+    buffer_free(&text);
+    return ok;
 }
 
 /* Turns the client's task ids into the ids of their blobs. */
@@ -186,7 +200,7 @@ static bool dispatch(struct request *request, struct error *error) {
     } handlers[] = {
         {"status", on_status},       {"submit", on_submit},       {"explain", on_explain},
         {"drain", on_drain},         {"cancel", on_cancel, true}, {"model", on_model, true},
-        {"events", on_events, true},
+        {"events", on_events, true}, {"view", on_view},
     };
     const char *name = json_get_text(request->json, "ask");
     for (size_t i = 0; name != NULL && i < COUNT_OF(handlers); i++) {

@@ -7,6 +7,7 @@
 #include "proto/blobs.h"
 #include "proto/listener.h"
 #include "scheduler/jobs/table.h"
+#include "scheduler/web/recorder.h"
 
 /* What a connection has turned out to be. It comes first in both structs. */
 enum role { ROLE_MEMBER, ROLE_CLIENT };
@@ -22,6 +23,7 @@ struct member {
     char *farewell; /* why it is leaving, if that is known */
     struct needs has;
     struct msg_pulse pulse;
+    struct lane *lane; /* in the recorder */
     struct link in_draining;
     bool is_hurried; /* it drains without waiting for clients' tasks, which can run elsewhere */
 };
@@ -47,6 +49,8 @@ struct scheduler {
     struct key key;
     struct listener *listener;
     struct journal *journal; /* NULL without --state */
+    struct server *server;   /* NULL with --http off */
+    struct recorder recorder;
     uint64_t identity, clock_offset_ms;
     struct error failure;
     struct graph *graph;
@@ -98,6 +102,8 @@ void client_remove(struct scheduler *scheduler, struct client *client);
 /* requests.c */
 void request_answer(struct scheduler *scheduler, struct client *client,
                     const struct msg_request *request);
+/* What `copse status --json` prints. */
+json_t *status_describe(struct scheduler *scheduler);
 /* Sends the answers that had to wait: for events, or for the journal. */
 void requests_catch_up(struct scheduler *scheduler);
 

@@ -18,3 +18,5 @@ dependencies:
   - mypy
   - shellcheck
   - minio-server
+  - selenium
+  - prometheus

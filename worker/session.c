@@ -183,10 +183,8 @@ void session_tick(struct worker *worker) {
         hang_up(worker, 0);
     } else if (!worker->joined && alone_ms > 2000) {
         complain_once(worker, "nothing answers there yet");
-    } else if (worker->joined && ++worker->ticks % PULSE_TICKS == 0) {
-        session_send(worker, &(struct message){MSG_PULSE, .pulse = {tenants_measure(worker),
-                                                                    worker->store.memory_bytes +
-                                                                        worker->store.file_bytes}});
+    } else if (worker->joined && worker->ticks++ % PULSE_TICKS == 0) {
+        session_send(worker, &(struct message){MSG_PULSE, .pulse = gauges_read(worker)});
     }
 }
 

@@ -10,6 +10,7 @@
 #include "proto/listener.h"
 #include "proto/ports.h"
 #include "worker/channel.h"
+#include "worker/gauges.h"
 
 enum { GPUS_MAX = 64, ROUTE_SCHEDULER = 0 };
 
@@ -93,6 +94,7 @@ struct worker {
     struct buffer inputs; /* for the next run message */
     struct list fetching, queued, executors;
     uint64_t serial, gpus_used, measured_ms;
+    struct gauges gauges;
 };
 
 /* session.c: the connection to the scheduler */

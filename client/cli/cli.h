@@ -49,10 +49,14 @@ bool job_command_run(struct cli *cli, const struct job_schema *schema, char **ar
 /* follow.c. Shows a job until it ends, then writes its model to `model_path` unless that is NULL.
  */
 bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error);
+extern const struct flag job_operand[];
 extern const struct command wait_command, logs_command, cancel_command;
 
 /* status.c */
 extern const struct command status_command, jobs_command, drain_command;
+/* report.c */
+extern const struct command report_command;
+bool report_save(struct cli *cli, copse_job job, const char *path, struct error *error);
 /* run.c */
 extern const struct command run_command;
 

@@ -103,7 +103,7 @@ bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct e
     return ok;
 }
 
-static const struct flag job_operand[] = {
+const struct flag job_operand[] = {
     {"job", "JOB", "the job's number, as `copse jobs` shows it", OPTION_INTEGER,
      OPTION_REQUIRED | OPTION_OPERAND, NULL, 1, 1e15},
     {0},

@@ -10,6 +10,8 @@
 
 static const struct flag submitting_flags[] = {
     {"detach", NULL, "print the job's number and return, leaving it to run", OPTION_SWITCH},
+    {"report", "FILE", "when the job ends, write its page of the dashboard to this HTML file",
+     OPTION_PATH},
     {0},
 };
 
@@ -47,6 +49,12 @@ static const char *local_model_path(const struct job_line *line) {
 static bool check_line(const struct job_line *line, struct error *error) {
     const struct cli *cli = line->cli;
     bool is_private = !cli_names_scheduler(cli);
+    const char *report = json_get_text(cli->flags, "report");
+    if (report != NULL && json_get_bool(cli->flags, "detach"))
+        return fail_usage(
+            error, "--report waits for the job's end: after --detach, use `copse report JOB`");
+    if (report != NULL && !file_check_replaceable(report, error))
+        return fail_in(error, "--report");
     if (json_get_bool(cli->flags, "detach"))
         return !is_private ||
                fail_usage(error,
@@ -76,6 +84,14 @@ static void announce_detached(const struct job_line *line, copse_job job) {
                 path ? path : "");
 }
 
+/* A job that failed gets its report too, and its failure is the one to tell of. */
+static bool follow_and_report(const struct job_line *line, copse_job job, struct error *error) {
+    const char *report = json_get_text(line->cli->flags, "report");
+    struct error lesser;
+    bool ok = follow_job(line->cli, job, local_model_path(line), error);
+    return (report == NULL || report_save(line->cli, job, report, ok ? error : &lesser)) && ok;
+}
+
 static bool submit(struct job_line *line, struct error *error) {
     struct cli *cli = line->cli;
     copse_job job;
@@ -88,7 +104,7 @@ static bool submit(struct job_line *line, struct error *error) {
     if (!cli_check(cli, copse_job_submit(cli->client, line->spec, &job, &cli->error), error))
         return false;
     if (!json_get_bool(cli->flags, "detach"))
-        return follow_job(cli, job, local_model_path(line), error);
+        return follow_and_report(line, job, error);
     announce_detached(line, job);
     return true;
 }

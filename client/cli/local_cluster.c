@@ -64,10 +64,11 @@ bool local_cluster_check(struct local_cluster *cluster, struct error *error) {
 
 static bool start_scheduler(struct local_cluster *cluster, struct error *error) {
     char *address_file = xasprintf("%s/address", cluster->scratch.path);
-    bool ok = spawn(cluster,
-                    (char *[]){"copse-scheduler", "--listen", "127.0.0.1:0", "--key",
-                               cluster->key_file, "--address-file", address_file, NULL},
-                    error);
+    bool ok =
+        spawn(cluster,
+              (char *[]){"copse-scheduler", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0",
+                         "--key", cluster->key_file, "--address-file", address_file, NULL},
+              error);
     for (uint64_t deadline_ms = clock_ms() + START_MS_MAX; ok && access(address_file, F_OK) != 0;
          usleep(POLL_US))
         ok = local_cluster_check(cluster, error) &&

@@ -90,6 +90,8 @@ static bool await_local_workers(struct cli *cli, size_t count, struct error *err
          usleep(1000)) {
         json_t *status = local_cluster_check(&cli->local, error) ? cli_status(cli, error) : NULL;
         size_t joined = json_array_size(json_object_get(status, "workers"));
+        if (joined == count && json_get_text(status, "dashboard") != NULL)
+            print_inert(stderr, "Its dashboard is at %s", json_get_text(status, "dashboard"));
         json_decref(status);
         if (status == NULL || joined == count)
             return status != NULL;

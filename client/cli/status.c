@@ -98,6 +98,8 @@ static bool run_status(struct cli *cli, struct error *error) {
         print_jobs(json_object_get(status, "jobs"), 5);
         putchar('\n');
         print_tasks(status);
+        if (json_get_text(status, "dashboard") != NULL)
+            print_inert(stdout, "Dashboard: %s", json_get_text(status, "dashboard"));
     }
     json_decref(status);
     return status != NULL;

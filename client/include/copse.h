@@ -60,6 +60,11 @@ void copse_close(copse_client *client);
 /* What `copse status --json` prints. It is valid until the next call with this client. */
 copse_status copse_cluster_status(copse_client *client, const char **json, copse_error *error);
 
+/* What the dashboard serves under /api/v1/, for a `path` such as "jobs/3" or "jobs/3/report"; see
+ * docs/monitoring.md. It is valid until the next call with this client. */
+copse_status copse_cluster_view(copse_client *client, const char *path, uint32_t timeout_ms,
+                                const char **text, copse_error *error);
+
 /* Has the named worker hand its jobs over, finish its tasks and exit. Returns without waiting. */
 copse_status copse_worker_drain(copse_client *client, const char *name, copse_error *error);
 

@@ -2,6 +2,7 @@
 #include "scheduler/jobs/record.h"
 
 #include "common/url.h"
+#include "scheduler/jobs/details.h"
 
 enum { EVENT_BYTES_PER_READ = 64 * KIB };
 
@@ -142,8 +143,7 @@ bool job_has_no_more(const struct job *job, const struct event_cursor *cursor) {
     return job_has_ended(job) && cursor->next >= job->events_dropped + job->events.count;
 }
 
-static json_t *describe(const struct job *job) {
-
+json_t *job_describe(const struct job *job) {
     const char *path = json_string_value(json_array_get(json_object_get(job->spec, "data"), 0));
     if (path == NULL)
         path = json_get_text(job->spec, "out");
@@ -164,7 +164,7 @@ json_t *jobs_describe(const struct jobs *jobs) {
     void **sorted = id_map_values(&jobs->by_id);
     qsort(sorted, jobs->by_id.count, sizeof(*sorted), by_id);
     for (void **job = sorted; *job != NULL; job++)
-        json_array_append_new(all, describe(*job));
+        json_array_append_new(all, job_describe(*job));
     free(sorted);
     return all;
 }

@@ -98,6 +98,9 @@ void job_phase(struct job *job, const char *name);
 void job_progress(struct job *job, uint64_t done, uint64_t total, const char *unit);
 void job_say(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void job_warn(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* For those who watch the workers: how many rows the job has on one, until it says otherwise or
+ * ends. */
+void job_hold_rows(struct job *job, worker_id worker, uint64_t rows);
 /* Any other event; "event" and "job" are added to `fields`. */
 void job_emit(struct job *job, const char *event, json_t *fields);
 

@@ -61,6 +61,7 @@ struct job {
     ARRAY(char *) events;
     uint64_t events_dropped, event_bytes;
     uint64_t events_saved;
+    json_t *history; /* see details.h */
 };
 
 struct member_record {

@@ -35,6 +35,8 @@ static void write_record(const struct job *job, struct job_news *out) {
         (json_int_t)MAX(job->workers.count, job->hiring.expected), "model", (json_int_t)job->model,
         "uploads", json_deep_copy(job->uploads), "kept", json_deep_copy(job->kept), "phases",
         json_deep_copy(job->phase_seconds), "blobs", list_blobs(job));
+    if (job->history != NULL)
+        json_object_set_new(out->record, "history", json_deep_copy(job->history));
 }
 
 bool jobs_take_news(struct jobs *jobs, uint64_t id, struct job_news *out) {
@@ -75,6 +77,7 @@ static void restore_history(struct job *job, const struct job_news *saved) {
     json_object_foreach (json_object_get(record, "kept"), name, entry)
         job_keep(job, name, (blob_id)json_get_int(entry, "blob", 0),
                  json_incref(json_object_get(entry, "facts")));
+    job->history = json_deep_copy(json_object_get(record, "history"));
     job->events_dropped = saved->first_event;
     for (size_t i = 0; i < json_array_size(saved->events); i++)
         job_add_event(job, xstrdup(json_string_value(json_array_get(saved->events, i))));

@@ -124,6 +124,7 @@ static void forget(struct jobs *jobs, struct job *job) {
     json_decref(job->spec);
     json_decref(job->phase_seconds);
     json_decref(job->kept);
+    json_decref(job->history);
     free(job->token);
     free(job->loss);
     free(job->remark);

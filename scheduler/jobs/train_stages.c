@@ -246,6 +246,7 @@ static struct job_task describe_rank(struct job *job, const struct train *train,
     size_t loads = is_ranking(job) ? 0 : append_loads(job, index, &inputs);
     array_each (move, &holder->moves)
         array_push(&inputs, *move);
+    job_hold_rows(job, worker->id, holder->rows);
     job_say(job, "%s: %s rows, about %s of memory, %u thread%s", worker->name,
             format_count(holder->rows).text, format_bytes(holder->memory_bytes).text,
             worker->threads, plural(worker->threads));

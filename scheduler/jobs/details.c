@@ -1,0 +1,34 @@
+#include "scheduler/jobs/details.h"
+
+#include "scheduler/jobs/record.h"
+
+uint64_t job_submitted_ms(const struct job *job) {
+    return job->submitted_ms;
+}
+
+const json_t *job_storage(const struct job *job) {
+    return job->storage;
+}
+
+bool job_read_past_events(const struct job *job, uint64_t *next, struct buffer *out) {
+    struct event_cursor cursor = {*next, job->progress.shown_version};
+    bool any = job_read_events(job, &cursor, out);
+    *next = cursor.next;
+    return any;
+}
+
+const json_t *job_history(const struct job *job) {
+    return job->history;
+}
+
+void job_set_history(struct job *job, json_t *history) {
+    json_decref(job->history);
+    job->history = history;
+    job_note_change(job);
+}
+
+void job_hold_rows(struct job *job, worker_id worker, uint64_t rows) {
+    const struct jobs_host *host = &job->jobs->host;
+    if (host->holds_rows != NULL)
+        host->holds_rows(host->context, job->id, worker, rows);
+}

@@ -1,0 +1,17 @@
+/* What is under /api/v1/, for the page over HTTP and for `copse` over the cluster's own protocol.
+ */
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+#define TYPE_JSON "application/json"
+#define TYPE_HTML "text/html; charset=utf-8"
+
+/* `target` is a path with its query, such as "jobs/3/events?from=20". Appends the document and
+ * returns its media type, or NULL: with ERROR_USAGE for a bad query, else as there is no such
+ * thing.
+ */
+const char *view_render(struct scheduler *scheduler, const char *target, struct buffer *out,
+                        struct error *error);
+/* Adds what the recorder knows to the rest of the cluster's status. */
+void view_annotate_status(struct scheduler *scheduler, json_t *status);
