@@ -24,6 +24,7 @@ static const struct flag scheduler_flags[] = {
     {"address-file", "FILE", "write the address here once listening", OPTION_PATH},
     {"worker-timeout", "TIME", "count a worker as lost after this much silence", OPTION_DURATION, 0,
      "10s", 2000},
+    {"dismiss-workers", NULL, "on SIGTERM or SIGINT, have the workers exit too", OPTION_SWITCH},
     {0},
 };
 
@@ -185,6 +186,8 @@ int main(int argc, char **argv) {
         loop_run(&scheduler.loop);
     else
         scheduler.failure = error;
+    if (scheduler.failure.code == ERROR_NONE && json_get_bool(flags, "dismiss-workers"))
+        members_dismiss(&scheduler);
     shut_down(&scheduler);
     json_decref(flags);
     if (scheduler.failure.code == ERROR_NONE)

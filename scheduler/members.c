@@ -112,6 +112,12 @@ void members_release_drained(struct scheduler *scheduler) {
             dismiss(member, ERROR_CANCELLED, bytes_of_text("it was drained"));
 }
 
+void members_dismiss(struct scheduler *scheduler) {
+    list_each (member, &scheduler->members, struct member, link)
+        dismiss(member, ERROR_CANCELLED, bytes_of_text("the scheduler is shutting down"));
+    listener_flush(scheduler->listener);
+}
+
 static void on_note(struct scheduler *scheduler, struct member *member,
                     const struct msg_note *note) {
     struct run_facts run;

@@ -85,6 +85,8 @@ struct member *member_find(const struct scheduler *scheduler, const char *name,
 void member_drain(struct scheduler *scheduler, struct member *member, bool is_hurried);
 /* Lets the draining workers go that nothing needs any longer. */
 void members_release_drained(struct scheduler *scheduler);
+/* Has them all exit, whatever they are doing. */
+void members_dismiss(struct scheduler *scheduler);
 void members_tick(struct scheduler *scheduler);
 json_t *members_describe(const struct scheduler *scheduler);
 

@@ -73,7 +73,7 @@ static void on_refused(struct worker *worker, const struct msg_refuse *refuse) {
               "the scheduler at %s ended the connection: %.*s", scheduler_address(worker).text,
               BYTES_ARG(refuse->text));
     if (error.code == ERROR_CANCELLED) {
-        log_info("drained, and leaving");
+        log_info("leaving: %.*s", BYTES_ARG(refuse->text));
         loop_stop(&worker->loop);
     } else if (error.code == ERROR_UNAVAILABLE) {
         log_warning("%s", error.message);

@@ -53,7 +53,7 @@ extern const struct flag job_operand[];
 extern const struct command wait_command, logs_command, cancel_command;
 
 /* status.c */
-extern const struct command status_command, jobs_command, drain_command;
+extern const struct command status_command, jobs_command, drain_command, key_command;
 /* report.c */
 extern const struct command report_command;
 bool report_save(struct cli *cli, copse_job job, const char *path, struct error *error);
