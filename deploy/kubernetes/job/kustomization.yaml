@@ -1,0 +1,3 @@
+# One training job, submitted to the cluster of ../cluster.
+resources:
+  - train.yaml

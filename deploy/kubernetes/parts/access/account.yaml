@@ -1,0 +1,5 @@
+# Only workers touch storage, so only they need a cloud identity.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: copse-worker

@@ -1,0 +1,4 @@
+resources:
+  - account.yaml
+  - policy.yaml
+  - service.yaml
