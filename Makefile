@@ -1,35 +1,48 @@
 # make            the programs (build/bin), libcopse (build/lib) and the examples
 # make demo       generate a data set and train on it with two workers
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
+# make test-deploy  the tests of packaging/ and deploy/, with Kubernetes and Slurm (needs root)
 # make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
 # make fuzz       each parser under libFuzzer for ten minutes (needs clang); FUZZ_SECONDS=N for others
 # make lint       formatters, linters and the type checker; `make format` mends the layout
 # make bench-tasks  build/bench/tasks, scale and simulate
+# make install    into PREFIX (/usr/local), under DESTDIR if given; `make uninstall` undoes it
+# make dist       build/copse-RELEASE-linux-ARCH.tar.gz, which runs wherever it is unpacked
 #
 # DEPS=prefix uses libraries found there instead of installing them into .deps/.
+# GPU=1 takes a CUDA build of XGBoost, and XGBOOST=3.2 another release; both build in build/VARIANT.
 # SANITIZE=address,undefined or thread builds in a folder of its own; WERROR=1 makes warnings errors.
 
-DEPS ?= .deps
-TEST_DEPS ?= .deps-test
-BUILD ?= build$(if $(SANITIZE),/sanitize)$(if $(filter thread,$(SANITIZE)),-thread)
+# conda-forge's newest CUDA build is of 3.2.
+XGBOOST ?= $(if $(GPU),3.2)
+variant := $(if $(GPU),gpu,$(XGBOOST))
+own_deps := .deps$(variant:%=-%)
+own_test_deps := .deps-test$(XGBOOST:%=-%)
+DEPS ?= $(own_deps)
+TEST_DEPS ?= $(own_test_deps)
+BUILD ?= build$(variant:%=/%)$(if $(SANITIZE),/sanitize)$(if $(filter thread,$(SANITIZE)),-thread)
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 CXXFLAGS ?= $(if $(SANITIZE),-O0,-O2)
 MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
 
 prefix_lib := $(abspath $(DEPS))/lib
-deps_ready := $(if $(filter .deps,$(DEPS)),.deps/made-from.yml)
-test_deps_ready := $(if $(filter .deps-test,$(TEST_DEPS)),.deps-test/made-from.yml)
+deps_ready := $(if $(filter $(own_deps),$(DEPS)),$(DEPS)/made-from.yml)
+test_deps_ready := $(if $(filter $(own_test_deps),$(TEST_DEPS)),$(TEST_DEPS)/made-from.yml)
 includes := -I. -Iclient/include -isystem $(DEPS)/include -D_GNU_SOURCE
 warnings := -Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 sanitizers := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 compile := $(includes) $(CPPFLAGS) $(warnings) $(sanitizers) -fPIC -fvisibility=hidden -pthread -MMD -MP
+# Programs find the libraries through lib/copse, so they run alike in build/ and once installed.
 link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) \
-	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath,$(prefix_lib)
+	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath-link,$(prefix_lib) \
+	-Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../lib/copse'
 
 messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
 scheduler_libs := -lsqlite3 -lsodium -lmicrohttpd
 executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -ldl $(messaging_libs)
-libcopse := -L$(BUILD)/lib -lcopse -Wl,-rpath,'$$ORIGIN/../lib'
+libcopse := -L$(BUILD)/lib -lcopse
+release := $(shell sed -n 's/.*COPSE_RELEASE "\(.*\)"/\1/p' common/version.h)
+soname := libcopse.so.0
 
 sources = $(filter-out %/main.c,$(wildcard $(1:=/*.c) $(1:=/*.cc)))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
@@ -45,24 +58,26 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo fuzz fuzzers test test-unit test-system lint lint-c lint-scripts format bench-tasks clean
+.PHONY: all chaos demo fuzz fuzzers test test-deploy test-unit test-system lint lint-c lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(programs) $(examples) $(filter $(BUILD)/examples/%,$(plugins))
 
-.deps/made-from.yml: environment.yml
-	@scripts/make-env .deps $<
-.deps-test/made-from.yml: tests/environment.yml
-	@scripts/make-env .deps-test $<
+$(own_deps)/made-from.yml: environment.yml
+	@scripts/make-env $(@D) $< $(XGBOOST) $(if $(GPU),cuda)
+$(own_test_deps)/made-from.yml: tests/environment.yml
+	@scripts/make-env $(@D) $< $(XGBOOST)
+$(BUILD)/lib/copse: | $(deps_ready)
+	@mkdir -p $(@D) && ln -sfn $(prefix_lib) $@
 
 # In every rule below: say what is being made, and make its folder.
 announce = @echo "  $@"; mkdir -p $(@D)
 
-$(BUILD)/obj/%.o: %.c | $(deps_ready)
+$(BUILD)/obj/%.o: %.c | $(BUILD)/lib/copse
 	$(announce)
 	@$(CC) -std=c11 -Wstrict-prototypes $(compile) $(CFLAGS) -c -o $@ $<
-$(BUILD)/obj/%.o: %.cc | $(deps_ready)
+$(BUILD)/obj/%.o: %.cc | $(BUILD)/lib/copse
 	$(announce)
 	@$(CXX) -std=c++20 $(compile) $(CXXFLAGS) -c -o $@ $<
 
@@ -86,9 +101,11 @@ $(BUILD)/bin/copse-worker: $(call objects,worker/main) $(call archives,worker sh
 $(BUILD)/bin/copse-executor: $(call objects,worker/executor/main) $(call archives,executor shared)
 	$(announce)
 	@$(link) $(executor_libs)
-$(BUILD)/lib/libcopse.so: $(call objects,$(call sources,client)) $(call archives,shared)
+library_parts := $(call objects,$(call sources,client)) $(call archives,shared)
+$(BUILD)/lib/libcopse.so: $(library_parts) packaging/libcopse.map
 	$(announce)
-	@$(link) -shared $(messaging_libs)
+	@$(link) -shared -Wl,-soname,$(soname),--version-script,packaging/libcopse.map $(messaging_libs)
+	@ln -sf libcopse.so $(@D)/$(soname)
 $(BUILD)/bin/copse: $(call objects,client/cli/main) $(call archives,cli shared) $(BUILD)/lib/libcopse.so
 	$(announce)
 	@$(link) $(libcopse) $(messaging_libs)
@@ -155,13 +172,18 @@ test-unit: $(unit_tests) $(fuzzers)
 test-system: $(system_test_needs)
 	@$(run_system_tests)
 
+.deps-deploy/made-from.yml: tests/deploy-environment.yml
+	@scripts/make-env $(@D) $<
+test-deploy: all $(test_deps_ready) .deps-deploy/made-from.yml
+	@COPSE_DEPLOY_TOOLS=$(abspath .deps-deploy) $(run_system_tests) -m deploy
+
 chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py
 
 code_folders := $(wildcard common proto scheduler worker client examples bench tests)
 c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc')
 python_sources := $(wildcard bench/*.py)
-shell_scripts := $(wildcard .ci/run scripts/* bench/python)
+shell_scripts := $(wildcard .ci/run scripts/* bench/python packaging/*.bash packaging/bundle-* deploy/slurm/*)
 
 # A file is checked again only when its object is rebuilt.
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
@@ -184,4 +206,5 @@ format: $(test_deps_ready)
 clean:
 	rm -rf build
 
+include packaging/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2> /dev/null)

@@ -257,7 +257,7 @@ void flags_print_help(const char *command, const char *summary, flag_groups grou
         printf("%s  ", flag == *group ? "\n" : "");
         int width = flag->letter ? printf("-%c, ", flag->letter) : 0;
         width += printf("%s %s", spelling(flag).text, has_value ? flag->value : "");
-        printf("%*s%s", width < 24 ? 24 - width : 1, "", flag->help);
+        printf("%*s%s", width < 23 ? 24 - width : 2, "", flag->help);
         if (flag->choices != NULL)
             printf(" [%s]", flag->choices);
         if (flag->initial != NULL)

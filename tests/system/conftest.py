@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from cluster import BUILD, ROOT, Cluster, eventually
+from network import Network, private_network
 from store_fixtures import OFFLINE
 from task_client import TaskClient
 from training import Trainer
@@ -70,6 +71,12 @@ def new_cluster(tmp_path_factory, sandbox) -> Iterator[Cluster]:
 def cluster(new_cluster: Cluster) -> Cluster:
     """A scheduler with no workers yet."""
     return new_cluster.start_scheduler()
+
+
+@pytest.fixture
+def network() -> Iterator[Network]:
+    with private_network() as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,16 @@ class Network:
         """An unplugged host's packets vanish, with no error to either side."""
         ip(f"-n {self.switch} link set to-{name} {'master bridge' if plugged else 'nomaster'}")
 
+    def allow_only(self, name: str, rule: str) -> None:
+        """Drop every new connection to the host but those that match the nftables rule."""
+        if not shutil.which("nft"):
+            pytest.skip("needs nftables")
+        drop = "iif != lo tcp flags & (syn|ack) == syn drop"
+        chain = f"type filter hook input priority 0; {rule} accept; {drop};"
+        command = ["ip", "netns", "exec", f"{self.switch}-{name}", "nft", "-f", "-"]
+        table = f"table inet t {{ chain c {{ {chain} }}; }}\n"
+        subprocess.run(command, input=table, text=True, check=True)
+
 
 @contextmanager
 def private_network() -> Iterator[Network]:

@@ -56,13 +56,15 @@ class Minio:
     def __init__(self) -> None:
         self.address = f"127.0.0.1:{free_port()}"
 
-    @contextlib.contextmanager
-    def running(self, folder: Path) -> Iterator["Minio"]:
+    def settings(self, folder: Path) -> dict[str, str]:
         env = {"MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off"}
         env |= {"MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off", "HOME": str(folder)}
-        env |= {"MINIO_SITE_REGION": self.region, "MINIO_API_ODIRECT": "off"}
+        return env | {"MINIO_SITE_REGION": self.region, "MINIO_API_ODIRECT": "off"}
+
+    @contextlib.contextmanager
+    def running(self, folder: Path) -> Iterator["Minio"]:
         command = ["minio", "server", str(folder / "data"), "--address", self.address, "--quiet"]
-        with running(command, env, lambda: self.call("PUT", "/box")):
+        with running(command, self.settings(folder), lambda: self.call("PUT", "/box")):
             yield self
 
     def env(self, url: str) -> dict[str, str]:

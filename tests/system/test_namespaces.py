@@ -1,24 +1,15 @@
 """Training across hosts that share nothing but a disk and a bridge."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
-import pytest
 from cluster import copse, finish
-from network import ip, private_network
+from network import ip
 
 TRAIN = ["train", "data", "--label", "label", "--rounds", 10, "--json", "--model"]
 
 
-@pytest.fixture
-def network():
-    with private_network() as made:
-        yield made
-
-
-def start_across(network, cluster, *names, flags=()):
-    copse("generate", "data", "--rows", 9000, "--features", 6, "--partitions", 6)
+def start_across(network, cluster, *names, flags=(), files=6):
+    copse("generate", "data", "--rows", 9000, "--features", 6, "--partitions", files)
     cluster.prefix = network.add_host("head")
     cluster.start_scheduler(listen=f"{network.hosts['head']}:7786")
     for name in names:
@@ -36,6 +27,13 @@ def test_three_hosts_train_the_model_that_one_machine_does(network, new_cluster)
     assert Path("far.ubj").read_bytes() == Path("near.ubj").read_bytes()
 
 
+def test_eight_hosts_train_one_model(network, new_cluster):
+    cluster = start_across(network, new_cluster, *"abcdefgh", files=8)
+    assert [w["rows"] for w in cluster.copse(*TRAIN, "far.ubj").done["workers"]] == [1125] * 8
+    copse(*TRAIN, "near.ubj", "--threads", 1)
+    assert Path("far.ubj").read_bytes() == Path("near.ubj").read_bytes()
+
+
 def test_a_worker_known_only_by_loopback_is_pointed_out(network, new_cluster):
     cluster = start_across(network, new_cluster, "a")
     cluster.start_worker("b", "--listen", "127.0.0.1", prefix=cluster.prefix)
@@ -43,28 +41,16 @@ def test_a_worker_known_only_by_loopback_is_pointed_out(network, new_cluster):
     assert "b is known by the loopback address" in cluster.copse(*TRAIN, "m.ubj", status=1).stderr
 
 
-def allow_only(network, host, rule):
-    """Drop every new connection to the host but those that match the nftables rule."""
-    if not shutil.which("nft"):
-        pytest.skip("needs nftables")
-    drop = "iif != lo tcp flags & (syn|ack) == syn drop"
-    chain = f"type filter hook input priority 0; {rule} accept; {drop};"
-    command = ["ip", "netns", "exec", f"{network.switch}-{host}", "nft", "-f", "-"]
-    subprocess.run(
-        command, input=f"table inet t {{ chain c {{ {chain} }}; }}\n", text=True, check=True
-    )
-
-
 def test_a_firewall_need_only_open_the_range_of_ports(network, new_cluster):
     cluster = start_across(network, new_cluster, "a", "b", flags=["--ports", "7800-7815"])
     for host in "ab":
-        allow_only(network, host, "tcp dport 7800-7815")
+        network.allow_only(host, "tcp dport 7800-7815")
     assert [cluster.copse(*TRAIN, "m.ubj").done["rows"] for _ in range(3)] == [9000] * 3
 
 
 def test_workers_that_cannot_reach_each_other_are_found_before_loading(network, new_cluster):
     cluster = start_across(network, new_cluster, "a", "b")
-    allow_only(network, "b", "tcp dport 22")
+    network.allow_only("b", "tcp dport 22")
     (failure,) = cluster.copse(*TRAIN, "m.ubj", status=1).events
     assert (
         f"worker a at {network.hosts['a']} cannot reach worker b at {network.hosts['b']}"
