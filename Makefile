@@ -20,7 +20,8 @@ own_deps := .deps$(variant:%=-%)
 own_test_deps := .deps-test$(XGBOOST:%=-%)
 DEPS ?= $(own_deps)
 TEST_DEPS ?= $(own_test_deps)
-BUILD ?= build$(variant:%=/%)$(if $(SANITIZE),/sanitize)$(if $(filter thread,$(SANITIZE)),-thread)
+# Not ?=, as conda's compilers put a BUILD of their own in the environment.
+BUILD = build$(variant:%=/%)$(if $(SANITIZE),/sanitize)$(if $(filter thread,$(SANITIZE)),-thread)
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 CXXFLAGS ?= $(if $(SANITIZE),-O0,-O2)
 MAKEFLAGS += --no-builtin-rules -j$(shell nproc)

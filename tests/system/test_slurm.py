@@ -30,6 +30,8 @@ def slurm(network, tmp_path_factory, monkeypatch) -> Iterator[Callable[..., list
         SlurmdPidFile={folder}/%n.pid ReturnToService=2 SlurmdParameters=config_overrides"""
     nodes = ["NodeName=n[1-2] CPUs=1", "PartitionName=all Nodes=n[1-2] Default=YES"]
     (folder / "slurm.conf").write_text("\n".join([*settings.split(), *nodes, ""]))
+    # Nothing here uses cgroups, but slurmd insists on knowing which kind it would use.
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     (folder / "hosts").write_text("".join(f"{ip} {name}\n" for name, ip in network.hosts.items()))
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     monkeypatch.setenv("PATH", f"{BUILD}/bin:{TOOLS}/bin:{os.environ['PATH']}")
@@ -40,10 +42,11 @@ def slurm(network, tmp_path_factory, monkeypatch) -> Iterator[Callable[..., list
 
     with contextlib.ExitStack() as daemons:
         for host in hosts:
+            (folder / host).mkdir()
             program = "slurmctld" if host == "head" else "slurmd"
             daemons.enter_context(daemon(folder / f"{host}.log", *on(host, program, "-D")))
         idle = on("head", "sinfo", "-h", "-t", "idle", "-o", "%D")
-        eventually(lambda: subprocess.run(idle, capture_output=True).stdout.strip() == b"2", 60)
+        eventually(lambda: subprocess.run(idle, capture_output=True).stdout.strip() == b"2")
         copse("generate", "data", "--rows", 4000, "--features", 5)
         yield lambda *command: on("head", *map(str, command))
         eventually(lambda: run(*on("head", "squeue", "-h")) == "", 60)
