@@ -89,7 +89,6 @@ $(call archives,scheduler): $(call objects,$(call sources,scheduler scheduler/*)
 $(call archives,worker): $(call objects,$(call sources,worker))
 $(call archives,executor): $(call objects,$(call sources,worker/* worker/*/*))
 $(call archives,cli): $(call objects,$(call sources,client/cli))
-$(call archives,support): $(call objects,$(filter-out tests/unit/test_%,$(call sources,tests/unit)))
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) rcs $@ $^
 
@@ -124,7 +123,7 @@ $(eval $(call user_programs,examples,examples))
 $(eval $(call user_programs,tests/programs,tests))
 $(eval $(call user_programs,bench,bench))
 
-$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,support scheduler executor cli shared)
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,scheduler executor cli shared)
 	$(announce)
 	@$(link) -lcmocka $(scheduler_libs) $(executor_libs)
 

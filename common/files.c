@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 bool file_read(const char *path, size_t size_max, struct buffer *out, struct error *error) {
@@ -53,8 +52,7 @@ bool fd_write_all(int fd, const void *data, size_t size) {
 /* Creates a hidden file beside `path`, to be renamed over it. The caller frees `*draft`. */
 static int open_draft(const char *path, char **draft) {
     const char *slash = strrchr(path, '/');
-    *draft = xasprintf("%.*s.copse-%d.part", slash ? (int)(slash + 1 - path) : 0, path,
-                       (int)syscall(SYS_gettid));
+    *draft = xasprintf("%.*s.copse-%d.part", slash ? (int)(slash + 1 - path) : 0, path, gettid());
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
     if ((exists && !S_ISREG(existing.st_mode)) || text_ends_with(path, "/")) {

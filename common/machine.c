@@ -35,6 +35,12 @@ uint64_t machine_processors_id(void) {
     return id;
 }
 
+uint32_t machine_random(void) {
+    uint32_t value = 0;
+    uv_random(NULL, NULL, &value, sizeof(value), 0, NULL);
+    return value;
+}
+
 char *sibling_program(const char *name) {
     char self[PATH_MAX] = "";
     uv_exepath(self, &(size_t){sizeof(self)});

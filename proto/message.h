@@ -156,7 +156,8 @@ struct msg_chunk {
     X(STOP, stop)                                                                                  \
     X(TELL, tell)                                                                                  \
     X(FREE, free)                                                                                  \
-    X(DROP, drop) X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get)  \
+    X(DROP, drop)                                                                                  \
+    X(DONE, done) X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get)                \
         X(CHUNK, chunk) X(DRAIN, drain)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,

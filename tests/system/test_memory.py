@@ -62,7 +62,7 @@ def test_too_little_memory_is_refused_with_need_against_have(trainer: Trainer, l
     [("20M", "in its scratch folder, which is in memory"), ("100M", "and its scratch folder")],
 )
 def test_scratch_on_tmpfs_counts_as_memory(
-    cluster: Cluster, large: Path, tmpfs: Path, memory: str, message: str
+    tmpfs: Path, cluster: Cluster, large: Path, memory: str, message: str
 ) -> None:
     cluster.add_workers("a", flags=["--scratch", tmpfs, "--memory", memory])
     result = cluster.copse("train", large, "--label", "y", "--model", "m.ubj", status=1)

@@ -106,7 +106,8 @@ def test_man_pages_have_every_flag(installed, command):
 def test_completion(installed, line, offered):
     words = line.split()
     script = f"""PATH={installed}/bin:$PATH; . {installed}/share/bash-completion/completions/copse
-        COMP_WORDS=({line}) COMP_CWORD={len(words) - 1}; _copse {words[0]}; echo ${{COMPREPLY[*]}}"""
+        COMP_WORDS=({line}) COMP_CWORD={len(words) - 1}
+        _copse {words[0]}; echo ${{COMPREPLY[*]}}"""
     assert run("bash", "-c", script).strip() == offered
 
 

@@ -15,10 +15,11 @@ import psutil
 import pytest
 import xgboost as xgb
 from cluster import Cluster, eventually
-from training import Trained, Trainer, table
+from training import XGBOOST, Trained, Trainer, table
 from web import Reply, Request, Server, ranged
 
-FLAGS = "--label y -p eta=0.02 -p max_depth=3 -p colsample_bytree=0.7"
+# XGBoost 3.2 samples columns with a generator that a resumed model cannot restore.
+FLAGS = "--label y -p eta=0.02 -p max_depth=3" + " -p colsample_bytree=0.7" * (XGBOOST > (3, 2))
 ROUNDS = 300
 
 

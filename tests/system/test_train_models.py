@@ -1,13 +1,16 @@
 """Objectives, validation and metrics over several workers."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import log_loss, roc_auc_score
-from training import Trainer, as_features, plain_xgboost, table
+from training import XGBOOST, Trainer, as_features, needs_xgboost_3_4, plain_xgboost, table
 
+matrix_of = functools.partial(xgb.DMatrix, enable_categorical=True)
 FEATURES = ["a", "b", "town"]
 
 
@@ -24,7 +27,7 @@ def coarse(rows: int = 3000) -> pd.DataFrame:
 @pytest.mark.parametrize(
     ("objective", "labels", "flags", "info"),
     [
-        ("reg:absoluteerror", "size", "", {}),
+        pytest.param("reg:absoluteerror", "size", "", {}, marks=needs_xgboost_3_4),
         ("reg:gamma", "size", "", {}),
         ("count:poisson", "grade", "", {}),
         ("binary:logistic", "y", "--weight w", {"weight": "w"}),
@@ -52,6 +55,17 @@ def test_objectives_over_three_workers_are_plain_xgboost(
     assert all(np.isfinite(value) for value in run.done["metrics"].values())
 
 
+@pytest.mark.skipif(XGBOOST >= (3, 4), reason="needs `make XGBOOST=3.2 test`")
+@pytest.mark.parametrize("param", ["objective=reg:absoluteerror", "quantile_alpha=0.9"])
+def test_leaves_that_xgboost_would_average_over_ranks_are_refused(
+    trainer: Trainer, param: str
+) -> None:
+    data, flags = trainer.split("data", coarse()), f"--label size --features a -p {param}"
+    assert "needs XGBoost 3.4" in trainer.refusal(data, flags, workers=2, status=2)
+    assert trainer.train(data, flags).done["rounds"] > 0
+
+
+@needs_xgboost_3_4
 def test_quantiles_start_from_those_of_all_rows(trainer: Trainer) -> None:
     frame = coarse()
     data, flags = (
@@ -70,7 +84,7 @@ def test_base_margin_and_balance(trainer: Trainer) -> None:
     run = trainer.train(trainer.split("data", frame), flags, workers=2)
     weights = len(frame) / 2 / frame.y.map(frame.y.value_counts())
     features = as_features(frame[FEATURES])
-    matrix = xgb.DMatrix(features, frame.y, weight=weights, base_margin=frame.start)
+    matrix = matrix_of(features, frame.y, weight=weights, base_margin=frame.start)
     plain = xgb.train({"objective": "binary:logistic", "max_depth": 3}, matrix, 5).predict(matrix)
     np.testing.assert_allclose(run.predict(frame, base_margin=frame.start), plain, rtol=1e-4)
 
@@ -88,7 +102,7 @@ def test_auc_is_global_on_rows_sorted_by_label(trainer: Trainer) -> None:
 
 def one_process(booster: xgb.Booster, frame: pd.DataFrame, metric: str, **info: object) -> float:
     booster.set_param({"eval_metric": metric, "disable_default_eval_metric": True})
-    matrix = xgb.DMatrix(as_features(frame[booster.feature_names]), frame.y, **info)
+    matrix = matrix_of(as_features(frame[booster.feature_names]), frame.y, **info)
     return float(booster.eval(matrix).rpartition(":")[2])
 
 
@@ -174,10 +188,10 @@ def test_init_takes_a_model_from_python(trainer: Trainer) -> None:
     frame, earlier = coarse().assign(y=lambda rows: rows.grade), trainer.folder / "earlier.json"
     features = frame[FEATURES].astype({"town": pd.CategoricalDtype(frame.town.unique())})
     params = {"objective": "multi:softprob", "num_class": 3, "max_depth": 3}
-    xgb.train(params, xgb.DMatrix(features, frame.y), 2).save_model(earlier)
+    xgb.train(params, matrix_of(features, frame.y), 2).save_model(earlier)
     data = trainer.split("data", frame)
     run = trainer.train(data, f"--init {earlier} -p max_depth=3", workers=2, rounds=2)
-    whole = xgb.train(params, xgb.DMatrix(features, frame.y), 4).inplace_predict(features)
+    whole = xgb.train(params, matrix_of(features, frame.y), 4).inplace_predict(features)
     np.testing.assert_allclose(run.predict(frame), whole, rtol=1e-4)
     earlier.write_bytes(earlier.read_bytes()[:500])
     assert "not a whole XGBoost model" in trainer.refusal(data, f"--init {earlier}")

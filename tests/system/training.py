@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pytest
 import xgboost as xgb
 from cluster import Result, copse
+
+XGBOOST = tuple(map(int, xgb.__version__.split(".")[:2]))
+needs_xgboost_3_4 = pytest.mark.skipif(XGBOOST < (3, 4), reason="needs XGBoost 3.4")
 
 
 @dataclass

@@ -1,5 +1,6 @@
 /* Files on the worker's own or a shared disk. */
 #include "common/files.h"
+#include "common/machine.h"
 #include "common/text.h"
 #include "worker/store/backend.h"
 
@@ -193,7 +194,7 @@ static bool local_writer_open(const char *path, struct store_writer **out, struc
     char *folder = name > path ? xstrndup(path, (size_t)(name - path)) : xstrdup("./");
     struct local_writer *writer = NEW(struct local_writer);
     *writer = (struct local_writer){{&local_backend}, -1, xstrdup(path)};
-    writer->draft_path = xasprintf("%s.copse-%08x%08x", folder, arc4random(), arc4random());
+    writer->draft_path = xasprintf("%s.copse-%08x%08x", folder, machine_random(), machine_random());
     bool ok = folder_make_with_parents(folder, error);
     /* A file with no name vanishes if the task is killed, but not every file system has them. */
     if (ok && (writer->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)) < 0) {

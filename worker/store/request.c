@@ -1,4 +1,5 @@
 #include "common/clock.h"
+#include "common/machine.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "worker/store/services.h"
@@ -140,7 +141,7 @@ static void back_off(const struct request *request, unsigned failures, uint64_t 
     uint32_t most = retry_rules[request->location->service].wait_max_ms;
     if (failures < 16 && (uint32_t)FIRST_WAIT_MS << failures < most)
         most = (uint32_t)FIRST_WAIT_MS << failures;
-    uint64_t until = clock_ms() + request->reply.retry_after_ms + arc4random_uniform(most);
+    uint64_t until = clock_ms() + request->reply.retry_after_ms + machine_random() % most;
     while (clock_ms() < until && clock_ms() < deadline_ms &&
            (request->cancelled == NULL || !*request->cancelled))
         usleep(10000);

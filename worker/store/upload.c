@@ -1,4 +1,5 @@
 /* Writes an object with one request, or in parts once it outgrows the first. */
+#include "common/machine.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "worker/store/remote.h"
@@ -66,7 +67,7 @@ static bool send_noting_denial(struct upload *upload, struct request *request,
 static bool begin_parts(struct upload *upload, struct error *error) {
     if (is_azure(upload)) {
         /* Keeps our blocks apart from those of another writer of the same blob. */
-        upload->id = xasprintf("%08x%08x", arc4random(), arc4random());
+        upload->id = xasprintf("%08x%08x", machine_random(), machine_random());
         buffer_printf(&upload->part_list, "<?xml version=\"1.0\" encoding=\"utf-8\"?><BlockList>");
         return true;
     }
