@@ -33,9 +33,10 @@ copse_status copse_spec_set(copse_spec *spec, const char *option, const char *va
     struct error cause;
     struct job_flags flags = job_flags_of(spec->schema);
     const struct flag *flag = flags_find(flags.groups, option, &cause);
-    /* The workers have another working folder. */
+    /* The workers have another working folder. @NAME is a dataset. */
     bool is_relative = flag != NULL && flag->type == OPTION_PATH && value != NULL &&
-                       value[0] != '\0' && !path_is_url(value);
+                       value[0] != '\0' && !path_is_url(value) &&
+                       !(value[0] == '@' && (flag->traits & OPTION_REPEATS));
     char *absolute = is_relative ? path_absolute(value) : NULL;
     bool ok = flag != NULL && flag_set(flag, absolute ? absolute : value, spec->values, &cause);
     free(absolute);

@@ -196,6 +196,15 @@ void text_append_inert(struct buffer *out, struct bytes text) {
     }
 }
 
+void text_append_shell_word(struct buffer *out, const char *text) {
+    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    const char *quote = *text != '\0' && text[strspn(text, plain)] == '\0' ? "" : "'";
+    buffer_printf(out, "%s", quote);
+    for (; *text != '\0'; text++)
+        buffer_append(out, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
+    buffer_printf(out, "%s", quote);
+}
+
 void print_inert(FILE *stream, const char *format, ...) {
     struct buffer raw = {0}, line = {0};
     BUFFER_FORMAT(&raw, format);

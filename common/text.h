@@ -41,5 +41,7 @@ size_t utf8_character_size(struct bytes text);
 bool utf8_is_valid(struct bytes text);
 /* Appends `text` with whatever a terminal would obey, line ends too, written as \xNN. */
 void text_append_inert(struct buffer *out, struct bytes text);
+/* Appends `text`, quoted if a shell would take it for anything but one word. */
+void text_append_shell_word(struct buffer *out, const char *text);
 /* Prints one line, made inert in that way. */
 void print_inert(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));

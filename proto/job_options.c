@@ -3,6 +3,7 @@
 #include "common/conditions.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "proto/search.h"
 
 #include <string.h>
 
@@ -10,7 +11,7 @@
 
 /* What to read, for every kind that reads tables. */
 static const struct flag reading[] = {
-    {"data", "DATA", "files, folders, globs or URLs", OPTION_PATH,
+    {"data", "DATA", "files, folders, globs or URLs; for train and tune, also @NAME", OPTION_PATH,
      OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
     {"missing", "TEXT", "a value that means missing, such as ? or -999", OPTION_TEXT,
      OPTION_REPEATS},
@@ -50,27 +51,66 @@ static const struct flag features[] = {
     {0},
 };
 
-static const struct flag training[] = {
-    {"model", "OUT", "where to write the model: a .ubj or .json file", OPTION_DOWNLOAD},
-    {"rounds", "N", "boosting rounds", OPTION_INTEGER, 0, "100", 1, 1e7},
-    {"param", "KEY=VALUE", "an XGBoost parameter", OPTION_TEXT, OPTION_REPEATS, .letter = 'p'},
-    {"positive", "CLASS", "the positive class (default: the second in order)", OPTION_TEXT},
-    {"balance", NULL, "weigh rows so that all classes count equally", OPTION_SWITCH},
+static const struct flag validating[] = {
     {"valid", "DATA", "a validation set; the last decides early stopping", OPTION_PATH,
      OPTION_REPEATS},
     {"valid-fraction", "F", "hold out this share of the rows for validation", OPTION_NUMBER, 0,
      NULL, 0.0001, 0.9},
     {"valid-where", "TEST", "hold out these rows for validation, as in \"day >= 2026-03-01\"",
      OPTION_TEXT},
-    {"early-stopping", "N", "stop after N rounds without a better validation score", OPTION_INTEGER,
-     0, NULL, 1, 1e7},
-    {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
+    {0},
+};
+
+/* What a dataset is built for, and each job on it may change. */
+static const struct flag building[] = {
+    {"param", "KEY=VALUE", "an XGBoost parameter", OPTION_TEXT, OPTION_REPEATS, .letter = 'p'},
     {"cuts", "HOW", "take bin edges from a sample, or from XGBoost's sketch of all rows",
      OPTION_TEXT, 0, "sampled", .choices = "sampled|exact"},
-    {"checkpoint", "PATH", "also keep checkpoints in this folder or bucket, and resume from there",
-     OPTION_PATH},
+    {"fold-by", "COL", "for --folds, the column of groups that stay together, or of times",
+     OPTION_TEXT},
     {"attempts", "N", "give up when so many attempts in a row lose a worker before a checkpoint",
      OPTION_INTEGER, 0, "5", 1, 1000},
+    {0},
+};
+
+static const struct flag training[] = {
+    {"model", "OUT", "where to write the model: a .ubj or .json file", OPTION_DOWNLOAD},
+    {"rounds", "N", "boosting rounds", OPTION_INTEGER, 0, "100", 1, 1e7},
+    {"positive", "CLASS", "the positive class (default: the second in order)", OPTION_TEXT},
+    {"balance", NULL, "weigh rows so that all classes count equally", OPTION_SWITCH},
+    {"early-stopping", "N", "stop after N rounds without a better validation score", OPTION_INTEGER,
+     0, NULL, 1, 1e7},
+    {"folds", "K", "cross-validate on so many folds", OPTION_INTEGER, 0, NULL, 2, 100},
+    {"fold-mode", "HOW", "deal rows at random, evenly by class, or forward in time", OPTION_TEXT,
+     .choices = "random|stratified|forward"},
+    {0},
+};
+
+static const struct flag continuing[] = {
+    {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
+    {"checkpoint", "PATH", "also keep checkpoints in this folder or bucket, and resume from there",
+     OPTION_PATH},
+    {0},
+};
+
+static const struct flag searching[] = {
+    {"search", "KEY=VALUES", "a parameter to vary: A,B,C or LOW..HIGH or LOW..HIGH:log",
+     OPTION_TEXT, OPTION_REQUIRED | OPTION_REPEATS},
+    {"trials", "N", "draw so many at random (default: the whole grid; with a range, 20)",
+     OPTION_INTEGER, 0, NULL, 1, SEARCH_TRIALS_MAX},
+    {"seed", "N", "the same seed draws the same trials", OPTION_INTEGER, 0, "0", 0, 1e15},
+    {"halving", NULL, "drop the poorer trials after a few rounds", OPTION_SWITCH},
+    {0},
+};
+
+static const struct flag naming[] = {
+    {"name", "NAME", "what later jobs call the dataset, as @NAME", OPTION_TEXT, OPTION_REQUIRED},
+    {0},
+};
+
+static const struct flag unloading[] = {
+    {"name", "NAME", "the dataset, as `copse status` shows it", OPTION_TEXT,
+     OPTION_REQUIRED | OPTION_OPERAND},
     {0},
 };
 
@@ -111,7 +151,46 @@ static bool has(const json_t *spec, const char *option) {
     return value != NULL && !json_is_false(value);
 }
 
-static bool check_reading(const json_t *spec, struct error *error) {
+const char *spec_dataset(const json_t *spec) {
+    const char *first = json_string_value(json_array_get(json_object_get(spec, "data"), 0));
+    return first != NULL && first[0] == '@' ? first + 1 : NULL;
+}
+
+const char *spec_name(const json_t *spec) {
+    const char *name = json_get_text(spec, "name");
+    return name + (name[0] == '@');
+}
+
+bool spec_wants_json_model(const json_t *spec) {
+    const char *path = json_get_text(spec, "model");
+    size_t length = path == NULL ? 0 : strstr(path, "://") ? strcspn(path, "?") : strlen(path);
+    return length >= 5 && memcmp(path + length - 5, ".json", 5) == 0;
+}
+
+static bool check_name(const char *name, struct error *error) {
+    enum { NAME_CHARACTERS_MAX = 64 };
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+    return (size > 0 && size <= NAME_CHARACTERS_MAX && name[size] == '\0' && name[0] != '-') ||
+           fail_usage(error,
+                      "\"%.80s\" cannot name a dataset: use up to %d letters, digits, _, . and -",
+                      name, NAME_CHARACTERS_MAX);
+}
+
+static bool check_files(const json_t *spec, const char *option, struct error *error) {
+    size_t i;
+    const json_t *value;
+    json_array_foreach (json_object_get(spec, option), i, value) {
+        const char *path = json_string_value(value);
+        if (path[0] == '@')
+            return fail_usage(error,
+                              "%s: a dataset can only be the whole DATA of train or tune; for a "
+                              "file of that name, write ./%s",
+                              path, path);
+    }
+    return true;
+}
+
+static bool check_formats(const json_t *spec, struct error *error) {
     const char *separator = json_get_text(spec, "separator");
     bool is_tab =
         separator != NULL && (strcmp(separator, "\\t") == 0 || strcmp(separator, "tab") == 0);
@@ -127,21 +206,17 @@ static bool check_reading(const json_t *spec, struct error *error) {
     return ok;
 }
 
-static bool check_train(const json_t *spec, struct error *error) {
-    if (!check_reading(spec, error))
+static bool check_reading(const json_t *spec, struct error *error) {
+    return check_files(spec, "data", error) && check_formats(spec, error);
+}
+
+static bool check_building(const json_t *spec, struct error *error) {
+    if (!check_files(spec, "valid", error) || !check_formats(spec, error))
         return false;
     if (has(spec, "valid-fraction") && has(spec, "valid-where"))
         return fail_usage(error, "give --valid-fraction or --valid-where, not both");
     if (has(spec, "features") && has(spec, "drop"))
         return fail_usage(error, "give --features or --drop, not both");
-    if (has(spec, "early-stopping") && !has(spec, "valid") && !has(spec, "valid-fraction") &&
-        !has(spec, "valid-where"))
-        return fail_usage(error, "--early-stopping needs rows to validate on: add --valid DATA or "
-                                 "--valid-fraction 0.2");
-    const char *model = json_get_text(spec, "model");
-    if (model != NULL && strstr(model, "://") == NULL && !text_ends_with(model, ".ubj") &&
-        !text_ends_with(model, ".json"))
-        return fail_usage(error, "--model %s: the name must end in .ubj or .json", model);
     size_t index;
     const json_t *param;
     json_array_foreach (json_object_get(spec, "param"), index, param) {
@@ -150,6 +225,62 @@ static bool check_train(const json_t *spec, struct error *error) {
             return fail_usage(error, "-p %s: write KEY=VALUE, such as -p max_depth=8", text);
     }
     return true;
+}
+
+static bool check_load(const json_t *spec, struct error *error) {
+    return check_name(spec_name(spec), error) && check_files(spec, "data", error) &&
+           check_building(spec, error);
+}
+
+static bool check_unload(const json_t *spec, struct error *error) {
+    return check_name(spec_name(spec), error);
+}
+
+static bool check_folds(const json_t *spec, struct error *error) {
+    const char *mode = json_get_text(spec, "fold-mode");
+    if (mode == NULL)
+        return true;
+    if (!has(spec, "folds"))
+        return fail_usage(error, "--fold-mode needs --folds");
+    if (strcmp(mode, "stratified") == 0 && (has(spec, "fold-by") || has(spec, "group")))
+        return fail_usage(
+            error,
+            "--fold-mode stratified deals single rows, so it cannot keep those of --%s together",
+            has(spec, "group") ? "group" : "fold-by");
+    if (strcmp(mode, "forward") == 0 && has(spec, "group") && !has(spec, "fold-by"))
+        return fail_usage(error, "--fold-mode forward needs the queries' times: add --fold-by COL");
+    return true;
+}
+
+/* What a dataset brings is checked when the scheduler has added it. */
+static bool check_validated(const json_t *spec, const char *what, struct error *error) {
+    return spec_dataset(spec) != NULL || has(spec, "valid") || has(spec, "valid-fraction") ||
+           has(spec, "valid-where") || has(spec, "folds") ||
+           fail_usage(error,
+                      "%s needs rows to validate on: add --folds 5, or %s--valid DATA or "
+                      "--valid-fraction 0.2",
+                      what, has(spec, "name") ? "load the dataset with " : "");
+}
+
+static bool check_train(const json_t *spec, struct error *error) {
+    const char *model = json_get_text(spec, "model"), *dataset = spec_dataset(spec);
+    bool is_alone = dataset != NULL && json_array_size(json_object_get(spec, "data")) == 1;
+    if (!(is_alone ? check_name(dataset, error) : check_files(spec, "data", error)) ||
+        !check_building(spec, error) || !check_folds(spec, error) ||
+        (has(spec, "early-stopping") && !check_validated(spec, "--early-stopping", error)))
+        return false;
+    if (has(spec, "fold-by") && !has(spec, "folds") && !has(spec, "name"))
+        return fail_usage(error, "--fold-by needs --folds");
+    if (model != NULL && strstr(model, "://") == NULL && !text_ends_with(model, ".ubj") &&
+        !text_ends_with(model, ".json"))
+        return fail_usage(error, "--model %s: the name must end in .ubj or .json", model);
+    return true;
+}
+
+static bool check_tune(const json_t *spec, struct error *error) {
+    json_t *trials = check_train(spec, error) ? search_trials(spec, error) : NULL;
+    json_decref(trials);
+    return trials != NULL && check_validated(spec, "tuning", error);
 }
 
 enum output_form output_form_of(const char *path) {
@@ -190,8 +321,16 @@ static bool check_generate(const json_t *spec, struct error *error) {
 
 #define GROUPS(...) ((const struct flag *const[]){__VA_ARGS__, NULL})
 
+const flag_groups dataset_fixed_options = GROUPS(reading, targets, features, validating);
+
 const struct job_schema job_schemas[] = {
-    {"train", "Train an XGBoost model", GROUPS(reading, targets, features, training), check_train},
+    {"train", "Train an XGBoost model",
+     GROUPS(reading, targets, features, training, building, validating, continuing), check_train},
+    {"tune", "Search for the best parameters, and train a model with them",
+     GROUPS(reading, targets, features, searching, training, building, validating), check_tune},
+    {"load", "Keep data ready on the workers, for later jobs to use as @NAME",
+     GROUPS(reading, naming, targets, features, building, validating), check_load},
+    {"unload", "Free a dataset", GROUPS(unloading), check_unload},
     {"predict", "Score data with a model", GROUPS(reading, predicting), check_predict},
     {"evaluate", "Compare models by their metrics on the same data",
      GROUPS(reading, targets, evaluating), check_reading},

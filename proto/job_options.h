@@ -19,6 +19,15 @@ struct job_schema {
  * the scheduler itself obeys; they are in job_spec.c. */
 extern const struct job_schema job_schemas[];
 
+/* Those that `load` settles for all jobs on its dataset. */
+extern const flag_groups dataset_fixed_options;
+
+/* The NAME of DATA that is @NAME, or NULL. */
+const char *spec_dataset(const json_t *spec);
+/* The dataset of a load or unload job, without an @. */
+const char *spec_name(const json_t *spec);
+bool spec_wants_json_model(const json_t *spec);
+
 /* What predict's --out asks for, by its name. */
 enum output_form { OUTPUT_FOLDER, OUTPUT_PARQUET, OUTPUT_CSV, OUTPUT_UNKNOWN };
 enum output_form output_form_of(const char *path);

@@ -1,5 +1,6 @@
 #include "proto/job_spec.h"
 
+#include "common/text.h"
 #include "common/url.h"
 #include "proto/limits.h"
 
@@ -35,6 +36,103 @@ bool job_spec_complete(const struct job_schema *schema, json_t *spec, struct err
     struct job_flags flags = job_flags_of(schema);
     return flags_complete(flags.groups, spec, error) &&
            (!schema->check || schema->check(spec, error));
+}
+
+/* Defaults are filled in before a spec is sent, so one that was typed cannot be told from none. */
+static bool is_chosen(const struct flag *flag, const json_t *spec) {
+    const json_t *value = json_object_get(spec, flag->name);
+    json_t *defaults = json_object();
+    struct error unused;
+    if (flag->initial != NULL)
+        flag_set(flag, flag->initial, defaults, &unused);
+    bool is_default = json_equal(value, json_object_get(defaults, flag->name));
+    json_decref(defaults);
+    return value != NULL && !json_is_false(value) && !is_default;
+}
+
+static bool take_fixed_options(json_t *full, const json_t *load, struct error *error) {
+    for (flag_groups group = dataset_fixed_options; *group != NULL; group++) {
+        for (const struct flag *flag = *group; flag->name != NULL; flag++) {
+            json_t *fixed = json_object_get(load, flag->name);
+            if (!(flag->traits & OPTION_OPERAND) && is_chosen(flag, full) &&
+                !json_equal(fixed, json_object_get(full, flag->name)))
+                return fail_usage(
+                    error,
+                    "@%s was loaded %s --%s: load the data under another name to change that",
+                    spec_name(load), fixed ? "with another" : "without", flag->name);
+            json_object_set(full, flag->name, fixed);
+        }
+    }
+    return true;
+}
+
+json_t *job_spec_on_dataset(const char *kind, const json_t *spec, const json_t *load,
+                            struct error *error) {
+    const struct job_schema *schema = job_schema_find(kind, error);
+    json_t *full = json_deep_copy(spec), *params = json_array();
+    json_array_extend(params, json_object_get(load, "param"));
+    json_array_extend(params, json_object_get(spec, "param"));
+    if (json_array_size(params) > 0)
+        json_object_set(full, "param", params);
+    json_decref(params);
+    if (!is_chosen(flags_find(schema->groups, "cuts", error), spec))
+        json_object_set(full, "cuts", json_object_get(load, "cuts"));
+    if (json_object_get(spec, "fold-by") == NULL)
+        json_object_set(full, "fold-by", json_object_get(load, "fold-by"));
+    json_object_set(full, "name", json_object_get(load, "name"));
+    if (take_fixed_options(full, load, error) && schema->check(full, error))
+        return full;
+    json_decref(full);
+    return NULL;
+}
+
+static void append_value(struct buffer *out, const struct flag *flag, const json_t *value) {
+    struct buffer text = {0};
+    const char *given = json_string_value(value);
+    if (json_is_integer(value))
+        buffer_printf(&text, "%lld%s", json_integer_value(value),
+                      flag->type == OPTION_DURATION ? "ms" : "");
+    else if (json_is_real(value))
+        buffer_printf(&text, "%.15g", json_real_value(value));
+    for (; given != NULL && *given != '\0'; given++)
+        buffer_printf(&text, "%s%c", *given == ',' && (flag->traits & OPTION_COMMAS) ? "\\" : "",
+                      *given);
+    if (flag->letter != 0)
+        buffer_printf(out, " -%c ", flag->letter);
+    else if (flag->traits & OPTION_OPERAND)
+        buffer_printf(out, " ");
+    else
+        buffer_printf(out, " --%s%s", flag->name,
+                      flag->type == OPTION_SWITCH    ? ""
+                      : buffer_text(&text)[0] == '-' ? "="
+                                                     : " ");
+    if (flag->type != OPTION_SWITCH)
+        text_append_shell_word(out, buffer_text(&text));
+    buffer_free(&text);
+}
+
+json_t *job_spec_command(const char *kind, const json_t *spec) {
+    struct error unused;
+    struct buffer text = {0};
+    json_t *shown = job_spec_shown(spec);
+    buffer_printf(&text, "copse %s", kind);
+    for (flag_groups group = job_schema_find(kind, &unused)->groups; *group != NULL; group++) {
+        for (const struct flag *flag = *group; flag->name != NULL; flag++) {
+            const json_t *value =
+                is_chosen(flag, shown) ? json_object_get(shown, flag->name) : NULL;
+            for (size_t i = 0; i < json_array_size(value); i++)
+                append_value(&text, flag, json_array_get(value, i));
+            if (value != NULL && !json_is_array(value))
+                append_value(&text, flag, value);
+        }
+    }
+    /* With row sampling, the model depends on how rows are shared. */
+    if (json_object_get(spec, "workers") != NULL)
+        buffer_printf(&text, " --workers %d", (int)json_get_int(spec, "workers", 0));
+    json_t *command = json_readable(buffer_bytes(&text));
+    buffer_free(&text);
+    json_decref(shown);
+    return command;
 }
 
 static json_t *without_secret(const json_t *value) {

@@ -15,6 +15,12 @@ const struct job_schema *job_schema_find(const char *kind, struct error *error);
 struct job_flags job_flags_of(const struct job_schema *schema);
 /* Checks `spec` and fills in its defaults. */
 bool job_spec_complete(const struct job_schema *schema, json_t *spec, struct error *error);
+/* The spec of a job on @NAME, with the options of the job that loaded it. NULL, with ERROR_USAGE,
+ * if they do not go together. */
+json_t *job_spec_on_dataset(const char *kind, const json_t *spec, const json_t *load,
+                            struct error *error);
+/* The `copse` command that submits it, quoted for a shell, and without secrets or defaults. */
+json_t *job_spec_command(const char *kind, const json_t *spec);
 /* A copy without the secrets in its URLs. */
 json_t *job_spec_shown(const json_t *spec);
 /* Whether both ask for the same work, however it is scheduled and whatever their signatures. */

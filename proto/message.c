@@ -87,7 +87,7 @@ static const struct field run_fields[] = {ID(run, run),
 static const struct field stop_fields[] = {ID(stop, run)};
 static const struct field tell_fields[] = {ID(tell, run), DOCUMENT(tell, json)};
 static const struct field free_fields[] = {ID(free, blob)};
-static const struct field drop_fields[] = {ID(drop, owner)};
+static const struct field drop_fields[] = {ID(drop, owner), NUMBER(drop, only_ranks, 1)};
 static const struct field done_fields[] = {
     ID(done, run),          SIZE(done, size),        BYTES(done, bytes, RESIDENT_BYTES_MAX),
     DOCUMENT(done, report), SIZE(done, duration_us), SIZE(done, peak_bytes)};

@@ -105,6 +105,7 @@ struct msg_free {
 };
 struct msg_drop {
     uint64_t owner;
+    uint64_t only_ranks; /* their processes, which hold matrices; files and results stay */
 };
 struct msg_done {
     uint64_t run, size;

@@ -70,6 +70,7 @@ json_t *status_describe(struct scheduler *scheduler) {
         (json_int_t)scheduler->client_count, "tasks", "waiting", (json_int_t)counts.waiting,
         "ready", (json_int_t)counts.ready, "running", (json_int_t)counts.running, "done",
         (json_int_t)counts.done, "failed", (json_int_t)counts.failed, "stuck", stuck);
+    json_object_set_new(status, "datasets", jobs_describe_datasets(scheduler->jobs));
     view_annotate_status(scheduler, status);
     return status;
 }

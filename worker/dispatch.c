@@ -19,6 +19,11 @@ static struct run *first_run(const struct executor *executor) {
     return LIST_ITEM(executor->runs.first, struct run, link);
 }
 
+static uint64_t seat_of(const struct run *run) {
+    return run->tenant->id < OWNER_FIRST_CLIENT && run->terms.hosts.size > 0 ? run->terms.rank + 1
+                                                                             : 0;
+}
+
 static void send_blob(struct executor *executor, const struct blob *blob) {
     struct bytes resident = {blob->memory, blob->memory ? blob->size : 0};
     channel_encode(&(struct message){MSG_INPUT, .input = {blob->id, blob->size, resident,
@@ -51,6 +56,8 @@ static void send_run(struct executor *executor, struct run *run) {
     channel_encode(&message, &executor->outgoing);
     buffer_append(&executor->outgoing, run->tells.data, run->tells.size);
 
+    if (seat_of(run) != 0)
+        executor->seat = seat_of(run);
     if (executor->run_count++ == 0)
         executor->since_ms = uv_now(&worker->loop.uv);
     run_move(run, &executor->runs);
@@ -58,13 +65,20 @@ static void send_run(struct executor *executor, struct run *run) {
     run->number = executor->sent++;
 }
 
-/* The one used last, so that the others can retire. */
-static struct executor *find_idle(const struct worker *worker, const struct tenant *tenant) {
+/* The one that has the seat, if it is not 0, and never another rank's. Otherwise one with any seat,
+ * which stays anyway, or else the one used last, so that the others can retire. */
+static struct executor *find_idle(const struct worker *worker, const struct tenant *tenant,
+                                  uint64_t seat) {
     struct executor *best = NULL;
-    list_each (executor, &worker->executors, struct executor, link)
-        if (executor->tenant == tenant && !executor->dying && executor->run_count == 0 &&
-            (best == NULL || executor->since_ms > best->since_ms))
+    list_each (executor, &worker->executors, struct executor, link) {
+        if (executor->tenant != tenant || executor->dying || executor->is_evicted ||
+            executor->run_count > 0 || (seat != 0 && executor->seat != 0 && executor->seat != seat))
+            continue;
+        if (executor->seat != 0)
+            return executor;
+        if (best == NULL || executor->since_ms > best->since_ms)
             best = executor;
+    }
     return best;
 }
 
@@ -85,7 +99,7 @@ static void start(struct worker *worker, struct run *run) {
     if (!choose_gpus(worker, run->terms.gpus, &gpus))
         return;
     struct error error;
-    struct executor *executor = gpus ? NULL : find_idle(worker, run->tenant);
+    struct executor *executor = gpus ? NULL : find_idle(worker, run->tenant, seat_of(run));
     if (executor != NULL || (executor = executor_spawn(worker, run->tenant, gpus, &error)) != NULL)
         send_run(executor, run);
     else
@@ -176,6 +190,11 @@ void dispatch_stop(struct worker *worker, uint64_t run) {
     dispatch_interrupt(worker, run, &verdict);
 }
 
+void dispatch_evict(struct worker *worker, const struct tenant *tenant) {
+    list_each (executor, &worker->executors, struct executor, link)
+        executor->is_evicted |= executor->tenant == tenant && executor->seat != 0;
+}
+
 void dispatch_on_exit(struct executor *executor, const struct error *cause) {
     struct run *first = first_run(executor);
     /* One that never got as far as a run would fail the same way again. */
@@ -222,7 +241,9 @@ static void watch_busy(struct executor *executor, uint64_t now_ms) {
 static void watch_idle(struct executor *executor, uint64_t now_ms) {
     uint64_t idle_ms = now_ms - executor->since_ms;
     bool is_client = executor->tenant->id >= OWNER_FIRST_CLIENT;
-    if ((idle_ms > SPARE_IDLE_MS && find_idle(executor->worker, executor->tenant) != executor) ||
+    if (executor->is_evicted ||
+        (idle_ms > SPARE_IDLE_MS && executor->seat == 0 &&
+         find_idle(executor->worker, executor->tenant, 0) != executor) ||
         (idle_ms > LAST_IDLE_MS && is_client))
         executor_kill(executor, NULL);
 }

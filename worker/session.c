@@ -95,7 +95,10 @@ static void on_message(struct worker *worker, const struct message *message) {
     case MSG_TELL: runs_on_tell(worker, message); break;
     case MSG_FREE: holdings_free(worker, message->free.blob); break;
     case MSG_DROP:
-        if ((tenant = id_map_get(&worker->tenants, message->drop.owner)) != NULL)
+        tenant = id_map_get(&worker->tenants, message->drop.owner);
+        if (tenant != NULL && message->drop.only_ranks)
+            dispatch_evict(worker, tenant);
+        else if (tenant != NULL)
             tenant_drop(worker, tenant);
         break;
     default: holdings_on_message(worker, ROUTE_SCHEDULER, message);

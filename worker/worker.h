@@ -65,6 +65,9 @@ struct executor {
     uint64_t since_ms; /* when its first run began, or it fell idle */
     uint64_t plugin;   /* the last one sent */
     uint64_t gpus;     /* a bit for each of the worker's */
+    /* One more than its rank in a job's last gang, or 0. It may hold matrices for the next. */
+    uint64_t seat;
+    bool is_evicted; /* it ends as soon as it is idle */
     unsigned frozen_ticks;
     bool dying;
     struct error verdict; /* why it was killed */
@@ -148,6 +151,8 @@ void dispatch_ready(struct worker *worker, struct run *run);
 void dispatch_stop(struct worker *worker, uint64_t run);
 /* Fails the run with `verdict`, killing it if it has begun. */
 void dispatch_interrupt(struct worker *worker, uint64_t run, const struct error *verdict);
+/* Ends the processes that ranks have left their matrices in. */
+void dispatch_evict(struct worker *worker, const struct tenant *tenant);
 void dispatch_on_exit(struct executor *executor, const struct error *cause);
 void dispatch_turn(struct worker *worker);
 

@@ -49,7 +49,8 @@ bool job_command_run(struct cli *cli, const struct job_schema *schema, char **ar
 /* follow.c. Shows a job until it ends, then writes its model to `model_path` unless that is NULL.
  */
 bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error);
-extern const struct flag job_operand[];
+extern const struct flag job_operand[], results_flags[];
+bool check_results_path(const struct cli *cli, struct error *error);
 extern const struct command wait_command, logs_command, cancel_command;
 
 /* status.c */
@@ -64,6 +65,6 @@ extern const struct command run_command;
 void inspection_print(const json_t *done);
 
 /* summary.c */
-void summary_print(const json_t *done, const char *model_path);
-/* Appends "name value" for each metric. */
-void metrics_describe(struct buffer *out, const json_t *metrics);
+void summary_print(const struct cli *cli, const json_t *done, const char *model_path);
+/* Appends "name value" for each of an event's metrics, with its spread over folds. */
+void metrics_describe(struct buffer *out, const json_t *event);

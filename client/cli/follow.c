@@ -1,6 +1,7 @@
 /* Showing a job's events, and the commands that name a job by its number. */
 #include "client/cli/cli.h"
 
+#include "client/cli/leaderboard.h"
 #include "client/cli/progress.h"
 #include "common/files.h"
 
@@ -10,6 +11,7 @@
 
 /* How soon a signal is acted on. */
 enum { WAKE_MS = 100 };
+enum { LEADERS_SHOWN = 8 };
 
 /* `*event` is NULL if none came in time. */
 static bool next_event(struct cli *cli, copse_job job, uint32_t timeout_ms, json_t **event,
@@ -30,6 +32,27 @@ static bool is_last(const json_t *event) {
     return is_event(event, "done") || is_event(event, "failed");
 }
 
+/* On a terminal as a table that stays above the bar, and elsewhere as lines. */
+static void show_trial(const json_t *trial, const struct leaderboard *board) {
+    const char *state = json_get_text(trial, "state");
+    char *table = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&table, &size);
+    if (stream != NULL) {
+        leaderboard_print(board, LEADERS_SHOWN, stream);
+        fclose(stream);
+    }
+    if (progress_set_board(table) ? strcmp(state, "failed") != 0 : strcmp(state, "running") == 0)
+        return;
+    struct buffer text = {0};
+    trial_describe(&text, trial);
+    const json_t *leader = json_array_get(board->trials, 0);
+    if (json_object_get(leader, "score") != NULL)
+        buffer_printf(&text, "; trial %" PRId64 " leads", json_get_int(leader, "trial", 0));
+    print_inert(stderr, "%s", buffer_text(&text));
+    buffer_free(&text);
+}
+
 /* `metrics` holds the latest round's, for the bar. */
 static void show(const json_t *event, struct buffer *metrics) {
     if (is_event(event, "message") || is_event(event, "warning")) {
@@ -38,7 +61,9 @@ static void show(const json_t *event, struct buffer *metrics) {
                     json_get_text(event, "message"));
     } else if (is_event(event, "round")) {
         metrics->size = 0;
-        metrics_describe(metrics, json_object_get(event, "metrics"));
+        if (json_object_get(event, "trial") != NULL)
+            buffer_printf(metrics, "trial %" PRId64 ": ", json_get_int(event, "trial", 0));
+        metrics_describe(metrics, event);
     } else if (is_event(event, "phase") || is_event(event, "progress")) {
         const char *phase = json_get_text(event, "phase");
         if (is_event(event, "phase"))
@@ -50,12 +75,16 @@ static void show(const json_t *event, struct buffer *metrics) {
     }
 }
 
-static json_t *await_end(struct cli *cli, copse_job job, struct error *error) {
+static json_t *await_end(struct cli *cli, copse_job job, struct leaderboard *board,
+                         struct error *error) {
     struct buffer metrics = {0};
     json_t *event = NULL;
     bool cancelled = false;
     while (next_event(cli, job, WAKE_MS, &event, error) && !is_last(event)) {
-        if (event != NULL)
+        leaderboard_take(board, event);
+        if (is_event(event, "trial"))
+            show_trial(event, board);
+        else if (event != NULL)
             show(event, &metrics);
         if (event != NULL && cli->json)
             cli_print_json(json_incref(event));
@@ -63,7 +92,8 @@ static json_t *await_end(struct cli *cli, copse_job job, struct error *error) {
         if (cli_interrupted() && !cancelled)
             cancelled = copse_job_cancel(cli->client, job, NULL) == COPSE_OK;
     }
-    progress_clear();
+    progress_set_board(NULL);
+    leaderboard_take(board, event);
     buffer_free(&metrics);
     return event;
 }
@@ -82,8 +112,30 @@ static void rescue_checkpoint(struct cli *cli, copse_job job, const char *model_
     free(path);
 }
 
+const struct flag results_flags[] = {
+    {"results", "FILE", "write all trials of a search to this .csv or .json file", OPTION_PATH},
+    {0}};
+
+bool check_results_path(const struct cli *cli, struct error *error) {
+    const char *path = json_get_text(cli->flags, "results");
+    return path == NULL || leaderboard_check_path(path, error);
+}
+
+/* A search that failed or was cancelled leaves the trials that it had. */
+static bool save_results(const struct cli *cli, const struct leaderboard *board,
+                         struct error *error) {
+    const char *path = json_get_text(cli->flags, "results");
+    if (path != NULL && board->trials == NULL)
+        return fail(error, "--results: the job has no trials");
+    return path == NULL || leaderboard_save(board, path, error);
+}
+
 bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error) {
-    json_t *last = await_end(cli, job, error);
+    struct leaderboard board = {0};
+    struct error trouble;
+    json_t *last = await_end(cli, job, &board, error);
+    bool has_results = save_results(cli, &board, &trouble);
+    json_decref(board.trials);
     if (last == NULL)
         return false;
     bool is_done = is_event(last, "done");
@@ -94,11 +146,13 @@ bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct e
         cli_check(cli, copse_job_wait(cli->client, job, 0, &cli->error), error) &&
         (model_path == NULL ||
          cli_check(cli, copse_job_save_model(cli->client, job, model_path, &cli->error), error));
+    if (ok && !(ok = has_results))
+        *error = trouble;
     cli->has_printed_end = cli->json && ok == is_done;
     if (cli->has_printed_end)
         cli_print_json(json_incref(last));
     else if (ok)
-        summary_print(last, model_path);
+        summary_print(cli, last, model_path);
     json_decref(last);
     return ok;
 }
@@ -117,14 +171,16 @@ static bool run_wait(struct cli *cli, struct error *error) {
     const char *model = json_get_text(cli->flags, "model");
     if (model != NULL && !file_check_replaceable(model, error))
         return fail_in(error, "--model");
-    return cli_connect(cli, error) && follow_job(cli, named_job(cli), model, error);
+    return check_results_path(cli, error) && cli_connect(cli, error) &&
+           follow_job(cli, named_job(cli), model, error);
 }
 
 static const struct flag wait_flags[] = {
     {"model", "OUT", "write the job's model to this file", OPTION_PATH}, {0}};
 const struct command wait_command = {
     "wait", "Follow a job to its end, and exit as it does",
-    (const struct flag *const[]){job_operand, wait_flags, connection_flags, NULL}, run_wait};
+    (const struct flag *const[]){job_operand, wait_flags, results_flags, connection_flags, NULL},
+    run_wait};
 
 static void print_log_line(const json_t *event) {
     struct buffer text = {0};
@@ -133,7 +189,9 @@ static void print_log_line(const json_t *event) {
                   json_get_text(event, "event"), detail ? detail : "");
     if (is_event(event, "round"))
         buffer_printf(&text, "%" PRId64 "  ", json_get_int(event, "round", 0));
-    metrics_describe(&text, json_object_get(event, "metrics"));
+    if (is_event(event, "trial"))
+        trial_describe(&text, event);
+    metrics_describe(&text, event);
     print_inert(stdout, "%s", buffer_text(&text));
     fflush(stdout);
     buffer_free(&text);

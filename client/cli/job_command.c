@@ -55,11 +55,25 @@ static bool check_line(const struct job_line *line, struct error *error) {
             error, "--report waits for the job's end: after --detach, use `copse report JOB`");
     if (report != NULL && !file_check_replaceable(report, error))
         return fail_in(error, "--report");
+    if (json_object_get(cli->flags, "results") != NULL && json_get_bool(cli->flags, "detach"))
+        return fail_usage(
+            error, "--results waits for the job's end: after --detach, give it to `copse wait`");
+    bool has_dataset =
+        spec_dataset(line->values) != NULL || json_object_get(line->values, "name") != NULL;
+    if (is_private && has_dataset)
+        return fail_usage(error, "a dataset needs --scheduler or $COPSE_SCHEDULER: a private "
+                                 "cluster ends with the command");
+    if (!check_results_path(cli, error))
+        return false;
     if (json_get_bool(cli->flags, "detach"))
         return !is_private ||
                fail_usage(error,
                           "--detach needs --scheduler: a private cluster ends with the command");
-    if (line->model != NULL && json_object_get(line->values, line->model->name) == NULL)
+    /* Scores alone may be what is wanted, and `copse wait` can still collect from a dataset's
+     * cluster. */
+    bool needs_model = !has_dataset && json_object_get(line->values, "folds") == NULL;
+    if (line->model != NULL && needs_model &&
+        json_object_get(line->values, line->model->name) == NULL)
         return fail_usage(error, "--%s is required: %s", line->model->name, line->model->help);
     int64_t workers = json_get_int(line->values, "workers", 0);
     if (is_private && workers > json_get_int(cli->flags, "local", 1))
@@ -112,6 +126,7 @@ static bool submit(struct job_line *line, struct error *error) {
 bool job_command_run(struct cli *cli, const struct job_schema *schema, char **arguments,
                      struct error *error) {
     const struct flag *const own[] = {submitting_flags, connection_flags, local_cluster_flags,
+                                      strcmp(schema->kind, "tune") == 0 ? results_flags : NULL,
                                       NULL};
     struct job_line line = {cli, job_flags_of(schema), .model = find_download(schema->groups)};
     struct job_flags all = line.options;

@@ -12,16 +12,27 @@ enum { BAR_COLUMNS = 20, REDRAW_MS = 50, LINE_MS = 2000 };
 
 static bool bar_is_drawn;
 static uint64_t shown_ms;
+static char *board;
+static int board_lines_drawn;
 
 void progress_clear(void) {
     if (bar_is_drawn)
         fputs("\r\033[K", stderr);
+    for (; board_lines_drawn > 0; board_lines_drawn--)
+        fputs("\033[A\033[K", stderr);
     bar_is_drawn = false;
 }
 
 static bool is_terminal(void) {
     const char *kind = getenv("TERM");
     return isatty(STDERR_FILENO) && (kind == NULL || strcmp(kind, "dumb") != 0);
+}
+
+bool progress_set_board(char *lines) {
+    progress_clear();
+    free(board);
+    board = lines;
+    return is_terminal();
 }
 
 static struct short_text amount(uint64_t value, const char *unit) {
@@ -52,7 +63,13 @@ static void draw(struct buffer *text) {
     struct buffer line = {0};
     text_append_inert(&line, buffer_bytes(text));
     /* A line that wrapped could not be erased. */
-    fprintf(stderr, "\r%.*s\033[K", (size.ws_col ? size.ws_col : 80) - 1, buffer_text(&line));
+    int width = (size.ws_col ? size.ws_col : 80) - 1;
+    for (const char *at = bar_is_drawn ? NULL : board, *end; at && (end = strchr(at, '\n'));
+         at = end + 1) {
+        fprintf(stderr, "%.*s\n", end - at < width ? (int)(end - at) : width, at);
+        board_lines_drawn++;
+    }
+    fprintf(stderr, "\r%.*s\033[K", width, buffer_text(&line));
     buffer_free(&line);
     bar_is_drawn = true;
 }

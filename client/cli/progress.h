@@ -12,3 +12,6 @@ struct progress_view {
 void progress_show(const struct progress_view *view);
 /* Removes the bar. Call it before printing anything else. */
 void progress_clear(void);
+/* Has these lines drawn above the bar from now on, or none for NULL. Takes the text. Returns false
+ * if there is no terminal to draw them on. */
+bool progress_set_board(char *lines);

@@ -38,6 +38,28 @@ static void print_workers(const json_t *workers) {
     text_table_print(&table, stdout, "");
 }
 
+static void print_datasets(const json_t *datasets) {
+    struct text_table table = {"llrrrl"};
+    struct buffer names = {0};
+    text_table_add_headings(&table, "DATASET\tSTATE\tROWS\tFEATURES\tSIZE\tWORKERS");
+    size_t i, j;
+    const json_t *dataset, *name;
+    json_array_foreach (datasets, i, dataset) {
+        text_table_add(&table, "@%s", json_get_text(dataset, "name"));
+        text_table_add(&table, "%s", json_get_text(dataset, "state"));
+        text_table_add(&table, "%s", format_count(json_get_int(dataset, "rows", 0)).text);
+        text_table_add(&table, "%s", format_count(json_get_int(dataset, "features", 0)).text);
+        text_table_add(&table, "%s", format_bytes(json_get_int(dataset, "bytes", 0)).text);
+        names.size = 0;
+        json_array_foreach (json_object_get(dataset, "workers"), j, name)
+            buffer_printf(&names, "%s%s", j > 0 ? ", " : "", json_string_value(name));
+        text_table_add(&table, "%s", buffer_text(&names));
+    }
+    text_table_print(&table, stdout, "");
+    putchar('\n');
+    buffer_free(&names);
+}
+
 static void add_job(struct text_table *table, const json_t *job) {
     text_table_add(table, "%" PRId64, json_get_int(job, "job", 0));
     text_table_add(table, "%s", json_get_text(job, "kind"));
@@ -95,6 +117,8 @@ static bool run_status(struct cli *cli, struct error *error) {
     } else if (status != NULL) {
         print_workers(json_object_get(status, "workers"));
         putchar('\n');
+        if (json_array_size(json_object_get(status, "datasets")) > 0)
+            print_datasets(json_object_get(status, "datasets"));
         print_jobs(json_object_get(status, "jobs"), 5);
         putchar('\n');
         print_tasks(status);
@@ -117,8 +141,9 @@ static bool run_jobs(struct cli *cli, struct error *error) {
 }
 
 static const struct flag *const only_connection[] = {connection_flags, NULL};
-const struct command status_command = {"status", "Show the workers, the latest jobs and the tasks",
-                                       only_connection, run_status};
+const struct command status_command = {
+    "status", "Show the workers, the datasets, the latest jobs and the tasks", only_connection,
+    run_status};
 const struct command jobs_command = {"jobs", "List the jobs", only_connection, run_jobs};
 
 static bool is_draining(const json_t *status, const char *name) {

@@ -1,6 +1,7 @@
 /* The closing summary of a job, from its "done" event. Each part is shown if the event has it. */
 #include "client/cli/cli.h"
 
+#include "client/cli/leaderboard.h"
 #include "client/cli/text_table.h"
 #include "common/storage_usage.h"
 
@@ -10,16 +11,19 @@ static const char *separator(const struct buffer *out, size_t start) {
     return out->size > start ? ", " : "";
 }
 
-void metrics_describe(struct buffer *out, const json_t *metrics) {
+void metrics_describe(struct buffer *out, const json_t *event) {
     size_t start = out->size;
     const char *name;
     const json_t *value;
-    json_object_foreach ((json_t *)metrics, name, value) {
+    json_object_foreach (json_object_get(event, "metrics"), name, value) {
+        const json_t *spread = json_object_get(json_object_get(event, "spread"), name);
         buffer_printf(out, "%s%s ", separator(out, start), name);
         if (json_is_number(value))
             buffer_printf(out, "%.6g", json_number_value(value));
         else
             buffer_printf(out, "undefined");
+        if (json_is_number(spread))
+            buffer_printf(out, " +- %.2g", json_number_value(spread));
     }
 }
 
@@ -65,7 +69,8 @@ static void print_workers(const json_t *workers) {
 static void describe_training(const json_t *done, struct buffer *text) {
     static const char *const counts[][2] = {{"valid_rows", "rows to validate on"},
                                             {"dropped_rows", "bad rows dropped"},
-                                            {"queries", "queries"}};
+                                            {"queries", "queries"},
+                                            {"folds", "folds"}};
     if (json_get_text(done, "objective") != NULL)
         buffer_printf(text, "%s", json_get_text(done, "objective"));
     for (size_t i = 0; i < COUNT_OF(counts); i++)
@@ -114,11 +119,44 @@ static void print_models(const json_t *models) {
     free(sides);
 }
 
-void summary_print(const json_t *done, const char *model_path) {
+/* With the flags by which this run found its cluster. */
+static void describe_command(const struct cli *cli, const json_t *done, struct buffer *text) {
+    static const char *const names[] = {"scheduler", "key", "local", "threads"};
+    buffer_printf(text, "%s", json_get_text(done, "command"));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const json_t *value = json_object_get(cli->flags, names[i]);
+        if (value != NULL)
+            buffer_printf(text, " --%s ", names[i]);
+        if (json_is_string(value))
+            text_append_shell_word(text, json_string_value(value));
+        else if (value != NULL)
+            json_write(text, value);
+    }
+}
+
+static void print_search(const struct cli *cli, const json_t *done) {
+    enum { TRIALS_SHOWN = 10 };
+    struct leaderboard board = {json_object_get(done, "trials")};
+    struct buffer text = {0};
+    leaderboard_print(&board, TRIALS_SHOWN, stdout);
+    if (json_array_size(board.trials) > TRIALS_SHOWN)
+        printf("  and %zu more; --results writes them all\n",
+               json_array_size(board.trials) - TRIALS_SHOWN);
+    describe_command(cli, done, &text);
+    print_inert(stdout, "To train the best again:");
+    print_inert(stdout, "  %s", buffer_text(&text));
+    buffer_free(&text);
+}
+
+void summary_print(const struct cli *cli, const json_t *done, const char *model_path) {
+    if (json_get_text(done, "unloaded") != NULL) {
+        print_inert(stdout, "Dataset @%s is unloaded", json_get_text(done, "unloaded"));
+        return;
+    }
     print_headline(done);
     struct buffer text = {0};
     if (json_object_get(done, "models") == NULL)
-        metrics_describe(&text, json_object_get(done, "metrics"));
+        metrics_describe(&text, done);
     print_part("metrics", &text);
     describe_training(done, &text);
     print_part("details", &text);
@@ -138,11 +176,17 @@ void summary_print(const json_t *done, const char *model_path) {
     if (json_get_text(done, "out") != NULL)
         buffer_printf(&text, "%s", json_get_text(done, "out"));
     print_part("output", &text);
+    if (json_get_text(done, "dataset") != NULL)
+        buffer_printf(&text, "@%s, %s", json_get_text(done, "dataset"),
+                      format_bytes(json_get_int(done, "bytes", 0)).text);
+    print_part("dataset", &text);
     buffer_free(&text);
     if (json_object_get(done, "problems") != NULL)
         inspection_print(done);
     else if (json_object_get(done, "models") != NULL)
         print_models(json_object_get(done, "models"));
+    else if (json_object_get(done, "trials") != NULL)
+        print_search(cli, done);
     else
         print_workers(json_object_get(done, "workers"));
 }

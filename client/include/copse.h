@@ -76,11 +76,11 @@ typedef uint64_t copse_job;
 /* What a job is to do. Its kinds and options are the commands and flags of `copse`. */
 typedef struct copse_spec copse_spec;
 
-/* `kind` is a command such as "train" or "generate". */
+/* `kind` is a command such as "train", "load", "tune" or "generate". */
 copse_status copse_spec_new(const char *kind, copse_spec **out, copse_error *error);
 /* `option` is a flag without its dashes, and `value` is as it would be typed, or NULL for a switch:
- * ("label", "price"), ("param", "max_depth=8"). DATA is "data", and OUT is "out". Call it once for
- * each value of an option that takes several. */
+ * ("label", "price"), ("param", "max_depth=8"). DATA is "data", which may be "@NAME"; OUT is "out",
+ * and unload's NAME is "name". Call it once for each value of an option that takes several. */
 copse_status copse_spec_set(copse_spec *spec, const char *option, const char *value,
                             copse_error *error);
 /* Accepts NULL. */
@@ -91,7 +91,7 @@ copse_status copse_job_submit(copse_client *client, const copse_spec *spec, cops
 
 /* Valid until the next call with the same client. */
 typedef struct copse_event {
-    const char *name; /* "phase", "progress", "round", "message", "warning", "done", "failed"... */
+    const char *name; /* "phase", "progress", "round", "trial", "message", "done", "failed"... */
     const char *json; /* all of it, as `copse --json` prints it */
     int is_last;      /* "done" or "failed"; asking again gives it again */
 } copse_event;

@@ -53,7 +53,12 @@ void graph_remove_owner(struct graph *graph, struct owner *owner) {
     graph->changed = true;
     id_map_free(&owner->tasks);
     array_free(&owner->candidates);
+    graph_forget_residues(graph, owner);
     free(owner);
+}
+
+void graph_relink_owner(struct owner *owner, void *link) {
+    owner->link = link;
 }
 
 static bool check_room(const struct owner *owner, size_t tasks, uint64_t bytes,

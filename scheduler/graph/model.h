@@ -115,6 +115,11 @@ struct queue {
     struct worker *only;
 };
 
+struct residue {
+    uint32_t worker;
+    uint64_t bytes;
+};
+
 struct owner {
     uint64_t id;
     void *link;
@@ -130,6 +135,9 @@ struct owner {
     uint64_t threads_used, spent_us;
     uint32_t gang_runs;
     uint64_t gang_ended_round;
+
+    ARRAY(struct residue) residues;
+    struct link in_residents;
 };
 
 struct run {
@@ -172,8 +180,9 @@ struct graph {
     struct list roomy; /* workers that can queue more brief tasks */
     struct id_map workers_by_id, runs;
     uint64_t threads;
-    struct list in_line; /* owners that have ready tasks */
-    uint64_t virtual_us; /* what the owner last served had spent */
+    struct list in_line;   /* owners that have ready tasks */
+    struct list residents; /* owners with residues, the longest unused first */
+    uint64_t virtual_us;   /* what the owner last served had spent */
     ARRAY(struct task *) unsettled;
     ARRAY(const struct queue *) blocked; /* in this round, and not pinned */
     uint64_t in_state[TASK_STATE_COUNT], ever_done, ever_failed;
@@ -242,6 +251,10 @@ bool worker_has_free_extras(const struct worker *worker, const struct needs *nee
 /* `sign` is 1 to take the resources and -1 to give them back. */
 void worker_claim(struct graph *graph, struct worker *worker, const struct needs *needs, int sign);
 void worker_relist(struct graph *graph, struct worker *worker);
+
+/* residents.c */
+void residents_make_room(struct graph *graph, const struct worker *worker);
+void residents_lose_worker(struct graph *graph, const struct worker *worker);
 
 /* run.c */
 struct run_terms {

@@ -60,6 +60,8 @@ void run_start(struct graph *graph, struct task *task, struct worker *worker,
     id_map_put(&graph->runs, run->id, run);
     list_append(&worker->runs, &run->link);
     count_in(graph, run, 1);
+    if (queue->needs.memory_bytes > 0)
+        residents_make_room(graph, worker);
     task_move(graph, task, TASK_RUNNING);
     task->run = run;
 

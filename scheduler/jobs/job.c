@@ -8,6 +8,10 @@ void *job_state(struct job *job) {
 }
 
 const json_t *job_spec(const struct job *job) {
+    return job->full_spec ? job->full_spec : job->spec;
+}
+
+const json_t *job_spec_given(const struct job *job) {
     return job->spec;
 }
 
@@ -122,6 +126,22 @@ void job_tell(struct job *job, task_id task, json_t *words) {
     buffer_free(&text);
 }
 
+void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes) {
+    graph_keep_resident(job->jobs->graph, job->owner, worker, bytes);
+}
+
+void job_forget_residues(struct job *job) {
+    graph_forget_residues(job->jobs->graph, job->owner);
+}
+
+void job_evict(struct job *job) {
+    graph_evict(job->jobs->graph, job->owner);
+}
+
+bool job_is_resident(const struct job *job) {
+    return graph_is_resident(job->owner);
+}
+
 blob_id job_upload(const struct job *job, const char *option, size_t index) {
     return (blob_id)json_integer_value(
         json_array_get(json_object_get(job->uploads, option), index));
@@ -150,8 +170,11 @@ blob_id job_kept(const struct job *job, const char *name, const json_t **facts) 
 
 void job_keep(struct job *job, const char *name, blob_id blob, json_t *facts) {
     swap_blobs(job, job_kept(job, name, NULL), blob);
-    json_object_set_new(job->kept, name,
-                        json_pack("{sI so*}", "blob", (json_int_t)blob, "facts", facts));
+    if (blob == 0 && facts == NULL)
+        json_object_del(job->kept, name);
+    else
+        json_object_set_new(job->kept, name,
+                            json_pack("{sI so*}", "blob", (json_int_t)blob, "facts", facts));
 }
 
 void job_drop_kept(struct job *job) {

@@ -40,14 +40,19 @@ struct job_kind {
     /* Its workers talk to each other, so `start` and `restaffed` wait until that is seen to work.
      */
     bool needs_peers;
+    /* May be NULL. The job has ended, and its tasks are still there: one on a dataset gives up all
+     * that it does not mean to leave. May come without `start`. */
+    void (*let_go)(struct job *job);
 };
 
 /* NULL if there is none of that name. */
 const struct job_kind *job_kind_find(const char *name);
 
 void *job_state(struct job *job);
-/* Checked against proto/job_options.h, with defaults filled in. */
+/* Checked against proto/job_options.h, with defaults filled in. In place of @NAME it has the
+ * options of that dataset, which the second leaves out. */
 const json_t *job_spec(const struct job *job);
+const json_t *job_spec_given(const struct job *job);
 uint64_t job_now_ms(const struct job *job);
 
 struct job_worker {
@@ -92,6 +97,22 @@ void job_tell(struct job *job, task_id task, json_t *words);
 /* The bytes of the client's file that was the `index`th value of an OPTION_UPLOAD option, or 0. */
 blob_id job_upload(const struct job *job, const char *option, size_t index);
 
+/* The dataset that a job makes or uses. Its tasks, their results and its scratch folder are the
+ * dataset's, and outlive the job. */
+struct job_dataset {
+    const char *name;
+    const json_t *spec;    /* of the job that loaded it */
+    json_t *facts;         /* "rows", "features", "bytes" and what else is to outlive a restart */
+    struct loaded *loaded; /* NULL at first, and after a restart */
+};
+/* NULL if it has none. */
+struct job_dataset *job_dataset(const struct job *job);
+/* The job's calls of graph_keep_resident and its like. */
+void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes);
+void job_forget_residues(struct job *job);
+void job_evict(struct job *job);
+bool job_is_resident(const struct job *job);
+
 /* Events, which clients follow. */
 void job_phase(struct job *job, const char *name);
 /* Within the phase. Cheap: only the latest is sent, a few times a second. */
@@ -112,6 +133,8 @@ void job_keep(struct job *job, const char *name, blob_id blob, json_t *facts);
 blob_id job_kept(const struct job *job, const char *name, const json_t **facts);
 /* What copse_job_fetch_model gives. Replaces the one before. */
 void job_set_model(struct job *job, blob_id model);
+/* 0 if it has none. Until the job has ended, it may be a checkpoint. */
+blob_id job_model(const struct job *job);
 /* Emits "done" with `summary`, to which it adds "seconds", "phases" (seconds by name) and
  * "workers": an array in the order of job_workers, with "name", "threads" and
  * "peak_memory_bytes", merged into the objects of the summary's own "workers" if it has one. */

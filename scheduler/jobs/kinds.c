@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-static const struct job_kind *const kinds[] = {&train_job, &generate_job, &inspect_job,
+static const struct job_kind *const kinds[] = {&train_job,   &load_job,     &unload_job,
+                                               &tune_job,    &generate_job, &inspect_job,
                                                &predict_job, &evaluate_job};
 
 const struct job_kind *job_kind_find(const char *name) {

@@ -2,7 +2,8 @@
 
 #include "scheduler/jobs/job.h"
 
-extern const struct job_kind train_job, generate_job, inspect_job, predict_job, evaluate_job;
+extern const struct job_kind train_job, load_job, unload_job, tune_job, generate_job, inspect_job,
+    predict_job, evaluate_job;
 
 /* The arguments of a task: the job's "spec" and the members of `more`, which may be NULL. */
 json_t *job_arguments(const struct job *job, json_t *more);

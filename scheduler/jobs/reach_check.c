@@ -54,6 +54,11 @@ static void end_checks(struct job *job) {
     job->jobs->may_start = true;
 }
 
+void reach_check_cancel(struct job *job) {
+    if (job->hiring.checks_left > 0)
+        end_checks(job);
+}
+
 static void start_over(struct job *job) {
     end_checks(job);
     job_dismiss_recruits(job);

@@ -37,7 +37,10 @@ struct job {
     unsigned queued_ticks;
     char *remark; /* why it waits, or why it failed */
 
+    struct dataset *dataset; /* that it has borrowed or, until that is unloaded, has made */
+
     /* Until it has ended: */
+    json_t *full_spec; /* with the dataset's options */
     void *state;
     struct owner *owner;
     task_id last_task;
@@ -84,7 +87,7 @@ struct jobs {
     struct jobs_host host;
     uint64_t now_ms, last_id;
     struct id_map by_id, members;
-    struct list unfinished, finished;
+    struct list unfinished, finished, datasets;
     size_t finished_count;
     ARRAY(struct letter) letters;
 
@@ -105,6 +108,24 @@ struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind,
                     const json_t *uploads);
 void job_note_change(struct job *job);
 void job_clear_up(struct job *job);
+/* Puts a job that has been cleared up among those that are forgotten in time. */
+void job_file_away(struct job *job);
+
+/* datasets.c */
+/* Refuses a name that is unknown, taken or in use, and options that do not go with the dataset. */
+bool datasets_admit(struct jobs *jobs, const struct job_kind *kind, const json_t *spec,
+                    struct error *error);
+/* `facts` are those from the journal, or NULL. */
+void datasets_add(struct job *origin, const json_t *facts);
+/* Does all of an unload job. */
+void datasets_unload(struct job *job);
+void datasets_free(struct jobs *jobs);
+/* Returns true once the job has its dataset, or if it needs none. May fail the job. */
+bool job_borrow_dataset(struct job *job);
+/* Takes the job's owner, and files the job away unless the dataset is its own. */
+void job_return_dataset(struct job *job);
+/* NULL unless the job has made a dataset that is still there. */
+const json_t *job_dataset_facts(const struct job *job);
 
 /* letters.c */
 void jobs_deliver_letters(struct jobs *jobs);
@@ -118,6 +139,8 @@ void job_drop_kept(struct job *job);
 bool job_hire(struct job *job);
 bool job_may_hire(const struct job *job, const struct member_record *member);
 bool job_has_worker(const struct job *job, worker_id worker);
+struct job_worker job_worker_copy(const struct job_worker *worker);
+void job_worker_free(struct job_worker *worker);
 void job_dismiss_recruits(struct job *job);
 void job_free_workers(struct job *job);
 void member_record_free(struct member_record *member);
@@ -127,5 +150,6 @@ void member_record_free(struct member_record *member);
 bool reach_check_begin(struct job *job);
 /* If it is to be repeated, the recruits have been dismissed. */
 bool reach_check_has_ended(struct job *job);
+void reach_check_cancel(struct job *job);
 /* Returns whether the letter was for the check alone. */
 bool reach_check_hears(struct job *job, const struct letter *letter);

@@ -2,6 +2,7 @@
 #include "scheduler/jobs/record.h"
 
 #include "proto/job_spec.h"
+#include "scheduler/jobs/kinds.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -25,7 +26,8 @@ static json_t *list_blobs(const struct job *job) {
 
 static void write_record(const struct job *job, struct job_news *out) {
     json_t *shown = job_spec_shown(job->spec);
-    bool has_secrets = !job_has_ended(job) && !json_equal(shown, job->spec);
+    bool has_secrets =
+        (!job_has_ended(job) || job_dataset_facts(job) != NULL) && !json_equal(shown, job->spec);
     out->secret_spec = has_secrets ? json_deep_copy(job->spec) : NULL;
     out->record = json_pack(
         "{ss so sb ss ss* ss* sI sI sI sI so* so so so}", "kind", job->kind->name, "spec", shown,
@@ -35,6 +37,7 @@ static void write_record(const struct job *job, struct job_news *out) {
         (json_int_t)MAX(job->workers.count, job->hiring.expected), "model", (json_int_t)job->model,
         "uploads", json_deep_copy(job->uploads), "kept", json_deep_copy(job->kept), "phases",
         json_deep_copy(job->phase_seconds), "blobs", list_blobs(job));
+    json_object_set_new(out->record, "dataset", json_deep_copy(job_dataset_facts(job)));
     if (job->history != NULL)
         json_object_set_new(out->record, "history", json_deep_copy(job->history));
 }
@@ -113,6 +116,9 @@ bool jobs_restore(struct jobs *jobs, uint64_t id, const struct job_news *saved, 
     for (int stage = JOB_DONE; stage <= JOB_CANCELLED; stage++)
         if (strcmp(state, job_stage_names[stage]) == 0)
             job->stage = (enum job_stage)stage;
+    const json_t *facts = json_object_get(saved->record, "dataset");
+    if (kind == &load_job && (facts != NULL || !job_has_ended(job)))
+        datasets_add(job, facts);
     if (job_has_ended(job)) {
         job_set_remark(job, json_get_text(saved->record, "remark"));
         job_clear_up(job);

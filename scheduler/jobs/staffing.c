@@ -11,7 +11,7 @@ enum {
 
 };
 
-static struct job_worker worker_copy(const struct job_worker *worker) {
+struct job_worker job_worker_copy(const struct job_worker *worker) {
     struct job_worker copy = *worker;
     copy.name = xstrdup(worker->name);
     copy.host = xstrdup(worker->host);
@@ -19,7 +19,7 @@ static struct job_worker worker_copy(const struct job_worker *worker) {
     return copy;
 }
 
-static void worker_free(struct job_worker *worker) {
+void job_worker_free(struct job_worker *worker) {
     free((char *)worker->name);
     free((char *)worker->host);
     free((char *)worker->address);
@@ -27,25 +27,25 @@ static void worker_free(struct job_worker *worker) {
 
 void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t processors) {
     struct member_record *member = NEW(struct member_record);
-    *member = (struct member_record){worker_copy(worker), processors};
+    *member = (struct member_record){job_worker_copy(worker), processors};
     id_map_put(&jobs->members, worker->id, member);
     jobs->may_start = true;
 }
 
 void member_record_free(struct member_record *member) {
-    worker_free(&member->worker);
+    job_worker_free(&member->worker);
     free(member);
 }
 
 void job_dismiss_recruits(struct job *job) {
     array_each (worker, &job->hiring.recruits)
-        worker_free(worker);
+        job_worker_free(worker);
     array_free(&job->hiring.recruits);
 }
 
 void job_free_workers(struct job *job) {
     array_each (worker, &job->workers)
-        worker_free(worker);
+        job_worker_free(worker);
     array_free(&job->workers);
     array_free(&job->peak_bytes);
     job_dismiss_recruits(job);
@@ -128,9 +128,17 @@ static void trim_recruits(struct job *job, size_t count_max) {
          i-- > 0 && job->hiring.recruits.count > count_max;) {
         if (job_has_worker(job, recruits[i].id))
             continue;
-        worker_free(&recruits[i]);
+        job_worker_free(&recruits[i]);
         array_remove_unordered(&job->hiring.recruits, i);
     }
+}
+
+/* A job on a dataset has no use for other workers while it has all that hold the rows. */
+static bool has_all_it_had(const struct job *job) {
+    size_t present = 0;
+    array_each (worker, &job->hiring.recruits)
+        present += job_has_worker(job, worker->id);
+    return job->dataset != NULL && present > 0 && present == job->workers.count;
 }
 
 static bool recruit(struct job *job) {
@@ -142,14 +150,14 @@ static bool recruit(struct job *job) {
         wanted = MAX(wanted, hiring->expected);
     id_map_each (member, &job->jobs->members, struct member_record)
         if (job_may_hire(job, member))
-            array_push(&hiring->recruits, worker_copy(&member->worker));
+            array_push(&hiring->recruits, job_worker_copy(&member->worker));
     if (hiring->recruits.count < wanted) {
         wait_for_workers(job, wanted, hiring->recruits.count);
         job_dismiss_recruits(job);
         return false;
     }
     array_sort(&hiring->recruits, largest_first);
-    trim_recruits(job, asked ? asked : GANG_SIZE_MAX);
+    trim_recruits(job, asked ? asked : has_all_it_had(job) ? job->workers.count : GANG_SIZE_MAX);
     share_threads(job);
     array_sort(&hiring->recruits, largest_first);
     job_set_remark(job, NULL);
@@ -180,6 +188,8 @@ void job_restaff(struct job *job) {
 }
 
 bool job_hire(struct job *job) {
+    if (!job_borrow_dataset(job))
+        return false;
     if (job->hiring.recruits.count > 0 && !reach_check_has_ended(job))
         return false;
     if (job->hiring.recruits.count == 0 && (!recruit(job) || reach_check_begin(job)))

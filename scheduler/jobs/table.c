@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "proto/job_spec.h"
+#include "scheduler/jobs/kinds.h"
 
 #include <inttypes.h>
 
@@ -58,12 +59,17 @@ static bool texts_equal(const char *a, const char *b) {
     return a != NULL && b != NULL && strcmp(a, b) == 0;
 }
 
-/* A retry after a failure is meant to run again, so a failed job's key is free. */
+/* A retry after a failure is meant to run again, so a failed job's key is free. So is that of a
+ * load whose dataset is gone. */
+static bool holds_key(const struct job *job, const char *key) {
+    return job->stage <= JOB_DONE && (job->kind != &load_job || job->dataset != NULL) &&
+           texts_equal(json_get_text(job->spec, "job-key"), key);
+}
+
 static struct job *find_repeated(const struct jobs *jobs, const char *token, const char *key) {
     struct job *found = NULL;
     id_map_each (job, &jobs->by_id, struct job)
-        if (texts_equal(job->token, token) ||
-            (job->stage <= JOB_DONE && texts_equal(json_get_text(job->spec, "job-key"), key)))
+        if (texts_equal(job->token, token) || holds_key(job, key))
             found = job;
     return found;
 }
@@ -84,10 +90,14 @@ static uint64_t admit(struct jobs *jobs, const struct submission *submission, js
                   JOBS_UNFINISHED_MAX);
         return 0;
     }
-    if (job == NULL) {
-        job = job_new(jobs, ++jobs->last_id, kind, spec, submission->uploads);
-        job->token = submission->token ? xstrndup(submission->token, NAME_BYTES_MAX) : NULL;
-    }
+    if (job != NULL || !datasets_admit(jobs, kind, spec, error))
+        return job ? job->id : 0;
+    job = job_new(jobs, ++jobs->last_id, kind, spec, submission->uploads);
+    job->token = submission->token ? xstrndup(submission->token, NAME_BYTES_MAX) : NULL;
+    if (kind == &load_job)
+        datasets_add(job, NULL);
+    if (kind == &unload_job)
+        datasets_unload(job);
     return job->id;
 }
 
@@ -132,24 +142,37 @@ static void forget(struct jobs *jobs, struct job *job) {
     free(job);
 }
 
+void job_file_away(struct job *job) {
+    struct jobs *jobs = job->jobs;
+    list_append(&jobs->finished, &job->link);
+    if (++jobs->finished_count > JOBS_REMEMBERED)
+        forget(jobs, LIST_ITEM(jobs->finished.first, struct job, link));
+}
+
 void job_clear_up(struct job *job) {
     struct jobs *jobs = job->jobs;
-    graph_remove_owner(jobs->graph, job->owner);
+    list_remove(&jobs->unfinished, &job->link);
+    if (job->kind->let_go != NULL)
+        job->kind->let_go(job);
+    reach_check_cancel(job);
+    if (job->dataset != NULL) {
+        job_return_dataset(job);
+    } else {
+        graph_remove_owner(jobs->graph, job->owner);
+        job_file_away(job);
+    }
     if (job->kind->free_state != NULL)
         job->kind->free_state(job->state);
     free(job->state);
     count_uploads(job, false);
     json_decref(job->uploads);
     json_decref(job->storage);
-    job->uploads = job->storage = NULL;
+    json_decref(job->full_spec);
+    job->uploads = job->storage = job->full_spec = NULL;
     job_drop_kept(job);
     job_free_workers(job);
     id_map_free(&job->checks);
     id_map_free(&job->shunned);
-    list_remove(&jobs->unfinished, &job->link);
-    list_append(&jobs->finished, &job->link);
-    if (++jobs->finished_count > JOBS_REMEMBERED)
-        forget(jobs, LIST_ITEM(jobs->finished.first, struct job, link));
 }
 
 static void go_on_with_workers(struct job *job) {
@@ -215,6 +238,7 @@ void jobs_free(struct jobs *jobs) {
         job->stage = JOB_CANCELLED;
         job_clear_up(job);
     }
+    datasets_free(jobs);
     jobs_deliver_letters(jobs);
     list_each (job, &jobs->finished, struct job, link)
         forget(jobs, job);

@@ -67,8 +67,8 @@ struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error)
 uint64_t job_id(const struct job *job);
 bool job_has_ended(const struct job *job);
 void job_cancel(struct job *job);
-/* 0 if it has none. Until the job has ended, it may be a checkpoint. */
-blob_id job_model(const struct job *job);
+/* The job that works as the graph's owner of that id, which for a dataset is one after another. */
+uint64_t jobs_owner_user(const struct jobs *jobs, uint64_t owner);
 
 /* Where a follower has got to. */
 struct event_cursor {
@@ -79,6 +79,7 @@ bool job_read_events(const struct job *job, struct event_cursor *cursor, struct 
 bool job_has_no_more(const struct job *job, const struct event_cursor *cursor);
 /* For `copse jobs`, oldest first. */
 json_t *jobs_describe(const struct jobs *jobs);
+json_t *jobs_describe_datasets(const struct jobs *jobs);
 
 /* For the journal: snapshot.c */
 

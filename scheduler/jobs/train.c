@@ -1,4 +1,4 @@
-/* What a training job hears, and how it goes from one attempt to the next. */
+/* What training hears, and how it goes from one attempt or run to the next. */
 #include "scheduler/jobs/train.h"
 
 #include "common/text.h"
@@ -10,34 +10,102 @@ static bool list_has(const task_list *list, task_id task) {
     return false;
 }
 
-static void free_attempt(struct attempt *attempt) {
-    array_each (holder, &attempt->holders)
-        array_free(&holder->moves);
-    array_free(&attempt->holders);
+static bool is_move(const holder_list *holders, task_id task) {
+    array_each (holder, holders)
+        if (list_has(&holder->moves, task))
+            return true;
+    return false;
+}
+
+/* Loads go on meanwhile. A gang that has not ended by itself takes the matrices with it. */
+static void close_attempt(struct job *job, struct train *train) {
+    struct attempt *attempt = &train->attempt;
+    bool is_broken = train->stage == STAGE_TRAIN && attempt->pending.count > 0;
+    array_each (task, &attempt->pending)
+        job_cancel_task(job, *task);
+    array_each (task, &attempt->tasks)
+        if (!is_move(&attempt->holders, *task))
+            job_release_task(job, *task);
+    if (attempt->is_placed && !is_broken)
+        train->loaded->holders = attempt->holders;
+    else
+        holders_release(job, &attempt->holders);
+    if (is_broken)
+        job_evict(job);
     array_free(&attempt->tasks);
     array_free(&attempt->pending);
     *attempt = (struct attempt){0};
+    train->stage = STAGE_IDLE;
 }
 
-/* Loads go on meanwhile. */
 static void end_attempt(struct job *job, struct train *train) {
-    array_each (task, &train->attempt.pending)
-        job_cancel_task(job, *task);
-    array_each (task, &train->attempt.tasks)
-        job_release_task(job, *task);
-    free_attempt(&train->attempt);
+    close_attempt(job, train);
     train->stage = STAGE_RESTAFF;
     job_phase(job, "recover");
     job_restaff(job);
 }
 
-static void start(struct job *job) {
+static void replace_lost_shares(struct job *job) {
+    uint64_t lost = shares_replace_lost(job);
+    if (lost > 0)
+        job_say(job, "reading %s again", format_bytes(lost).text);
+}
+
+void train_open(struct job *job, const struct course *course, bool keeps) {
+    struct train *train = job_state(job);
+    struct job_dataset *dataset = job_dataset(job);
+    train->course = course;
+    train->keeps = keeps;
+    train->owns_loaded = dataset == NULL;
+    train->loaded = dataset && dataset->loaded ? dataset->loaded : NEW(struct loaded);
+    train->attempts = 1;
+    if (dataset == NULL)
+        return;
+    dataset->loaded = train->loaded;
+    if (train->loaded->stamp == NULL)
+        train->loaded->stamp = json_incref(json_object_get(dataset->facts, "stamp"));
+    if (json_object_size(dataset->facts) > 0 && !job_is_resident(job))
+        job_say(job, "@%s is no longer in memory, and is rebuilt", dataset->name);
+    replace_lost_shares(job);
+}
+
+void train_begin_run(struct job *job, struct orders orders) {
     struct train *train = job_state(job);
     const json_t *facts;
-    job_kept(job, KEPT_CHECKPOINT, &facts);
-    train->next_round = json_get_int(facts, "rounds", 0);
+    json_decref(train->orders.spec);
+    json_decref(train->summary);
+    train->orders = orders;
     train->summary = json_object();
-    train_begin_attempt(job);
+    train->owns_checkpoint = job_kept(job, KEPT_CHECKPOINT, &facts) != 0 && orders.is_trial;
+    train->next_round = json_get_int(facts, "rounds", 0);
+    train->first_task = train->failures = 0;
+    train->is_prepared = train->was_killed = false;
+    if (train->must_restaff)
+        end_attempt(job, train);
+    else
+        train_begin_attempt(job);
+}
+
+void train_end_run(struct job *job) {
+    struct train *train = job_state(job);
+    json_t *workers = json_array();
+    array_each (holder, &train->attempt.holders)
+        json_array_append_new(
+            workers, json_pack("{sI sI}", "rows", (json_int_t)holder->rows, "planned_memory_bytes",
+                               (json_int_t)(holder->rows ? holder->memory_bytes : 0)));
+    json_object_update_new(train->summary,
+                           json_pack("{sO* sb so sI}", "folds",
+                                     json_object_get(train->orders.spec, "folds"),
+                                     "external_memory", train->loaded->is_external, "workers",
+                                     workers, "attempts", (json_int_t)train->attempts));
+    close_attempt(job, train);
+    train->course->ended(job, json_incref(train->summary));
+}
+
+void train_fail_run(struct job *job, const struct error *error) {
+    struct train *train = job_state(job);
+    close_attempt(job, train);
+    (train->course->failed ? train->course->failed : job_fail)(job, error);
 }
 
 static void advance(struct job *job, struct train *train) {
@@ -47,13 +115,14 @@ static void advance(struct job *job, struct train *train) {
         train_advance(job);
 }
 
-static void task_done(struct job *job, task_id task, const json_t *report) {
+void train_task_done(struct job *job, task_id task, const json_t *report) {
     struct train *train = job_state(job);
     struct share *share = share_loaded_by(job, task);
     task_list *pending = &train->attempt.pending;
     if (share != NULL) {
         share->bytes_read += json_get_int(report, "bytes", 0);
         share->bytes_spooled = json_get_int(report, "spooled", 0);
+        share->is_loaded = true;
         shares_show_progress(job);
     }
     for (size_t i = 0; i < pending->count; i++) {
@@ -66,15 +135,15 @@ static void task_done(struct job *job, task_id task, const json_t *report) {
     }
 }
 
-/* One from an attempt that has ended is as good as any. */
+/* One from an earlier attempt of the run is as good as any. */
 static void keep_checkpoint(struct job *job, struct train *train, int64_t rounds, blob_id blob) {
     const json_t *facts;
     job_kept(job, KEPT_CHECKPOINT, &facts);
     if (rounds <= json_get_int(facts, "rounds", 0) || train->attempt.has_model)
         return;
     job_keep(job, KEPT_CHECKPOINT, blob, json_pack("{sI}", "rounds", (json_int_t)rounds));
-    job_set_model(job, blob);
-    job_emit(job, "checkpoint", json_pack("{sI}", "rounds", (json_int_t)rounds));
+    if (train->course->checkpoint != NULL)
+        train->course->checkpoint(job, blob, rounds);
     train->owns_checkpoint = true;
     train->failures = 0;
 }
@@ -83,13 +152,13 @@ static void take_attachment(struct job *job, struct train *train, const json_t *
                             blob_id blob) {
     const char *what = json_get_text(note, "attached");
     if (strcmp(what, "model") == 0) {
-        job_set_model(job, blob);
+        train->course->model(job, blob);
         train->attempt.has_model = true;
     } else if (strcmp(what, "checkpoint") == 0) {
         train->attempt.has_handed_over |= json_get_bool(note, "last");
     } else {
-        task_id *input = strcmp(what, "plan") == 0   ? &train->plan
-                         : strcmp(what, "cuts") == 0 ? &train->cuts
+        task_id *input = strcmp(what, "plan") == 0   ? &train->loaded->plan
+                         : strcmp(what, "cuts") == 0 ? &train->loaded->cuts
                                                      : &train->earlier_model;
         *input = job_add_blob(job, blob);
     }
@@ -99,24 +168,25 @@ static void take_attachment(struct job *job, struct train *train, const json_t *
 /* Rounds that are trained again are not announced again. */
 static void take_round(struct job *job, struct train *train, const json_t *note) {
     int64_t round = json_get_int(note, "round", 0);
+    json_t *scores = NULL;
     if (round >= train->next_round) {
-        job_emit(job, "round",
-                 json_pack("{sI sO}", "round", (json_int_t)round, "metrics",
-                           json_object_get(note, "metrics")));
+        scores =
+            json_pack("{sI sO sO*}", "round", (json_int_t)round, "metrics",
+                      json_object_get(note, "metrics"), "spread", json_object_get(note, "spread"));
         train->next_round = round + 1;
     }
-    job_progress(job, json_get_int(note, "done", 0), json_get_int(job_spec(job), "rounds", 0),
-                 "rounds");
+    train->course->round(job, scores, json_get_int(note, "done", 0));
 }
 
-static void task_noted(struct job *job, task_id task, const json_t *note, blob_id attachment) {
+void train_task_noted(struct job *job, task_id task, const json_t *note, blob_id attachment) {
     struct train *train = job_state(job);
     struct share *share = share_loaded_by(job, task);
     if (share != NULL) {
         share->bytes_read += json_get_int(note, "bytes", 0);
         shares_show_progress(job);
     }
-    if (attachment != 0 && json_object_get(note, "rounds") != NULL)
+    if (attachment != 0 && json_object_get(note, "rounds") != NULL && train->first_task != 0 &&
+        task > train->first_task)
         keep_checkpoint(job, train, json_get_int(note, "rounds", 0), attachment);
     if (!list_has(&train->attempt.tasks, task))
         return;
@@ -126,7 +196,10 @@ static void task_noted(struct job *job, task_id task, const json_t *note, blob_i
             job_tell(job, holder->rank, json_incref(tracker));
     if (json_get_bool(note, "built")) {
         train->attempt.is_boosting = true;
-        job_phase(job, "train");
+        if (train->keeps)
+            loaded_note_matrices(job);
+        if (train->orders.goal == GOAL_MODEL)
+            job_phase(job, "train");
     }
     if (json_object_get(note, "round") != NULL)
         take_round(job, train, note);
@@ -139,7 +212,8 @@ static void recover(struct job *job, struct train *train, const struct error *ca
     if (train->stage == STAGE_RESTAFF)
         return;
     if (train->attempt.has_model && json_object_get(train->summary, "rounds") != NULL) {
-        train_finish(job);
+        train->must_restaff = true;
+        train_end_run(job);
     } else if (++train->failures < allowed) {
         job_warn(job, "%s; going on with the workers that are there", cause->message);
         end_attempt(job, train);
@@ -148,17 +222,20 @@ static void recover(struct job *job, struct train *train, const struct error *ca
         if (allowed > 1)
             error_prefix(&error, "gave up after %d attempts in a row (see --attempts); the last",
                          (int)allowed);
-        job_fail(job, &error);
+        (cause->code == ERROR_CRASHED && train->stage == STAGE_TRAIN ? train_fail_run
+                                                                     : job_fail)(job, &error);
     }
 }
 
-static void task_failed(struct job *job, task_id task, const struct error *error) {
+void train_task_failed(struct job *job, task_id task, const struct error *error) {
     struct train *train = job_state(job);
     struct share *share = share_loaded_by(job, task);
     if (share == NULL && !list_has(&train->attempt.tasks, task))
         return;
     if (error->code != ERROR_WORKER_LOST && error->code != ERROR_CRASHED) {
-        job_fail(job, error);
+        bool is_own = task == train->attempt.prepare || task == train->attempt.settle ||
+                      train->stage == STAGE_TRAIN;
+        (is_own ? train_fail_run : job_fail)(job, error);
         return;
     }
     if (share != NULL)
@@ -168,18 +245,20 @@ static void task_failed(struct job *job, task_id task, const struct error *error
     recover(job, train, error);
 }
 
-static void worker_lost(struct job *job, worker_id worker, const struct error *error) {
+void train_worker_lost(struct job *job, worker_id worker, const struct error *error) {
     struct train *train = job_state(job);
     const struct attempt *attempt = &train->attempt;
+    train->must_restaff = true;
     if (!attempt->is_boosting || attempt->holders.items[worker_index(job, worker)].rank != 0)
         recover(job, train, error);
 }
 
 /* The ranks finish their round and leave a checkpoint. Before that, nothing is lost by stopping. */
-static void worker_draining(struct job *job, worker_id worker) {
+void train_worker_draining(struct job *job, worker_id worker) {
     struct train *train = job_state(job);
     struct attempt *attempt = &train->attempt;
     size_t count;
+    train->must_restaff = true;
     if (train->stage == STAGE_RESTAFF)
         return;
     job_say(job, "worker %s is leaving, and hands over",
@@ -194,31 +273,30 @@ static void worker_draining(struct job *job, worker_id worker) {
     }
 }
 
-static void restaffed(struct job *job) {
-    uint64_t lost = shares_replace_lost(job);
-    if (lost > 0)
-        job_say(job, "reading %s again", format_bytes(lost).text);
+void train_restaffed(struct job *job) {
+    struct train *train = job_state(job);
+    train->must_restaff = false;
+    train->attempts++;
+    replace_lost_shares(job);
     train_begin_attempt(job);
 }
 
-static void free_state(void *state) {
+void train_let_go(struct job *job) {
+    struct train *train = job_state(job);
+    if (train->loaded == NULL)
+        return;
+    close_attempt(job, train);
+    array_each (share, &train->loaded->shares)
+        if (!share->is_loaded)
+            share_unload(job, share);
+    job_release_task(job, train->earlier_model);
+}
+
+void train_free_state(void *state) {
     struct train *train = state;
-    free_attempt(&train->attempt);
-    array_free(&train->shares);
-    json_decref(train->listing);
-    json_decref(train->types);
+    if (train->owns_loaded)
+        loaded_free(train->loaded);
+    json_decref(train->orders.spec);
     json_decref(train->needs);
     json_decref(train->summary);
 }
-
-const struct job_kind train_job = {.name = "train",
-                                   .state_size = sizeof(struct train),
-                                   .start = start,
-                                   .task_done = task_done,
-                                   .task_noted = task_noted,
-                                   .task_failed = task_failed,
-                                   .worker_lost = worker_lost,
-                                   .free_state = free_state,
-                                   .worker_draining = worker_draining,
-                                   .restaffed = restaffed,
-                                   .needs_peers = true};

@@ -18,6 +18,7 @@ struct rank_needs {
     double resident; /* in memory either way */
     double matrix;
     double usable;
+    double kept; /* of `resident`, what belongs to the matrices */
 };
 
 static double figure(const struct train *train, const char *name) {
@@ -37,11 +38,14 @@ static struct rank_needs needs_of(struct job *job, size_t index, double histogra
     double bin =
         figure(train, "bin") + figure(train, "histogram_bin") * (histograms + worker->threads - 1);
     return (struct rank_needs){
-        figure(train, "fixed") + bin * (train->bins ? (double)train->bins : figure(train, "bins")) +
+        figure(train, "fixed") +
+            bin * (train->loaded->bins ? (double)train->loaded->bins : figure(train, "bins")) +
             rows * figure(train, "train_row") + valid_rows * figure(train, "valid_row") +
             (double)holder->scratch_in_memory,
         (rows + valid_rows) * figure(train, "matrix_row"),
-        (double)worker->memory_bytes * USABLE_SHARE};
+        (double)worker->memory_bytes * USABLE_SHARE,
+        (rows + valid_rows) * figure(train, "info_row") +
+            (double)train->loaded->bins * figure(train, "bin")};
 }
 
 static bool plan_in_memory(struct job *job, struct train *train, double histograms) {
@@ -50,6 +54,10 @@ static bool plan_in_memory(struct job *job, struct train *train, double histogra
         struct holder *holder = &train->attempt.holders.items[i];
         struct rank_needs needs = needs_of(job, i, histograms);
         holder->memory_bytes = (uint64_t)(needs.resident + needs.matrix);
+        holder->matrix_bytes = (uint64_t)(needs.kept + needs.matrix);
+        holder->resident_bytes =
+            (uint64_t)figure(train, "fixed") + holder->scratch_in_memory + holder->matrix_bytes;
+        holder->page_cells = 0;
         fits &= holder->rows == 0 || needs.resident + needs.matrix <= needs.usable;
     }
     return fits;
@@ -81,6 +89,7 @@ static bool plan_external(struct job *job, struct train *train, size_t index, do
     double cells = (needs.usable - needs.resident) / 2 / PAGE_CELL_BYTES;
     holder->page_cells = (uint64_t)fmax(PAGE_CELLS_MIN, fmin(PAGE_CELLS_MAX, cells));
     holder->memory_bytes = (uint64_t)needs.resident + holder->page_cells * PAGE_CELL_BYTES;
+    holder->resident_bytes -= on_tmpfs ? 0 : (uint64_t)needs.matrix;
     return true;
 }
 
@@ -101,13 +110,9 @@ bool train_plan_memory(struct job *job, struct error *error) {
     for (size_t i = 0; possible && i < attempt->holders.count; i++)
         possible =
             attempt->holders.items[i].rows == 0 || plan_external(job, train, i, histograms, error);
-    if (possible) {
+    if (possible && !(train->orders.is_trial && train->loaded->is_external))
         job_say(job, "training in external memory, as %s",
                 fits ? "a rank was killed, perhaps for lack of memory"
                      : "the matrix would not fit in the workers' own");
-        return true;
-    }
-    array_each (holder, &attempt->holders)
-        holder->page_cells = 0;
-    return plan_in_memory(job, train, histograms);
+    return possible || plan_in_memory(job, train, histograms);
 }

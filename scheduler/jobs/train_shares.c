@@ -19,15 +19,15 @@ static double share_bytes(const struct share *share) {
 
 void shares_from_listing(struct job *job) {
     struct train *train = job_state(job);
-    const json_t *parts = json_object_get(train->listing, "shares");
+    const json_t *parts = json_object_get(train->loaded->listing, "shares");
     size_t count, next = 0;
     const struct job_worker *workers = job_workers(job, &count);
     for (size_t i = 0; i < count; i++) {
         for (size_t thread = 0; thread < workers[i].threads; thread++) {
             json_t *part = json_array_get(parts, next++);
             if (json_get_int(part, "bytes", 0) > 0)
-                array_push(&train->shares,
-                           (struct share){part, 0, 1, workers[i].id, ++train->last_share});
+                array_push(&train->loaded->shares,
+                           (struct share){part, 0, 1, workers[i].id, ++train->loaded->last_share});
         }
     }
 }
@@ -38,12 +38,13 @@ void share_unload(struct job *job, struct share *share) {
         job_release_task(job, share->load);
     }
     share->load = share->bytes_read = share->bytes_spooled = 0;
+    share->is_loaded = false;
 }
 
 double shares_unread_bytes(struct job *job, worker_id worker) {
     const struct train *train = job_state(job);
     double bytes = 0;
-    array_each (share, &train->shares)
+    array_each (share, &train->loaded->shares)
         if (share->worker == worker && share->bytes_spooled == 0)
             bytes += share_bytes(share);
     return bytes;
@@ -51,7 +52,7 @@ double shares_unread_bytes(struct job *job, worker_id worker) {
 
 struct share *share_loaded_by(struct job *job, task_id task) {
     struct train *train = job_state(job);
-    array_each (share, &train->shares)
+    array_each (share, &train->loaded->shares)
         if (share->load == task)
             return share;
     return NULL;
@@ -60,10 +61,10 @@ struct share *share_loaded_by(struct job *job, task_id task) {
 void shares_show_progress(struct job *job) {
     const struct train *train = job_state(job);
     uint64_t bytes = 0;
-    array_each (share, &train->shares)
+    array_each (share, &train->loaded->shares)
         bytes += share->bytes_read;
     if (train->stage == STAGE_LOAD)
-        job_progress(job, bytes, json_get_int(train->listing, "bytes", 0), "bytes");
+        job_progress(job, bytes, json_get_int(train->loaded->listing, "bytes", 0), "bytes");
 }
 
 /* The bytes per thread that the emptier workers reach when `lost` is poured over them. */
@@ -99,7 +100,7 @@ static room_list find_room(struct job *job, double *lost) {
     size_t count;
     const struct job_worker *workers = job_workers(job, &count);
     double *held = xcalloc(count, sizeof(double));
-    array_each (share, &train->shares) {
+    array_each (share, &train->loaded->shares) {
         size_t index = worker_index(job, share->worker);
         if (index == SIZE_MAX) {
             share_unload(job, share);
@@ -125,21 +126,22 @@ uint64_t shares_replace_lost(struct job *job) {
     double lost = 0;
     room_list rooms = find_room(job, &lost);
     struct room *room = rooms.items, *last = rooms.items + rooms.count - 1;
-    __typeof__(train->shares) old = train->shares;
-    memset(&train->shares, 0, sizeof(train->shares));
+    __typeof__(train->loaded->shares) old = train->loaded->shares;
+    memset(&train->loaded->shares, 0, sizeof(train->loaded->shares));
     array_each (share, &old) {
         if (share->worker != 0)
-            array_push(&train->shares, *share);
+            array_push(&train->loaded->shares, *share);
         double sliver = share_bytes(share) * SLIVER;
         for (struct share rest = *share; share->worker == 0 && rest.from < rest.to;) {
             while (room < last && room->bytes <= sliver / (double)rooms.count)
                 room++;
-            struct share piece = {rest.part, rest.from, rest.to, room->worker, ++train->last_share};
+            struct share piece = {rest.part, rest.from, rest.to, room->worker,
+                                  ++train->loaded->last_share};
             if (room < last && room->bytes + sliver < share_bytes(&rest))
                 piece.to = rest.from + room->bytes / (double)json_get_int(rest.part, "bytes", 1);
             room->bytes -= share_bytes(&piece);
             rest.from = piece.to;
-            array_push(&train->shares, piece);
+            array_push(&train->loaded->shares, piece);
         }
     }
     array_free(&old);

@@ -123,14 +123,15 @@ void recorder_on_left(struct recorder *recorder, struct lane *worker, uint64_t n
 
 static void on_run(struct recorder *recorder, struct lane *worker, uint64_t now_ms,
                    const struct msg_run *run) {
-    const struct trace *trace = trace_for(recorder, run->owner);
-    struct span span = {now_ms, .owner = run->owner, run->run, 1,
+    uint64_t owner = jobs_owner_user(recorder->jobs, run->owner);
+    const struct trace *trace = trace_for(recorder, owner);
+    struct span span = {now_ms, .owner = owner, run->run, 1,
                         .is_rank = trace != NULL && run->hosts.size > 0};
     /* A rank is one long task, so it is shown by what its job is doing. */
     span_set_work(&span,
                   span.is_rank && trace->phase[0] ? bytes_of_text(trace->phase) : run->function);
     if (trace != NULL)
-        end_span(recorder, worker, BARRIER_RUN(run->owner), 0, now_ms, SPAN_DONE);
+        end_span(recorder, worker, BARRIER_RUN(owner), 0, now_ms, SPAN_DONE);
     begin_span(recorder, worker, span);
 }
 
@@ -141,7 +142,7 @@ void recorder_on_sent(struct recorder *recorder, struct lane *worker, uint64_t n
         on_run(recorder, worker, now_ms, &message->run);
     else if (message->kind == MSG_STOP)
         end_span(recorder, worker, message->stop.run, 0, now_ms, SPAN_STOPPED);
-    else if (message->kind == MSG_DROP)
+    else if (message->kind == MSG_DROP && !message->drop.only_ranks)
         end_owners_spans(recorder, worker, message->drop.owner, now_ms, SPAN_STOPPED);
 }
 

@@ -165,7 +165,7 @@ void node_on_message(struct node *node, const struct message *message) {
         on_run(node, &message->run);
     } else if (message->kind == MSG_FREE) {
         free(id_map_take(&node->blobs, message->free.blob));
-    } else if (message->kind == MSG_DROP) {
+    } else if (message->kind == MSG_DROP && !message->drop.only_ranks) {
         drop(node, message->drop.owner);
     } else if (message->kind == MSG_TELL && (run = find_run(node, message->tell.run)) != NULL) {
         run->was_told = true;

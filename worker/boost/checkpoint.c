@@ -33,10 +33,11 @@ bool checkpoint_mark(BoosterHandle booster, const struct progress *progress, con
                      struct error *error) {
     if (progress == NULL)
         return xgb_ok(XGBoosterSetAttr(booster, ATTRIBUTE, NULL), error);
-    json_t *state = json_pack("{si sO si sb si sf sO*}", "format", CHECKPOINT_FORMAT, "identity",
-                              identity, "first_round", progress->first_round, "has_stopped",
-                              progress->has_stopped, "best_round", progress->best_round,
-                              "best_score", progress->best_score, "results", progress->results);
+    json_t *state =
+        json_pack("{si sO si sb si sf sO* sO*}", "format", CHECKPOINT_FORMAT, "identity", identity,
+                  "first_round", progress->first_round, "has_stopped", progress->has_stopped,
+                  "best_round", progress->best_round, "best_score", progress->best_score, "results",
+                  progress->results, "spreads", progress->spreads);
     struct buffer text = {0};
     json_write(&text, state);
     bool ok = xgb_ok(XGBoosterSetAttr(booster, ATTRIBUTE, buffer_text(&text)), error);
@@ -79,18 +80,13 @@ bool checkpoint_read(BoosterHandle booster, const json_t *identity, struct progr
                              .has_stopped = json_get_bool(state, "has_stopped"),
                              .best_round = (int)json_get_int(state, "best_round", -1),
                              .best_score = json_get_number(state, "best_score", 0),
-                             .results = json_incref(json_object_get(state, "results"))};
+                             .results = json_incref(json_object_get(state, "results")),
+                             .spreads = json_incref(json_object_get(state, "spreads"))};
     bool ok = json_get_int(state, "format", 0) == CHECKPOINT_FORMAT
                   ? check_identity(identity, json_object_get(state, "identity"), error)
                   : fail(error, "it is a model, but no checkpoint of format %d", CHECKPOINT_FORMAT);
     json_decref(state);
     return ok && xgb_ok(XGBoosterBoostedRounds(booster, &out->round), error);
-}
-
-bool spec_wants_json_model(const json_t *spec) {
-    const char *path = json_get_text(spec, "model");
-    size_t length = path == NULL ? 0 : strstr(path, "://") ? strcspn(path, "?") : strlen(path);
-    return length >= 5 && memcmp(path + length - 5, ".json", 5) == 0;
 }
 
 char *checkpoint_path(const json_t *spec) {

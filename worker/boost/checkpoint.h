@@ -14,6 +14,7 @@ struct progress {
     int best_round; /* -1 without --early-stopping */
     double best_score;
     json_t *results; /* of the best round, or else the last */
+    json_t *spreads; /* of those that are means over folds, or NULL */
 };
 
 /* What has to be the same for a checkpoint to be resumed: hashes of the options that shape the
@@ -24,10 +25,9 @@ json_t *checkpoint_identity(const json_t *spec, const char *files);
 bool checkpoint_mark(BoosterHandle booster, const struct progress *progress, const json_t *identity,
                      struct error *error);
 /* Fails, naming the difference, unless the checkpoint agrees with all that `identity` has. The
- * caller frees `results`. */
+ * caller frees `results` and `spreads`. */
 bool checkpoint_read(BoosterHandle booster, const json_t *identity, struct progress *out,
                      struct error *error);
 
-bool spec_wants_json_model(const json_t *spec);
 /* The file in the folder of --checkpoint, or NULL without that flag. The caller frees it. */
 char *checkpoint_path(const json_t *spec);

@@ -9,6 +9,7 @@
 #define BYTES_PER_BIN 48
 /* Sorting by query, and LambdaMART's own order and gains. */
 #define RANKING_ROW_BYTES 48
+#define HELD_OUT_ROW_BYTES 24
 
 /* At most: a column with few values has fewer, which only the surveys find out. */
 static double count_bins(const struct summary *train, const struct schema *schema, size_t max_bin) {
@@ -41,17 +42,22 @@ static double count_histograms(const json_t *params, uint64_t rows) {
 }
 
 json_t *memory_needs(const struct summary *train, const struct schema *schema,
-                     const struct roles *roles, const json_t *params) {
+                     const struct roles *roles, const json_t *params, size_t folds) {
     const char *strategy = json_get_text(params, "multi_strategy");
     double outputs = (double)count_outputs(roles, params);
     double tree_outputs = strategy && strcmp(strategy, "multi_output_tree") == 0 ? outputs : 1;
     double info = 4 * (double)roles->info.count + (roles->group ? RANKING_ROW_BYTES : 0);
     /* Each further output has a prediction, its copy for metrics, and a gradient. */
     double train_row = ROW_STATE_BYTES - 4 + info + (outputs > 1 ? 16 * outputs : 0);
-    return json_pack("{sf sf sf sf sf sf sf sf}", "matrix_row",
-                     training_bytes_per_row(train, schema) - ROW_STATE_BYTES, "train_row",
-                     train_row, "valid_row", info + 8 + 8 * outputs, "bins",
+    /* Each fold has a booster, and each row is held out once. */
+    double boosters = 1 + (double)folds;
+    train_row =
+        train_row * boosters + (folds > 0 ? 2 * info + HELD_OUT_ROW_BYTES + 8 * outputs : 0);
+    return json_pack("{sf sf sf sf sf sf sf sf sf}", "info_row", 8 + 4 * (double)roles->info.count,
+                     "matrix_row", training_bytes_per_row(train, schema) - ROW_STATE_BYTES,
+                     "train_row", train_row, "valid_row", info + 8 + 8 * outputs, "bins",
                      count_bins(train, schema, params_max_bin(params)), "bin",
                      (double)BYTES_PER_BIN, "histogram_bin", 16 * tree_outputs, "histograms",
-                     count_histograms(params, train->rows), "fixed", (double)PROCESS_BYTES);
+                     count_histograms(params, train->rows) * boosters, "fixed",
+                     (double)PROCESS_BYTES);
 }

@@ -135,6 +135,14 @@ bool metrics_evaluate(const struct metrics *metrics, BoosterHandle booster, DMat
     return true;
 }
 
+const char *metric_deciding(const json_t *results) {
+    const char *key, *last = NULL;
+    const json_t *value;
+    json_object_foreach ((json_t *)results, key, value)
+        last = key;
+    return last;
+}
+
 bool metric_is_maximised(const char *key) {
     static const char *const starts[] = {"auc", "map", "ndcg", "pre", "ams", "interval-regression"};
     const char *name = strchr(key, '-') + 1;

@@ -80,6 +80,8 @@ bool objective_check_options(const char *name, const json_t *spec, struct error 
         return fail_usage(error, "%s takes one --label", name);
     if (balanced && labels != LABELS_BINARY && labels != LABELS_CLASSES)
         return fail_usage(error, "--balance needs classes, but the objective is %s", name);
+    if (json_object_get(spec, "folds") && strcmp(name, "survival:cox") == 0)
+        return fail_usage(error, "--folds: survival:cox would count held-out rows as at risk");
     if (json_get_text(spec, "positive") && labels != LABELS_BINARY)
         return fail_usage(error, "--positive needs two classes, but the objective is %s", name);
     return true;
@@ -185,6 +187,11 @@ static bool settle_objective(const struct settling *settling, const json_t *spec
         return false;
     if (!classes && (json_get_bool(spec, "balance") || json_get_text(spec, "positive")))
         return fail_usage(error, "--balance and --positive need one label with classes");
+    const char *fold_mode = json_get_text(spec, "fold-mode");
+    if (!classes && fold_mode != NULL && strcmp(fold_mode, "stratified") == 0)
+        return fail_usage(
+            error, "--fold-mode stratified needs one label with classes, but the objective is %s",
+            name);
     size_t margins = roles_count(settling->roles, ROLE_MARGIN);
     size_t outputs =
         params_integer(params, "num_class", (int64_t)roles_count(settling->roles, ROLE_LABEL));

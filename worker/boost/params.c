@@ -61,6 +61,15 @@ bool params_apply(const json_t *params, BoosterHandle booster, struct error *err
     return true;
 }
 
+bool params_make_booster(const json_t *params, const DMatrixHandle *matrices, size_t count,
+                         struct bytes model, BoosterHandle *out, struct error *error) {
+    return xgb_ok(XGBoosterCreate(matrices, count, out), error) &&
+           (model.size == 0 ||
+            xgb_ok(XGBoosterLoadModelFromBuffer(*out, model.data, model.size), error)) &&
+           xgb_ok(XGBoosterSetParam(*out, "validate_parameters", "1"), error) &&
+           params_apply(params, *out, error);
+}
+
 static const struct refusal {
     const char *key, *value; /* a value matches by its start; NULL matches any */
     bool only_across_workers;

@@ -13,6 +13,11 @@ json_t *params_metrics(const json_t *params);
 /* Sets all but the metrics. */
 bool params_apply(const json_t *params, BoosterHandle booster, struct error *error);
 
+/* A booster for these matrices, which goes on from `model` unless that is empty. Free `*out`, if
+ * it is set, also after a failure. */
+bool params_make_booster(const json_t *params, const DMatrixHandle *matrices, size_t count,
+                         struct bytes model, BoosterHandle *out, struct error *error);
+
 /* Refuses, as ERROR_USAGE, what is misspelt, malformed, or wrong over `worker_count` workers.
  * `objective` is the job's if that is known, and otherwise the likeliest. */
 bool params_check(const json_t *params, const char *objective, size_t worker_count,

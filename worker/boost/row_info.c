@@ -57,13 +57,6 @@ bool row_info_balance(struct row_info *info, size_t class_count, struct error *e
     return ok;
 }
 
-static bool attach(DMatrixHandle matrix, const char *field, const void *data, const char *type,
-                   size_t rows, size_t columns, struct error *error) {
-    return xgb_ok(
-        XGDMatrixSetInfoFromInterface(matrix, field, xgb_array(data, type, rows, columns).text),
-        error);
-}
-
 /* XGBoost weighs queries, not their rows. */
 static bool attach_queries(const struct row_info *info, DMatrixHandle matrix, struct error *error) {
     float_array weights = {0};
@@ -77,9 +70,10 @@ static bool attach_queries(const struct row_info *info, DMatrixHandle matrix, st
                           weights.items[query], *next);
     }
     ok = ok &&
-         attach(matrix, "group", info->query_sizes.items, "<u4", info->query_sizes.count, 0,
-                error) &&
-         (next == NULL || attach(matrix, "weight", weights.items, "<f4", weights.count, 0, error));
+         xgb_set_info(matrix, "group", info->query_sizes.items, "<u4", info->query_sizes.count, 0,
+                      error) &&
+         (next == NULL ||
+          xgb_set_info(matrix, "weight", weights.items, "<f4", weights.count, 0, error));
     array_free(&weights);
     return ok;
 }
@@ -89,18 +83,23 @@ bool row_info_attach(const struct row_info *info, bool survival, DMatrixHandle m
     size_t rows = info->rows;
     const float *labels = info->labels.items;
     const float *uppers = info->uppers.count > 0 ? info->uppers.items : labels;
-    if (!attach(matrix, "label", labels, "<f4", rows, info->label_count, error))
+    if (!xgb_set_info(matrix, "label", labels, "<f4", rows, info->label_count, error))
         return false;
-    if (survival && !(attach(matrix, "label_lower_bound", labels, "<f4", rows, 0, error) &&
-                      attach(matrix, "label_upper_bound", uppers, "<f4", rows, 0, error)))
+    if (survival && !(xgb_set_info(matrix, "label_lower_bound", labels, "<f4", rows, 0, error) &&
+                      xgb_set_info(matrix, "label_upper_bound", uppers, "<f4", rows, 0, error)))
         return false;
-    if (info->margins.count > 0 &&
-        !attach(matrix, "base_margin", info->margins.items, "<f4", rows, info->margin_count, error))
+    if (info->margins.count > 0 && !xgb_set_info(matrix, "base_margin", info->margins.items, "<f4",
+                                                 rows, info->margin_count, error))
         return false;
     if (info->query_sizes.count > 0)
         return attach_queries(info, matrix, error);
     return info->weights.count == 0 ||
-           attach(matrix, "weight", info->weights.items, "<f4", rows, 0, error);
+           xgb_set_info(matrix, "weight", info->weights.items, "<f4", rows, 0, error);
+}
+
+bool row_info_detach(DMatrixHandle matrix, struct error *error) {
+    return xgb_set_info(matrix, "weight", NULL, "<f4", 0, 0, error) &&
+           xgb_set_info(matrix, "base_margin", NULL, "<f4", 0, 0, error);
 }
 
 void row_info_free(struct row_info *info) {

@@ -21,6 +21,8 @@ bool row_info_read(const struct dataset *dataset, size_t set, struct row_info *o
 bool row_info_balance(struct row_info *info, size_t class_count, struct error *error);
 bool row_info_attach(const struct row_info *info, bool survival, DMatrixHandle matrix,
                      struct error *error);
+/* Removes what row_info_attach would not replace if it had none. */
+bool row_info_detach(DMatrixHandle matrix, struct error *error);
 void row_info_free(struct row_info *info);
 
 static inline double row_weight(const struct row_info *info, size_t row) {

@@ -1,6 +1,7 @@
 #include "worker/boost/trainer.h"
 
 #include "common/hash.h"
+#include "proto/job_options.h"
 #include "worker/boost/collective.h"
 #include "worker/boost/intercept.h"
 #include "worker/boost/model.h"
@@ -9,6 +10,19 @@
 
 #include <malloc.h>
 #include <stdio.h>
+
+static void free_sets(struct matrices *matrices) {
+    array_each (matrix, &matrices->sets)
+        XGDMatrixFree(*matrix);
+    array_free(&matrices->sets);
+}
+
+void matrices_free(struct matrices *matrices) {
+    free_sets(matrices);
+    if (matrices->reference != NULL)
+        XGDMatrixFree(matrices->reference);
+    matrices->reference = NULL;
+}
 
 bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
                   const struct trainer_inputs *inputs, struct error *error) {
@@ -32,10 +46,13 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
         .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
                     params_integer(params, "num_class", 0), dataset->roles.group != NULL},
         .progress.best_round = -1};
-    DMatrixHandle reference = NULL;
-    bool ok = cuts.size == 0 ||
-              matrix_from_cuts(&dataset->schema, cuts, &trainer->options, &reference, error);
-    trainer->options.reference = reference;
+    /* Bins that are sketched anew would no longer fit the folds' trees. */
+    if (cuts.size == 0 && json_object_get(dataset->spec, "folds") != NULL)
+        trainer->inputs.checkpoint = (struct bytes){0};
+    DMatrixHandle *reference = &inputs->matrices->reference;
+    bool ok = cuts.size == 0 || *reference != NULL ||
+              matrix_from_cuts(&dataset->schema, cuts, &trainer->options, reference, error);
+    trainer->options.reference = *reference;
     return ok;
 }
 
@@ -88,33 +105,53 @@ static bool prepare_training_rows(struct trainer *trainer, struct row_info *info
            intercept_settle(info, trainer->params, error);
 }
 
+static bool get_matrix(struct trainer *trainer, size_t set, const struct row_info *info,
+                       DMatrixHandle *out, struct error *error) {
+    struct matrices *matrices = trainer->inputs.matrices;
+    if (!trainer->has_built)
+        return row_info_detach(*out = matrices->sets.items[set], error);
+    struct matrix_options options = trainer->options;
+    if (set != SET_TRAIN)
+        options.reference = matrices->sets.items[SET_TRAIN];
+    bool ok = matrix_from_set(trainer->dataset, set, info, &options, out, error);
+    if (*out != NULL)
+        array_push(&matrices->sets, *out);
+    return ok;
+}
+
+/* Labels and weights are set every time: they depend on more than the bins do. */
 static bool build_set(struct trainer *trainer, size_t set, BoosterHandle earlier,
                       struct error *error) {
     const struct dataset *dataset = trainer->dataset;
     bool survival = strcmp(json_get_text(trainer->params, "objective"), "survival:aft") == 0;
-    struct matrix_options options = trainer->options;
-    if (set != SET_TRAIN)
-        options.reference = trainer->matrices.items[SET_TRAIN];
     struct row_info info;
     DMatrixHandle matrix = NULL;
     bool ok = row_info_read(dataset, set, &info, error) && count_rows(trainer, set, &info, error) &&
               (set != SET_TRAIN || prepare_training_rows(trainer, &info, error)) &&
-              matrix_from_set(dataset, set, &info, &options, &matrix, error) &&
+              get_matrix(trainer, set, &info, &matrix, error) &&
               (!earlier || matrix_correct_margins(dataset, set, earlier, matrix, &info, error)) &&
               row_info_attach(&info, survival, matrix, error);
-    if (matrix != NULL)
-        array_push(&trainer->matrices, matrix);
     row_info_free(&info);
+    return ok;
+}
+
+/* Building involves all ranks, so one that has lost its matrices has them all start over. */
+static bool agree_to_build(struct trainer *trainer, struct error *error) {
+    struct matrices *matrices = trainer->inputs.matrices;
+    double lacking = matrices->sets.count < spec_set_count(trainer->dataset->spec);
+    bool ok = sum_over_ranks(&lacking, 1, error);
+    if ((trainer->has_built = lacking > 0))
+        free_sets(matrices);
     return ok;
 }
 
 static bool build_sets(struct trainer *trainer, struct error *error) {
     BoosterHandle earlier = NULL;
-    bool ok = true;
+    bool ok = agree_to_build(trainer, error);
     /* A checkpoint's own trees fit the bins, unless those have been sketched anew. */
     struct bytes other_bins =
         trainer->inputs.cuts.size > 0 ? trainer->inputs.earlier_model : starting_model(trainer);
-    if (other_bins.size > 0) {
+    if (ok && other_bins.size > 0) {
         char threads[24];
         snprintf(threads, sizeof(threads), "%zu", trainer->options.threads);
         ok = model_load(other_bins, &earlier, error) &&
@@ -137,19 +174,32 @@ static bool find_progress(struct trainer *trainer, struct error *error) {
     return ok;
 }
 
+static bool start_folds(struct trainer *trainer, const json_t *params, struct error *error) {
+    const struct trainer_inputs *inputs = &trainer->inputs;
+    struct row_info info;
+    bool ok = row_info_read(trainer->dataset, SET_TRAIN, &info, error) &&
+              folds_new(trainer->dataset, &info, inputs->matrices->sets.items[SET_TRAIN],
+                        &trainer->metrics, &trainer->folds, error) &&
+              folds_start(trainer->folds, params, inputs->checkpoint.size ? trainer->booster : NULL,
+                          inputs->earlier_model, error) &&
+              (inputs->checkpoint.size == 0 ||
+               folds_boosted_rounds(trainer->folds, &trainer->progress.round, error));
+    row_info_free(&info);
+    return ok;
+}
+
 bool trainer_build(struct trainer *trainer, struct error *error) {
-    struct bytes earlier = starting_model(trainer);
-    return build_sets(trainer, error) &&
-           xgb_ok(
-               XGBoosterCreate(trainer->matrices.items, trainer->matrices.count, &trainer->booster),
-               error) &&
-           (earlier.size == 0 ||
-            xgb_ok(XGBoosterLoadModelFromBuffer(trainer->booster, earlier.data, earlier.size),
-                   error)) &&
-           xgb_ok(XGBoosterSetParam(trainer->booster, "validate_parameters", "1"), error) &&
-           params_apply(trainer->params, trainer->booster, error) &&
-           metrics_configure(&trainer->metrics, trainer->booster, error) &&
-           find_progress(trainer, error);
+    const struct matrices *matrices = trainer->inputs.matrices;
+    json_t *without_base_score = json_copy(trainer->params);
+    bool ok = build_sets(trainer, error) &&
+              params_make_booster(trainer->params, matrices->sets.items, matrices->sets.count,
+                                  starting_model(trainer), &trainer->booster, error) &&
+              metrics_configure(&trainer->metrics, trainer->booster, error) &&
+              find_progress(trainer, error) &&
+              (json_object_get(trainer->dataset->spec, "folds") == NULL ||
+               start_folds(trainer, without_base_score, error));
+    json_decref(without_base_score);
+    return ok;
 }
 
 bool trainer_is_done(const struct trainer *trainer) {
@@ -158,13 +208,17 @@ bool trainer_is_done(const struct trainer *trainer) {
                                         json_get_int(trainer->dataset->spec, "rounds", 1);
 }
 
-/* The training set is scored only if there is no other: that costs about a tenth of a round. */
-static bool evaluate(struct trainer *trainer, json_t *results, struct error *error) {
-    bool ok = true;
-    for (size_t set = trainer->matrices.count > 1; ok && set < trainer->matrices.count; set++) {
+/* The training set is scored only if nothing else is: that costs about a tenth of a round. */
+static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct error *error) {
+    const struct matrices *matrices = trainer->inputs.matrices;
+    bool ok = xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->progress.round,
+                                            matrices->sets.items[SET_TRAIN]),
+                     error);
+    size_t first = matrices->sets.count > 1 || trainer->folds != NULL;
+    for (size_t set = first; ok && set < matrices->sets.count; set++) {
         char *name = spec_set_name(trainer->dataset->spec, set);
-        ok = metrics_evaluate(&trainer->metrics, trainer->booster, trainer->matrices.items[set],
-                              name, results, error);
+        ok = metrics_evaluate(&trainer->metrics, trainer->booster, matrices->sets.items[set], name,
+                              results, error);
         free(name);
     }
     return ok;
@@ -173,10 +227,7 @@ static bool evaluate(struct trainer *trainer, json_t *results, struct error *err
 /* By the last metric of the last set, as rank 0 has it. */
 static bool judge_round(struct progress *progress, json_t *results, bool *best,
                         struct error *error) {
-    const char *key, *last = NULL;
-    const json_t *value;
-    json_object_foreach (results, key, value)
-        last = key;
+    const char *last = metric_deciding(results);
     if (last == NULL)
         return fail_usage(error, "--early-stopping needs a metric: add -p eval_metric=NAME");
     if (!json_is_number(json_object_get(results, last)))
@@ -194,24 +245,25 @@ static bool judge_round(struct progress *progress, json_t *results, bool *best,
     return true;
 }
 
-bool trainer_round(struct trainer *trainer, json_t **metrics, struct error *error) {
+bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error) {
     struct progress *progress = &trainer->progress;
     int64_t patience = json_get_int(trainer->dataset->spec, "early-stopping", 0);
-    json_t *results = json_object();
+    json_t *results = json_object(), *spreads = trainer->folds ? json_object() : NULL;
+    *scores = json_pack("{so so*}", "metrics", results, "spread", spreads);
     bool keep = true;
-    if (!xgb_ok(XGBoosterUpdateOneIter(trainer->booster, progress->round,
-                                       trainer->matrices.items[SET_TRAIN]),
-                error) ||
-        !evaluate(trainer, results, error) ||
+    if ((!trainer->inputs.only_folds && !boost_on_all_rows(trainer, results, error)) ||
+        (trainer->folds &&
+         !folds_round(trainer->folds, progress->round, results, spreads, error)) ||
         (patience > 0 && !judge_round(progress, results, &keep, error))) {
-        json_decref(results);
+        json_decref(*scores);
         return false;
     }
     if (keep) {
         json_decref(progress->results);
+        json_decref(progress->spreads);
         progress->results = json_incref(results);
+        progress->spreads = json_incref(spreads);
     }
-    *metrics = results;
     progress->has_stopped = patience > 0 && progress->round - progress->best_round >= patience;
     progress->round++;
     return true;
@@ -233,6 +285,7 @@ static bool save(struct trainer *trainer, const struct progress *checkpoint, str
               xgb_ok(XGBoosterSetAttr(booster, "best_score", chosen ? score : NULL), error) &&
               model_write_schema(booster, &trainer->dataset->schema, error) &&
               checkpoint_mark(booster, checkpoint, trainer->identity, error) &&
+              (!trainer->folds || folds_mark(trainer->folds, booster, checkpoint != NULL, error)) &&
               xgb_ok(XGBoosterSaveModelToBuffer(booster, format, &size, &data), error);
     *out = (struct bytes){(const uint8_t *)data, size};
     return ok;
@@ -244,7 +297,7 @@ bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct 
 
 bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error) {
     int rounds = trainer->progress.best_round + 1;
-    if (rounds > 0 && rounds < trainer->progress.round) {
+    if (rounds > 0 && rounds < trainer->progress.round && !trainer->inputs.only_folds) {
         BoosterHandle best;
         if (!xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &best), error))
             return false;
@@ -257,13 +310,10 @@ bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error
 void trainer_free(struct trainer *trainer) {
     if (trainer->booster != NULL)
         XGBoosterFree(trainer->booster);
-    array_each (matrix, &trainer->matrices)
-        XGDMatrixFree(*matrix);
-    if (trainer->options.reference != NULL)
-        XGDMatrixFree(trainer->options.reference);
-    array_free(&trainer->matrices);
+    folds_free(trainer->folds);
     json_decref(trainer->params);
     json_decref(trainer->identity);
     json_decref(trainer->metrics.names);
     json_decref(trainer->progress.results);
+    json_decref(trainer->progress.spreads);
 }

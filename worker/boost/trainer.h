@@ -2,8 +2,17 @@
 #pragma once
 
 #include "worker/boost/checkpoint.h"
+#include "worker/boost/folds.h"
 #include "worker/boost/matrix.h"
 #include "worker/boost/metrics.h"
+
+/* What a trainer builds, and a later one with the same rows and bins can use as it is. */
+struct matrices {
+    DMatrixHandle reference;
+    ARRAY(DMatrixHandle) sets;
+};
+/* Leaves it zeroed. */
+void matrices_free(struct matrices *matrices);
 
 /* Bytes that a job does not have are empty. */
 struct trainer_inputs {
@@ -14,6 +23,8 @@ struct trainer_inputs {
     size_t threads;
     size_t page_cells;     /* of external memory, or 0 */
     int cached_histograms; /* a limit for XGBoost, or 0 */
+    struct matrices *matrices;
+    bool only_folds; /* no model of all rows is wanted */
 };
 
 struct trainer {
@@ -22,7 +33,8 @@ struct trainer {
     json_t *params;
     json_t *identity; /* for checkpoints */
     struct matrix_options options;
-    ARRAY(DMatrixHandle) matrices; /* by set */
+    bool has_built;      /* the matrices were not there */
+    struct folds *folds; /* NULL without --folds */
     BoosterHandle booster;
     struct metrics metrics;
     struct progress progress;
@@ -33,11 +45,12 @@ struct trainer {
  * failure. */
 bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
                   const struct trainer_inputs *inputs, struct error *error);
-/* Builds the matrices and the booster. */
+/* Builds the matrices, unless all ranks have them, and the boosters. If it fails with ERROR_USAGE,
+ * so do all ranks, and the matrices are whole. */
 bool trainer_build(struct trainer *trainer, struct error *error);
 bool trainer_is_done(const struct trainer *trainer);
-/* Boosts once, and gives the round's metrics. */
-bool trainer_round(struct trainer *trainer, json_t **metrics, struct error *error);
+/* Boosts once, and gives the round's "metrics" and, with folds, their "spread". */
+bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error);
 
 /* These two involve no other rank. Their bytes are valid until the trainer is used again. */
 bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error);

@@ -76,6 +76,24 @@ struct xgb_array xgb_array(const void *data, const char *type, size_t rows, size
     return array;
 }
 
+bool xgb_set_info(DMatrixHandle matrix, const char *field, const void *data, const char *type,
+                  size_t rows, size_t columns, struct error *error) {
+    return xgb_ok(
+        XGDMatrixSetInfoFromInterface(matrix, field, xgb_array(data, type, rows, columns).text),
+        error);
+}
+
+bool xgb_empty_rows(size_t rows, size_t width, DMatrixHandle *out, struct error *error) {
+    uint64_t *starts = xcalloc(rows + 1, sizeof(uint64_t));
+    bool ok = xgb_ok(XGDMatrixCreateFromCSR(xgb_array(starts, "<u8", rows + 1, 0).text,
+                                            xgb_array(NULL, "<u4", 0, 0).text,
+                                            xgb_array(NULL, "<f4", 0, 0).text, width,
+                                            "{\"missing\":NaN}", out),
+                     error);
+    free(starts);
+    return ok;
+}
+
 json_t *xgb_config(BoosterHandle booster, struct error *error) {
     bst_ulong size;
     const char *text;

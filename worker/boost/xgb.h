@@ -30,6 +30,12 @@ struct xgb_array {
 };
 struct xgb_array xgb_array(const void *data, const char *type, size_t rows, size_t columns);
 
+/* Sets labels, weights or the like. An array of no rows removes them. */
+bool xgb_set_info(DMatrixHandle matrix, const char *field, const void *data, const char *type,
+                  size_t rows, size_t columns, struct error *error);
+/* A matrix in which every feature is missing. */
+bool xgb_empty_rows(size_t rows, size_t width, DMatrixHandle *out, struct error *error);
+
 /* Applies the parameters set so far, and gives the whole configuration. */
 json_t *xgb_config(BoosterHandle booster, struct error *error);
 /* Margins by row, valid until this thread's next prediction. */

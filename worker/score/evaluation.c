@@ -172,18 +172,6 @@ static json_t *metric_names(const struct scorer *scorer) {
                                                       : json_array();
 }
 
-static bool make_empty_rows(const struct scorer *scorer, size_t rows, DMatrixHandle *out,
-                            struct error *error) {
-    uint64_t *starts = xcalloc(rows + 1, sizeof(uint64_t));
-    bool ok = xgb_ok(XGDMatrixCreateFromCSR(xgb_array(starts, "<u8", rows + 1, 0).text,
-                                            xgb_array(NULL, "<u4", 0, 0).text,
-                                            xgb_array(NULL, "<f4", 0, 0).text, scorer->schema.width,
-                                            "{\"missing\":NaN}", out),
-                     error);
-    free(starts);
-    return ok;
-}
-
 /* XGBoost computes metrics only of a booster and a matrix. So it gets the model's first round, and
  * empty rows whose base margins make up the difference to the whole model on the real rows. */
 static bool subtract_stand_in(const struct scorer *scorer, BoosterHandle stand_in,
@@ -192,7 +180,7 @@ static bool subtract_stand_in(const struct scorer *scorer, BoosterHandle stand_i
     DMatrixHandle row = NULL;
     const float *own;
     size_t count;
-    bool ok = make_empty_rows(scorer, 1, &row, error) &&
+    bool ok = xgb_empty_rows(1, scorer->schema.width, &row, error) &&
               xgb_ok(XGDMatrixSetInfoFromInterface(row, "base_margin",
                                                    xgb_array(zeros, "<f4", 1, scorer->groups).text),
                      error) &&
@@ -218,7 +206,7 @@ bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *ou
         scorer->is_linear || xgb_ok(XGBoosterSlice(scorer->booster, 0, 1, 1, &first_round), error);
     BoosterHandle stand_in = scorer->is_linear ? scorer->booster : first_round;
     ok = ok && subtract_stand_in(scorer, stand_in, &info, error) &&
-         make_empty_rows(scorer, info.rows, &matrix, error) &&
+         xgb_empty_rows(info.rows, scorer->schema.width, &matrix, error) &&
          row_info_attach(&info, strcmp(scorer->objective, "survival:aft") == 0, matrix, error) &&
          metrics_configure(&metrics, stand_in, error) &&
          metrics_evaluate(&metrics, stand_in, matrix, "x", results, error);

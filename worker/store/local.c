@@ -26,10 +26,13 @@ static bool add_file(const char *path, size_t root_size, const struct stat *stat
                      struct store_listing *out, struct error *error) {
     if (!S_ISREG(status->st_mode))
         return fail(error, "%s is a pipe or a device; save its contents to a file first", path);
-    array_push(&out->entries, (struct store_entry){.path = xstrdup(path),
-                                                   .version = xstrdup(""),
-                                                   .size = (uint64_t)status->st_size,
-                                                   .root_size = root_size});
+    array_push(&out->entries,
+               (struct store_entry){.path = xstrdup(path),
+                                    .version = xstrdup(""),
+                                    .size = (uint64_t)status->st_size,
+                                    .root_size = root_size,
+                                    .modified_ns = (uint64_t)status->st_mtim.tv_sec * 1000000000 +
+                                                   (uint64_t)status->st_mtim.tv_nsec});
     return true;
 }
 

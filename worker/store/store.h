@@ -22,6 +22,7 @@ struct store_entry {
     size_t root_size; /* path + root_size is the part that the listing found, not the user typed */
     /* Do not share it among workers: `size` is a guess, or the server gives no ranges. */
     bool whole_only;
+    uint64_t modified_ns; /* of a local file, which has no version */
 };
 
 struct store_listing {

@@ -126,6 +126,7 @@ static struct cursor *make_cursor(const struct dataset *dataset, size_t set, boo
                        .info = columns,
                        .features = features ? xcalloc(cursor->column_count, sizeof(float *)) : NULL,
                        .keys = xcalloc(rows, sizeof(uint64_t)),
+                       .fold_keys = xcalloc(rows, sizeof(uint64_t)),
                        .numbers = xcalloc(rows, sizeof(uint64_t)),
                        .starts = xcalloc(rows + 1, sizeof(uint64_t))};
     return cursor;
@@ -215,6 +216,8 @@ static size_t pick_rows(struct cursor *cursor, size_t count) {
                 (cursor->set == SET_HELD_OUT))
             continue;
         block->keys[block->rows + taken] = key;
+        if (chunk->header.has_fold_keys)
+            block->fold_keys[block->rows + taken] = chunk->fold_keys[row];
         block->numbers[block->rows + taken] = number;
         cursor->picks[taken++] = row;
     }
@@ -329,6 +332,7 @@ void cursor_free(struct cursor *cursor) {
     free(cursor->block.info);
     free(cursor->block.features);
     free(cursor->block.keys);
+    free(cursor->block.fold_keys);
     free(cursor->block.numbers);
     free(cursor->block.starts);
     array_free(&cursor->block.indices);

@@ -26,6 +26,7 @@ struct block {
     size_t stride;           /* floats from one of those to the next */
     const float **features;  /* columns as in schema.features: in that room, or in the spool */
     uint64_t *keys;          /* query ids */
+    uint64_t *fold_keys;     /* see fold_key.h */
     uint64_t *numbers;       /* of the rows in the whole set, whatever the workers */
     uint64_t *starts;        /* of sparse rows, and then the end */
     ARRAY(uint32_t) indices; /* of sparse rows */

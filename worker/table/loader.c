@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/url.h"
+#include "worker/table/fold_key.h"
 #include "worker/table/spool.h"
 
 #include <fcntl.h>
@@ -31,7 +32,7 @@ struct loader {
     const struct batch *batch;
     char *file;
     ARRAY(struct input) inputs;
-    const struct column *group;
+    const struct column *group, *fold_key;
     ARRAY(uint32_t) good_rows;
     struct buffer memory;
 };
@@ -63,6 +64,11 @@ static bool check_columns(const struct loader *loader, struct error *error) {
             return batch_fail_absent(batch, column->name, error);
     if (roles->group != NULL && loader->group == NULL)
         return batch_fail_absent(batch, roles->group, error);
+    /* A validation set has no folds. */
+    if (roles->fold_key != NULL && loader->fold_key == NULL && !loader->tolerant)
+        return batch_fail_absent(batch, roles->fold_key, error);
+    if (loader->fold_key != NULL && loader->fold_key->field.kind == KIND_NESTED)
+        return fail_usage(error, "column \"%s\" is nested, and cannot make folds", roles->fold_key);
     for (size_t i = 0; i < dictionary_count(&roles->features); i++) {
         char *name = bytes_to_text(dictionary_name(&roles->features, i));
         const struct column_summary *column = summary_find(&loader->summary, name);
@@ -80,6 +86,8 @@ static void match_columns(struct loader *loader) {
     struct summary *summary = &loader->summary;
     loader->inputs.count = 0;
     loader->group = loader->roles->group ? batch_column(batch, loader->roles->group) : NULL;
+    loader->fold_key =
+        loader->roles->fold_key ? batch_column(batch, loader->roles->fold_key) : NULL;
     for (size_t i = 0; i < batch->column_count; i++) {
         const struct field *field = &batch->columns[i].field;
         enum role role = role_of(loader->roles, field->name);
@@ -346,6 +354,9 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
             return false;
         *problem = xstrdup(error->message);
     }
+    for (size_t i = 0; chunk->header.has_fold_keys && i < picks.count; i++)
+        chunk->fold_keys[i] =
+            fold_key_of(loader->fold_key, picked(picks, i), &loader->label_markers);
     return (!chunk->header.keyed || convert_keys(loader, picks, chunk->keys, error)) &&
            (!chunk->header.sparse || convert_sparse(loader, picks, chunk, error));
 }
@@ -375,6 +386,7 @@ bool loader_add(struct loader *loader, const struct batch *batch, struct picks p
     struct chunk chunk = chunk_make((struct chunk_header){.rows = picks.count,
                                                           .columns = loader->inputs.count,
                                                           .keyed = loader->group != NULL,
+                                                          .has_fold_keys = loader->fold_key != NULL,
                                                           .sparse = batch->sparse.starts != NULL,
                                                           .entries = count_entries(loader, picks)},
                                     &loader->memory);

@@ -2,7 +2,7 @@
 
 /* Followed by the row's info, its features, the indices of sparse ones, and padding to 8 bytes. */
 struct record {
-    uint64_t key, number;
+    uint64_t key, fold_key, number;
     uint32_t set, feature_count;
     float values[];
 };
@@ -18,7 +18,8 @@ void record_write(const struct dataset *dataset, size_t set, const struct block 
     size_t count = sparse ? block->starts[row + 1] - block->starts[row] : dataset->schema.width;
     size_t size = record_size(dataset, count), info_count = dataset->roles.info.count;
     struct record *record = memset(buffer_reserve(out, size), 0, size);
-    *record = (struct record){block->keys[row], block->numbers[row], set, count};
+    *record =
+        (struct record){block->keys[row], block->fold_keys[row], block->numbers[row], set, count};
     out->size += size;
     for (size_t i = 0; i < info_count; i++)
         record->values[i] = block->info[i * block->stride + row];
@@ -36,6 +37,7 @@ void record_read(const struct dataset *dataset, const struct record *record, str
     size_t count = block->features ? record->feature_count : 0;
     const float *features = record->values + info_count;
     block->keys[row] = record->key;
+    block->fold_keys[row] = record->fold_key;
     block->numbers[row] = record->number;
     for (size_t i = 0; i < info_count + (dataset->schema.sparse ? 0 : count); i++)
         block->info[i * block->stride + row] = record->values[i];

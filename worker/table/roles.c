@@ -13,6 +13,8 @@ void roles_init(struct roles *roles, const json_t *spec, const struct schema *mo
     const json_t *missing = json_object_get(spec, "missing");
     *roles = (struct roles){
         .group = json_get_text(spec, "group"),
+        .fold_by = json_get_text(spec, "fold-by"),
+        .fold_key = json_get_text(spec, json_object_get(spec, "fold-key") ? "fold-key" : "fold-by"),
         .features = dictionary_from_json(json_object_get(spec, "features")),
         .dropped = dictionary_from_json(json_object_get(spec, "drop")),
         .categorical = dictionary_from_json(json_object_get(spec, "categorical")),
@@ -55,7 +57,7 @@ enum role role_of(const struct roles *roles, const char *name) {
         return ROLE_GROUP;
     bool pandas_index = strncmp(name, "__index_level_", 14) == 0;
     if (dictionary_count(&roles->features) > 0 || dictionary_has(&roles->dropped, name) ||
-        pandas_index)
+        pandas_index || (roles->fold_by != NULL && strcmp(roles->fold_by, name) == 0))
         return ROLE_UNUSED;
     return ROLE_FEATURE;
 }
@@ -72,7 +74,8 @@ size_t roles_first(const struct roles *roles, enum role role) {
 }
 
 bool roles_want(const void *roles, const char *name) {
-    return role_of(roles, name) != ROLE_UNUSED;
+    const char *fold_key = ((const struct roles *)roles)->fold_key;
+    return role_of(roles, name) != ROLE_UNUSED || (fold_key != NULL && strcmp(fold_key, name) == 0);
 }
 
 bool spec_holds_rows_out(const json_t *spec) {
@@ -86,5 +89,6 @@ size_t spec_set_count(const json_t *spec) {
 char *spec_set_name(const json_t *spec, size_t set) {
     if (set == SET_TRAIN)
         return xstrdup("train");
-    return spec_set_count(spec) == 2 ? xstrdup("valid") : xasprintf("valid%zu", set);
+    bool is_alone = spec_set_count(spec) == 2 && json_object_get(spec, "folds") == NULL;
+    return is_alone ? xstrdup("valid") : xasprintf("valid%zu", set);
 }

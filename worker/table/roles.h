@@ -22,7 +22,9 @@ struct roles {
     /* What XGBoost takes per row besides features: labels, upper bound, weight, margins. */
     ARRAY(struct role_column) info;
     const char *group;
-    bool label_implied; /* none was named, which only sparse files allow */
+    const char *fold_by;  /* no feature, unless `features` names it */
+    const char *fold_key; /* the column whose fold keys are spooled: that one, or a later job's */
+    bool label_implied;   /* none was named, which only sparse files allow */
     /* With no `features`, all other columns are features. */
     struct dictionary features, dropped, categorical;
     struct markers markers;
@@ -46,5 +48,6 @@ bool roles_want(const void *roles, const char *name);
 enum { SET_TRAIN, SET_HELD_OUT };
 bool spec_holds_rows_out(const json_t *spec);
 size_t spec_set_count(const json_t *spec);
-/* "train", and "valid" or, if there are several, "valid1" and so on. The caller frees it. */
+/* "train", and "valid" or, if there are several or folds, "valid1" and so on. The caller frees it.
+ */
 char *spec_set_name(const json_t *spec, size_t set);

@@ -158,7 +158,14 @@ static bool check_against_model(const struct settling *settling, const struct sc
         enum column_kind kind;
         if (!settle_kind(settling, feature->name, &kind, error))
             return false;
-        bool named = dictionary_count(&summary_find(settling->sets, feature->name)->names) > 0;
+        const struct column_summary *column = summary_find(settling->sets, feature->name);
+        bool named = dictionary_count(&column->names) > 0;
+        /* Only a dataset can be so, since it was loaded without the model. */
+        if (feature->categorical && !named && column->present > 0)
+            return fail(
+                error,
+                "--init: the model takes column \"%s\" as categories: load it with --categorical",
+                feature->name);
         if (!feature->categorical && (kind == KIND_TEXT || named))
             return fail(error,
                         "--init: column \"%s\" holds categories, but the model takes numbers",

@@ -20,7 +20,7 @@ static size_t column_stride(size_t rows) {
 
 static size_t chunk_size(struct chunk_header header) {
     size_t rows = header.rows;
-    size_t wide = header.keyed * rows + header.sparse * (rows + 1);
+    size_t wide = (header.keyed + header.has_fold_keys) * rows + header.sparse * (rows + 1);
     size_t narrow = header.columns * (column_stride(rows) + 1) + 2 * header.entries;
     return sizeof(header) + (wide + (narrow + 1) / 2) * 8;
 }
@@ -32,7 +32,8 @@ static struct chunk chunk_at(uint8_t *start) {
     chunk.size = chunk_size(chunk.header);
     chunk.stride = column_stride(rows);
     chunk.keys = (uint64_t *)(start + sizeof(chunk.header));
-    chunk.starts = chunk.keys + chunk.header.keyed * rows;
+    chunk.fold_keys = chunk.keys + chunk.header.keyed * rows;
+    chunk.starts = chunk.fold_keys + chunk.header.has_fold_keys * rows;
     chunk.slots = (uint32_t *)(chunk.starts + chunk.header.sparse * (rows + 1));
     chunk.indices = chunk.slots + chunk.header.columns;
     chunk.values = (float *)(chunk.indices + chunk.header.entries);

@@ -8,7 +8,8 @@
 
 struct chunk_header {
     uint32_t version, rows, columns;
-    uint16_t keyed, sparse;
+    uint8_t keyed, has_fold_keys;
+    uint16_t sparse;
     uint64_t entries; /* of sparse rows */
 };
 
@@ -16,11 +17,12 @@ struct chunk_header {
 struct chunk {
     struct chunk_header header;
     size_t size;
-    size_t stride;    /* floats from one column to the next */
-    uint64_t *keys;   /* query ids */
-    uint64_t *starts; /* of sparse rows, and then the end */
-    uint32_t *slots;  /* which column of the share's summary each is */
-    float *columns;   /* one after another: numbers or local codes, NaN where missing */
+    size_t stride;       /* floats from one column to the next */
+    uint64_t *keys;      /* query ids */
+    uint64_t *fold_keys; /* see fold_key.h */
+    uint64_t *starts;    /* of sparse rows, and then the end */
+    uint32_t *slots;     /* which column of the share's summary each is */
+    float *columns;      /* one after another: numbers or local codes, NaN where missing */
     uint32_t *indices;
     float *values;
 };

@@ -1,5 +1,7 @@
 #include "worker/tasks/builtins.h"
 
+#include "worker/store/store.h"
+
 static const struct {
     const char *name;
     builtin_function *function;
@@ -8,12 +10,14 @@ static const struct {
     {"list", list_task},
     {"prepare", prepare_task},
     {"recall", recall_task},
+    {"folds", folds_task},
     {"load", load_task},
     {"settle", settle_task},
     {"survey", survey_task},
     {"cuts", cuts_task},
     {"move", move_task},
     {"rank", rank_task},
+    {"publish", publish_task},
     {"check-output", check_output_task},
     {"generate", generate_task},
     {"inspect", inspect_task},
@@ -39,6 +43,10 @@ const json_t *task_spec(const struct task *task) {
 
 bool task_attach(struct task *task, const char *what, struct bytes bytes, struct error *error) {
     return task_note_with(task, json_pack("{ss}", "attached", what), bytes, error);
+}
+
+bool publish_task(struct task *task, struct error *error) {
+    return store_put(json_get_text(task_spec(task), "model"), task_input(task, 0), error);
 }
 
 void task_write_json(struct task *task, const json_t *json) {

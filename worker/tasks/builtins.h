@@ -8,13 +8,16 @@
 /* Dials each address of its arguments, {worker's name: address}. */
 builtin_function reach_task;
 /* Plans the spec's data, and each --valid, for workers with so many "threads". The result has a
- * line for each share: an array with its partitions of each. The report has "files", "bytes" and
+ * line for each share: an array with its partitions of each. The report has "files", "bytes", a
+ * "fingerprint" of names, sizes and versions, a "stamp" that also covers times of change, and
  * "shares": [{"offset", "size", "bytes"}, ...]; pass a share on as the argument "part". */
 builtin_function list_task;
 /* Checks the parameters. Attaches the model to continue, if any: the input, or --init's URL. */
 builtin_function prepare_task;
 /* Checks and gives the checkpoint to resume, if any: the input, or the one of --checkpoint. */
 builtin_function recall_task;
+/* Input: the plan. Refuses more --folds than there are groups. */
+builtin_function folds_task;
 /* Inputs: the plan and the earlier model. Spools one share, and gives its summaries. */
 builtin_function load_task;
 /* Inputs: the barrier, the earlier model and all loads. Gives what all ranks must agree on. */
@@ -27,8 +30,11 @@ builtin_function cuts_task;
  */
 builtin_function move_task;
 /* Inputs: the settle task, the cuts, the earlier model, the checkpoint, so many "loads" of this
- * worker, and then moves. */
+ * worker, and then moves. It pauses after "until" rounds, and at 0 only builds. If "matrices" is
+ * not 0, its process keeps them for the next rank task with that number. */
 builtin_function rank_task;
+/* Input: a model, which it writes to the URL of --model. */
+builtin_function publish_task;
 builtin_function check_output_task;
 builtin_function generate_task;
 /* Input: the list task. Gives a share's summary and findings. */

@@ -9,6 +9,7 @@ struct planning {
     json_t *plans; /* by source */
     uint64_t files, bytes;
     uint64_t fingerprint; /* of all names, sizes and versions */
+    uint64_t times;       /* a hash of when local files were changed */
     struct buffer text;   /* the result */
 };
 
@@ -45,6 +46,7 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
         uint64_t name = hash_bytes(bytes_of_text(url_shown(entry->path).text));
         uint64_t contents = hash_bytes(bytes_of_text(entry->version)) + entry->size;
         planning->fingerprint = hash_u64(hash_u64(planning->fingerprint ^ name) ^ contents);
+        planning->times = hash_u64(planning->times ^ entry->modified_ns);
     }
     planning->fingerprint++;
     if (ok && bytes == 0)
@@ -92,9 +94,10 @@ bool list_task(struct task *task, struct error *error) {
     for (size_t i = 0; ok && i < json_array_size(valid); i++)
         ok = plan_source(&planning, json_array_get(valid, i), error);
     if (ok) {
-        task_report(task, json_pack("{sI sI so so}", "files", (json_int_t)planning.files, "bytes",
-                                    (json_int_t)planning.bytes, "fingerprint",
-                                    json_hash(planning.fingerprint), "shares",
+        task_report(task, json_pack("{sI sI so so so}", "files", (json_int_t)planning.files,
+                                    "bytes", (json_int_t)planning.bytes, "fingerprint",
+                                    json_hash(planning.fingerprint), "stamp",
+                                    json_hash(planning.fingerprint ^ planning.times), "shares",
                                     write_shares(planning.plans, &planning.text)));
         if (json_get_bool(task_arguments(task), "attach"))
             ok = task_attach(task, "plan", buffer_bytes(&planning.text), error);

@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "common/url.h"
+#include "proto/search.h"
 #include "worker/boost/constraints.h"
 #include "worker/boost/model.h"
 #include "worker/boost/objective.h"
@@ -50,21 +51,49 @@ static bool check_roles(const json_t *spec, struct error *error) {
     return ok;
 }
 
-static bool check_job(const struct task *task, const struct earlier_model *earlier,
-                      struct error *error) {
+static bool check_params(const struct task *task, json_t *params, const char *earlier_objective,
+                         struct error *error) {
     const json_t *spec = task_spec(task);
-    json_t *params = params_from_spec(spec);
     constraints_remove_named(params);
     const char *named = json_get_text(params, "objective");
-    const char *objective =
-        earlier->objective ? earlier->objective : objective_implied(spec, params);
-    bool ok = named == NULL || strcmp(named, objective) == 0 ||
-              fail_usage(error, "-p objective=%s: the model of --init has %s", named, objective);
+    const char *objective = earlier_objective ? earlier_objective : objective_implied(spec, params);
+    if (named != NULL && strcmp(named, objective) != 0)
+        return fail_usage(error, "-p objective=%s: the model of --init has %s", named, objective);
     /* The parameters of the objectives that may yet be chosen are all known to this one. */
-    ok = ok && check_roles(spec, error) &&
-         params_check(params, objective ? objective : "reg:squarederror",
-                      json_get_int(task_arguments(task), "workers", 1), error) &&
-         (objective == NULL || objective_check_options(objective, spec, error));
+    return params_check(params, objective ? objective : "reg:squarederror",
+                        json_get_int(task_arguments(task), "workers", 1), error) &&
+           (objective == NULL || objective_check_options(objective, spec, error));
+}
+
+/* A search is refused only if none of its trials could start: one bad value just fails its own. */
+static bool check_trials(const struct task *task, struct error *error) {
+    json_t *trials = search_trials(task_spec(task), error);
+    struct error later;
+    bool ok = false;
+    for (size_t i = 0; !ok && i < json_array_size(trials); i++) {
+        json_t *params = params_from_spec(task_spec(task));
+        json_object_update(params, json_array_get(trials, i));
+        ok = check_params(task, params, NULL, i == 0 ? error : &later);
+        json_decref(params);
+    }
+    if (!ok && trials != NULL)
+        error_prefix(error, "no trial of --search can start");
+    json_decref(trials);
+    return ok;
+}
+
+static bool check_job(const struct task *task, const struct earlier_model *earlier,
+                      struct error *error) {
+    const json_t *spec = task_spec(task), *missing = earlier->schema.missing;
+    /* Its rows were read without the model's markers. */
+    if (json_get_bool(task_arguments(task), "is_dataset") && missing != NULL &&
+        !json_equal(missing, json_object_get(spec, "missing")))
+        return fail_usage(error, "--init: the model has other --missing values than the dataset");
+    json_t *params = params_from_spec(spec);
+    bool ok =
+        check_roles(spec, error) &&
+        (json_object_get(spec, "search") ? check_trials(task, error)
+                                         : check_params(task, params, earlier->objective, error));
     json_decref(params);
     return ok;
 }

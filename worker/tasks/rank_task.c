@@ -21,6 +21,12 @@
 
 enum { INPUT_SETTLE, INPUT_CUTS, INPUT_EARLIER_MODEL, INPUT_CHECKPOINT, INPUT_FIRST_LOAD };
 
+/* The matrices of the last run in this process, if it was asked to keep them. */
+static struct {
+    int64_t name;
+    struct matrices matrices;
+} kept;
+
 static bool join_ranks(struct task *task, TrackerHandle *tracker, struct error *error) {
     if (task_gang_size(task) == 1)
         return true;
@@ -94,34 +100,41 @@ static bool agree_to_stop(struct task *task, bool *stop, struct error *error) {
 }
 
 static void announce(struct task *task, const struct trainer *trainer) {
-    if (trainer->inputs.checkpoint.size > 0)
+    if (trainer->inputs.checkpoint.size > 0 && !json_get_bool(task_arguments(task), "was_paused"))
         task_note(task, json_pack("{so}", "say",
                                   json_sprintf("resuming from the checkpoint of %d rounds",
                                                trainer->progress.round)));
-    else
+    else if (trainer->has_built)
         tell_of_queries(task, trainer);
     task_note(task, json_pack("{sb}", "built", true));
 }
 
-/* Until training is done, or has been handed over in a checkpoint. */
+/* Training is done, or has come as far as the argument "until" allows. */
+static bool has_arrived(const struct task *task, const struct trainer *trainer) {
+    return trainer_is_done(trainer) || trainer->progress.round - trainer->progress.first_round >=
+                                           json_get_int(task_arguments(task), "until", INT64_MAX);
+}
+
+/* Until training has arrived, or has been handed over in a checkpoint. */
 static bool boost(struct task *task, struct trainer *trainer, struct error *error) {
     const struct progress *progress = &trainer->progress;
     uint64_t due_ms = clock_ms() + CHECKPOINT_INTERVAL_MIN_MS;
     bool first = task_rank(task) == 0, stop = false;
     if (first)
         announce(task, trainer);
-    while (!stop && !trainer_is_done(trainer)) {
-        json_t *metrics;
-        if (!trainer_round(trainer, &metrics, error))
+    while (!stop && !has_arrived(task, trainer)) {
+        json_t *scores;
+        if (!trainer_round(trainer, &scores, error))
             return false;
         int done = progress->round - progress->first_round;
         if (done == 1)
             pass_on_warnings(task);
+        json_object_update_new(scores,
+                               json_pack("{si si}", "round", progress->round - 1, "done", done));
         if (first)
-            task_note(task, json_pack("{si si sO}", "round", progress->round - 1, "done", done,
-                                      "metrics", metrics));
-        json_decref(metrics);
-        if (trainer_is_done(trainer))
+            task_note(task, json_incref(scores));
+        json_decref(scores);
+        if (has_arrived(task, trainer))
             break;
         if (!agree_to_stop(task, &stop, error) ||
             (first && (stop || clock_ms() >= due_ms) &&
@@ -131,45 +144,75 @@ static bool boost(struct task *task, struct trainer *trainer, struct error *erro
     return true;
 }
 
+static void report(struct task *task, const struct trainer *trainer, json_t *importance) {
+    const struct progress *progress = &trainer->progress;
+    const char *metric = metric_deciding(progress->results);
+    bool chosen = progress->best_round >= 0;
+    task_report(
+        task,
+        json_pack("{si so* sO* sO* so* so* s{ss* sb sb}}", "rounds",
+                  chosen ? progress->best_round + 1 : progress->round, "best_round",
+                  chosen ? json_integer(progress->best_round) : NULL, "metrics", progress->results,
+                  "spread", progress->spreads, "importance", importance, "queries",
+                  trainer->queries ? json_integer((json_int_t)trainer->queries) : NULL, "standing",
+                  "metric", metric, "is_maximised", metric != NULL && metric_is_maximised(metric),
+                  "is_paused", !trainer_is_done(trainer)));
+}
+
+/* Paused training gives a checkpoint in place of the model. */
 static bool deliver(struct task *task, struct trainer *trainer, struct error *error) {
     const char *path = json_get_text(task_spec(task), "model");
-    const struct progress *progress = &trainer->progress;
     struct bytes model;
-    json_t *importance;
+    json_t *importance = NULL;
     /* So that the same command, if its client is lost now, has nothing left to train. */
     if (json_get_text(task_spec(task), "checkpoint") != NULL &&
         !save_checkpoint(task, trainer, false, &(uint64_t){0}, error))
         return false;
-    if (!trainer_save_model(trainer, &model, error) ||
+    if (!(trainer_is_done(trainer) ? trainer_save_model : trainer_save_checkpoint)(trainer, &model,
+                                                                                   error) ||
         (path != NULL && strstr(path, "://") && !store_put(path, model, error)) ||
         !task_attach(task, "model", model, error) ||
         (importance = model_importance(trainer->booster, IMPORTANT_FEATURES_MAX, error)) == NULL)
         return false;
-    bool chosen = progress->best_round >= 0;
-    task_report(task,
-                json_pack("{si so* sO* so so*}", "rounds",
-                          chosen ? progress->best_round + 1 : progress->round, "best_round",
-                          chosen ? json_integer(progress->best_round) : NULL, "metrics",
-                          progress->results, "importance", importance, "queries",
-                          trainer->queries ? json_integer((json_int_t)trainer->queries) : NULL));
+    report(task, trainer, importance);
+    return true;
+}
+
+/* What all ranks refuse alike is reported rather than failed, so that they keep their matrices. */
+static bool work(struct task *task, struct trainer *trainer, struct error *error) {
+    bool ok = trainer_build(trainer, error);
+    if (!ok && error->code != ERROR_USAGE)
+        return false;
+    if (ok && json_get_int(task_arguments(task), "until", INT64_MAX) > 0)
+        return boost(task, trainer, error) && (task_rank(task) > 0 || !has_arrived(task, trainer) ||
+                                               deliver(task, trainer, error));
+    if (task_rank(task) == 0)
+        announce(task, trainer);
+    if (!ok)
+        task_report(task,
+                    json_pack("{so}", "refusal", json_readable(bytes_of_text(error->message))));
     return true;
 }
 
 static bool train(struct task *task, const struct dataset *dataset, struct error *error) {
-    struct trainer_inputs inputs = {
-        task_input(task, INPUT_CUTS),
-        task_input(task, INPUT_EARLIER_MODEL),
-        task_input(task, INPUT_CHECKPOINT),
-        json_get_text(task_arguments(task), "files"),
-        task_threads(task),
-        json_get_int(task_arguments(task), "page_cells", 0),
-        (int)json_get_int(task_arguments(task), "cached_histograms", 0)};
+    const json_t *arguments = task_arguments(task);
+    struct trainer_inputs inputs = {task_input(task, INPUT_CUTS),
+                                    task_input(task, INPUT_EARLIER_MODEL),
+                                    task_input(task, INPUT_CHECKPOINT),
+                                    json_get_text(arguments, "files"),
+                                    task_threads(task),
+                                    json_get_int(arguments, "page_cells", 0),
+                                    (int)json_get_int(arguments, "cached_histograms", 0),
+                                    &kept.matrices,
+                                    json_get_bool(arguments, "only_folds")};
+    int64_t name = json_get_int(arguments, "matrices", 0);
+    if (name != kept.name)
+        matrices_free(&kept.matrices);
+    kept.name = name;
     struct trainer trainer;
     TrackerHandle tracker = NULL;
     bool ok = trainer_init(&trainer, dataset, &inputs, error) &&
-              join_ranks(task, &tracker, error) && trainer_build(&trainer, error) &&
-              boost(task, &trainer, error) &&
-              (task_rank(task) > 0 || !trainer_is_done(&trainer) || deliver(task, &trainer, error));
+              join_ranks(task, &tracker, error) && work(task, &trainer, error);
     /* After a failure the links stay open: the others are about to be killed, and their errors
      * would only hide this one. */
     if (ok) {
@@ -181,6 +224,8 @@ static bool train(struct task *task, const struct dataset *dataset, struct error
         error->code = ERROR_WORKER_LOST;
     }
     trainer_free(&trainer);
+    if (!ok || name == 0)
+        matrices_free(&kept.matrices);
     return ok;
 }
 

@@ -26,6 +26,7 @@ static bool check(const struct task *task, struct bytes checkpoint, struct error
     bool ok = checkpoint_read(booster, identity, &progress, error);
     json_decref(identity);
     json_decref(progress.results);
+    json_decref(progress.spreads);
     XGBoosterFree(booster);
     return ok;
 }

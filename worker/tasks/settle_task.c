@@ -1,3 +1,4 @@
+#include "common/hash.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "worker/boost/constraints.h"
@@ -74,6 +75,28 @@ static bool check_rows(const struct settling *settling, const json_t *spec, stru
     return true;
 }
 
+/* Takes the reference. */
+static json_t *hash_of(json_t *value) {
+    struct buffer text = {0};
+    json_write(&text, value);
+    json_t *hash = json_hash(hash_bytes(buffer_bytes(&text)));
+    buffer_free(&text);
+    json_decref(value);
+    return hash;
+}
+
+/* What a matrix depends on besides the rows, by the name under which a change is reported. Weights
+ * count in XGBoost's own sketch. */
+static json_t *describe_binning(const json_t *spec, const json_t *schema, const json_t *params) {
+    const char *cuts = json_get_text(spec, "cuts");
+    bool is_exact = cuts != NULL && strcmp(cuts, "exact") == 0;
+    return json_pack("{sI sb sb so}", "max_bin", (json_int_t)params_max_bin(params), "--cuts",
+                     is_exact, "--balance", is_exact && json_get_bool(spec, "balance"),
+                     "the choice of features",
+                     hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
+                                       json_object_get(schema, "width"))));
+}
+
 static void deliver(struct task *task, const struct merged *merged, const struct schema *schema,
                     const struct roles *roles, json_t *params) {
     json_t *present = json_array();
@@ -90,11 +113,16 @@ static void deliver(struct task *task, const struct merged *merged, const struct
                                 params, "first_rows", merged->first_rows, "present", present,
                                 "missing_share", missing / cells);
     task_write_json(task, settled);
+    task_report(
+        task,
+        json_pack("{so so sI sO sI so}", "binning",
+                  describe_binning(task_spec(task), json_object_get(settled, "schema"), params),
+                  "classes", hash_of(json_pack("[O?]", schema->classes)), "features",
+                  (json_int_t)schema->width, "objective", json_object_get(params, "objective"),
+                  "dropped_rows", (json_int_t)dropped_rows, "needs",
+                  memory_needs(merged->sets, schema, roles, params,
+                               json_get_int(task_spec(task), "folds", 0))));
     json_decref(settled);
-    task_report(task, json_pack("{sI sO sI so}", "features", (json_int_t)schema->width, "objective",
-                                json_object_get(params, "objective"), "dropped_rows",
-                                (json_int_t)dropped_rows, "needs",
-                                memory_needs(merged->sets, schema, roles, params)));
 }
 
 static bool settle(struct task *task, const struct merged *merged, const struct roles *roles,

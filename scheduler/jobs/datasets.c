@@ -1,0 +1,210 @@
+/* Named datasets. Each is the owner, in the graph, of the load job that made it, which outlives
+ * that job with its spools, results and processes. Later jobs borrow the owner, one at a time.
+ *
+ * The load job's record stands for the dataset in the journal, so it is not forgotten meanwhile. */
+#include "scheduler/jobs/record.h"
+
+#include "common/text.h"
+#include "proto/job_spec.h"
+#include "scheduler/jobs/train.h"
+
+#include <inttypes.h>
+
+struct dataset {
+    struct job_dataset shown;
+    struct link link;
+    struct job *origin, *user;
+    /* While it has no user: */
+    struct owner *owner;
+    task_id last_task;
+    ARRAY(struct job_worker) workers;
+};
+
+static struct dataset *find(const struct jobs *jobs, const char *name) {
+    list_each (dataset, &jobs->datasets, struct dataset, link)
+        if (strcmp(dataset->shown.name, name) == 0)
+            return dataset;
+    return NULL;
+}
+
+static struct dataset *find_or_explain(const struct jobs *jobs, const char *name,
+                                       struct error *error) {
+    struct dataset *found = find(jobs, name);
+    struct nearest nearest = {.wanted = name};
+    list_each (dataset, &jobs->datasets, struct dataset, link)
+        nearest_offer(&nearest, dataset->shown.name);
+    if (found == NULL && nearest.best != NULL)
+        error_set(error, ERROR_USAGE, "there is no dataset @%s; did you mean @%s?", name,
+                  nearest.best);
+    else if (found == NULL)
+        error_set(error, ERROR_USAGE, "there is no dataset @%s; `copse load` makes one", name);
+    return found;
+}
+
+static bool check_unused(const struct jobs *jobs, const struct dataset *dataset,
+                         struct error *error) {
+    list_each (job, &jobs->unfinished, struct job, link) {
+        const char *name = spec_dataset(job->spec);
+        if (!job_has_ended(job) &&
+            (job == dataset->origin || (name != NULL && strcmp(name, dataset->shown.name) == 0)))
+            return fail(error, "job %" PRIu64 " is using @%s: wait for it, or cancel it", job->id,
+                        dataset->shown.name);
+    }
+    return true;
+}
+
+bool datasets_admit(struct jobs *jobs, const struct job_kind *kind, const json_t *spec,
+                    struct error *error) {
+    const char *name =
+        kind == &load_job || kind == &unload_job ? spec_name(spec) : spec_dataset(spec);
+    /* A job that has just ended may still have one. */
+    list_each (job, &jobs->unfinished, struct job, link)
+        if (name != NULL && job_has_ended(job))
+            job_clear_up(job);
+    if (kind == &load_job && find(jobs, name) != NULL)
+        return fail_usage(error, "the name @%s is taken; `copse unload %s` frees it", name, name);
+    if (kind == &load_job || name == NULL)
+        return true;
+    const struct dataset *dataset = find_or_explain(jobs, name, error);
+    if (dataset == NULL || kind == &unload_job)
+        return dataset != NULL && check_unused(jobs, dataset, error);
+    json_t *full = job_spec_on_dataset(kind->name, spec, dataset->shown.spec, error);
+    json_decref(full);
+    return full != NULL;
+}
+
+void datasets_add(struct job *origin, const json_t *facts) {
+    struct dataset *dataset = origin->dataset = NEW(struct dataset);
+    *dataset = (struct dataset){
+        {spec_name(origin->spec), origin->spec, facts ? json_deep_copy(facts) : json_object()},
+        .origin = origin,
+        .user = origin};
+    list_append(&origin->jobs->datasets, &dataset->link);
+}
+
+static void free_workers(struct dataset *dataset) {
+    array_each (worker, &dataset->workers)
+        job_worker_free(worker);
+    array_free(&dataset->workers);
+}
+
+static void remove_dataset(struct jobs *jobs, struct dataset *dataset) {
+    struct job *origin = dataset->origin;
+    graph_remove_owner(jobs->graph, dataset->owner);
+    list_remove(&jobs->datasets, &dataset->link);
+    loaded_free(dataset->shown.loaded);
+    json_decref(dataset->shown.facts);
+    free_workers(dataset);
+    free(dataset);
+    origin->dataset = NULL;
+    job_note_change(origin);
+    job_file_away(origin);
+}
+
+void datasets_unload(struct job *job) {
+    const char *name = spec_name(job->spec);
+    remove_dataset(job->jobs, find(job->jobs, name));
+    job_finish(job, json_pack("{ss}", "unloaded", name));
+}
+
+void datasets_free(struct jobs *jobs) {
+    list_each (dataset, &jobs->datasets, struct dataset, link)
+        remove_dataset(jobs, dataset);
+}
+
+static void wait_for(struct job *job, const struct dataset *dataset) {
+    char *remark = xasprintf("waiting for @%s, which job %" PRIu64 " is using", dataset->shown.name,
+                             dataset->user->id);
+    if (job->remark == NULL || strcmp(job->remark, remark) != 0) {
+        job_set_remark(job, remark);
+        job_say(job, "%s", remark);
+    }
+    free(remark);
+}
+
+bool job_borrow_dataset(struct job *job) {
+    const char *name = spec_dataset(job->spec);
+    if (name == NULL || job->dataset != NULL)
+        return true;
+    struct error error;
+    struct dataset *dataset = find_or_explain(job->jobs, name, &error);
+    if (dataset != NULL && dataset->user != NULL) {
+        wait_for(job, dataset);
+        return false;
+    }
+    if (dataset == NULL || (job->full_spec = job_spec_on_dataset(
+                                job->kind->name, job->spec, dataset->shown.spec, &error)) == NULL) {
+        job_fail(job, &error);
+        return false;
+    }
+    graph_remove_owner(job->jobs->graph, job->owner);
+    graph_relink_owner(job->owner = dataset->owner, job);
+    job->last_task = dataset->last_task;
+    job->dataset = dataset;
+    job->hiring.since_ms = job->jobs->now_ms;
+    dataset->user = job;
+    array_each (worker, &dataset->workers) {
+        array_push(&job->workers, job_worker_copy(worker));
+        array_push(&job->peak_bytes, 0);
+    }
+    return true;
+}
+
+void job_return_dataset(struct job *job) {
+    struct dataset *dataset = job->dataset;
+    dataset->user = NULL;
+    dataset->last_task = job->last_task;
+    graph_relink_owner(dataset->owner = job->owner, dataset->origin);
+    free_workers(dataset);
+    array_each (worker, &job->workers)
+        array_push(&dataset->workers, job_worker_copy(worker));
+    job->jobs->may_start = true;
+    if (job != dataset->origin) {
+        job->dataset = NULL;
+        job_file_away(job);
+    } else if (job->stage != JOB_DONE) {
+        remove_dataset(job->jobs, dataset);
+    }
+}
+
+struct job_dataset *job_dataset(const struct job *job) {
+    return job->dataset ? &job->dataset->shown : NULL;
+}
+
+const json_t *job_dataset_facts(const struct job *job) {
+    return job->kind == &load_job && job->stage == JOB_DONE && job->dataset != NULL
+               ? job->dataset->shown.facts
+               : NULL;
+}
+
+uint64_t jobs_owner_user(const struct jobs *jobs, uint64_t owner) {
+    const struct job *origin = owner < OWNER_FIRST_CLIENT ? id_map_get(&jobs->by_id, owner) : NULL;
+    const struct job *user = origin && origin->dataset ? origin->dataset->user : NULL;
+    return user ? user->id : owner;
+}
+
+static json_t *describe(const struct jobs *jobs, const struct dataset *dataset) {
+    const struct job *user = dataset->user;
+    const json_t *facts = dataset->shown.facts;
+    const char *state =
+        graph_is_resident(user ? user->owner : dataset->owner) ? "ready" : "evicted";
+    if (user != NULL && (user == dataset->origin || !graph_is_resident(user->owner)))
+        state = "loading";
+    json_t *names = json_array();
+    const struct job_worker *workers = user ? user->workers.items : dataset->workers.items;
+    for (size_t i = 0; i < (user ? user->workers.count : dataset->workers.count); i++)
+        if (id_map_get(&jobs->members, workers[i].id) != NULL)
+            json_array_append_new(names, json_string(workers[i].name));
+    return json_pack("{ss ss sI sI sI so so*}", "name", dataset->shown.name, "state", state, "rows",
+                     (json_int_t)json_get_int(facts, "rows", 0), "features",
+                     (json_int_t)json_get_int(facts, "features", 0), "bytes",
+                     (json_int_t)json_get_int(facts, "bytes", 0), "workers", names, "job",
+                     user ? json_integer((json_int_t)user->id) : NULL);
+}
+
+json_t *jobs_describe_datasets(const struct jobs *jobs) {
+    json_t *all = json_array();
+    list_each (dataset, &jobs->datasets, struct dataset, link)
+        json_array_append_new(all, describe(jobs, dataset));
+    return all;
+}
