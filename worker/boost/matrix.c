@@ -6,10 +6,12 @@
 #include <dirent.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define CACHE_NAME "pages-"
 #define PACKED_MISSING_SHARE_MIN 0.08
+#define LINE_FLOATS 16
 
 /* What XGBoost's callbacks work on. They cannot fail, so they end early and leave an error here. */
 struct feed {
@@ -94,11 +96,14 @@ static const struct block *without_gaps(struct feed *feed, const struct block *b
     packed->starts = xreallocarray(packed->starts, block->rows + 1, sizeof(uint64_t));
     uint32_t *indices = array_reserve(&packed->indices, block->rows * width + 1);
     float *values = array_reserve(&packed->values, block->rows * width + 1);
+    const float *const *columns = block->features;
     for (size_t row = 0; row < block->rows; row++) {
-
         packed->starts[row] = count;
+        /* There are more columns than the processor follows by itself. */
+        for (size_t i = row % LINE_FLOATS; i < width; i += LINE_FLOATS)
+            __builtin_prefetch(columns[i] + MIN(row + LINE_FLOATS, block->rows - 1));
         for (size_t i = 0; i < width; i++) {
-            float value = block->features[i][row];
+            float value = columns[i][row];
             indices[count] = i;
             values[count] = value;
             count += !isnan(value);
