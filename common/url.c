@@ -46,8 +46,9 @@ static void append_without_secrets(struct buffer *out, const char *url) {
         buffer_printf(out, "?***");
 }
 
+/* At most three bytes back, even if the text is not UTF-8. */
 static size_t character_start(const struct buffer *text, size_t offset) {
-    while (offset > 0 && (text->data[offset] & 0xc0) == 0x80)
+    for (int steps = 0; steps < 3 && (text->data[offset] & 0xc0) == 0x80; steps++)
         offset--;
     return offset;
 }
