@@ -1,0 +1,111 @@
+// Building the page. Strings only ever become text nodes.
+
+/** @typedef {Node | string | false | null | undefined} Content */
+
+/**
+ * @param {string} selector a tag and its classes, such as "td.number"
+ * @param {Content[]} contents
+ */
+function make(selector, ...contents) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length > 0) element.className = classes.join(" ");
+  for (const content of contents) if (content) element.append(content);
+  return element;
+}
+
+/** @param {HTMLElement} element @param {Record<string, string>} attributes */
+function withAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+/** @param {string} id */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {string} id */
+function inputById(id) {
+  return /** @type {HTMLInputElement} */ (byId(id));
+}
+
+/** @param {Node} parent @param {Node[]} wanted */
+function patchChildren(parent, wanted) {
+  const present = [...parent.childNodes];
+  wanted.forEach((node, index) => {
+    const old = present[index];
+    if (old === undefined) parent.appendChild(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old.cloneNode().isEqualNode(node.cloneNode()))
+      patchChildren(old, [...node.childNodes]);
+    else old.replaceWith(node);
+  });
+  for (const extra of present.slice(wanted.length)) extra.remove();
+}
+
+/**
+ * Changes only what differs, so that a selection, the focus and a click survive an update.
+ * @param {HTMLElement | string} target an element or its id
+ * @param {Content[]} contents
+ */
+function fill(target, ...contents) {
+  const parent = typeof target === "string" ? byId(target) : target;
+  patchChildren(parent, [...make("div", ...contents).childNodes]);
+}
+
+/** @param {string} id @param {unknown} isShown */
+function showIf(id, isShown) {
+  byId(id).toggleAttribute("hidden", !isShown);
+}
+
+/** @param {string} text @param {string} [command] what to type to change that */
+function emptyState(text, command) {
+  return make("div.empty", make("p", text), command && make("code", command));
+}
+
+/** @param {number} share @param {string} [tone] a class */
+function bar(share, tone = "plain") {
+  const filled = make(`span.${tone}`);
+  filled.style.width = formatPercent(Math.min(share, 1));
+  return make("span.bar", filled);
+}
+
+/** @param {string} state */
+function badge(state) {
+  return make(`span.badge.${state}`, state);
+}
+
+/** @param {string} title @param {string} figure @param {Content[]} details */
+function tile(title, figure, ...details) {
+  return make("div.tile", make("h3", title), make("strong", figure), make("div", ...details));
+}
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => Content | Content[]} cell
+ * @property {string} [look] classes: "number", "wide" to wrap, "minor" to hide in a narrow window
+ * @property {(row: Row) => number} [rank] makes it sortable, highest first
+ */
+
+/** @template Row @param {Column<Row>[]} columns @param {Row[]} rows @param {string} [sortedBy] */
+function table(columns, rows, sortedBy) {
+  const tag = (/** @type {string} */ name, /** @type {Column<Row>} */ column) =>
+    column.look ? `${name}.${column.look}` : name;
+  const headings = columns.map((column) => {
+    const title = column.title + (column.title === sortedBy ? " ▾" : "");
+    const button = column.rank && withAttributes(make("button", title), { value: column.title });
+    return make(tag("th", column), button ?? title);
+  });
+  const lines = rows.map((row) =>
+    make("tr", ...columns.map((column) => make(tag("td", column), ...[column.cell(row)].flat()))),
+  );
+  return make("table", make("thead", make("tr", ...headings)), make("tbody", ...lines));
+}
+
+/** @param {[string, string][]} pairs */
+function facts(pairs) {
+  return make("dl", ...pairs.flatMap(([name, value]) => [make("dt", name), make("dd", value)]));
+}
