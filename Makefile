@@ -59,7 +59,7 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo fuzz fuzzers test test-deploy test-unit test-system lint lint-c lint-scripts format bench-tasks clean
+.PHONY: all chaos demo fuzz fuzzers test test-deploy test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -88,7 +88,7 @@ $(call archives,shared): $(call objects,$(call sources,common proto))
 $(call archives,scheduler): $(call objects,$(call sources,scheduler scheduler/*))
 $(call archives,worker): $(call objects,$(call sources,worker))
 $(call archives,executor): $(call objects,$(call sources,worker/* worker/*/*))
-$(call archives,cli): $(call objects,$(call sources,client/cli))
+$(call archives,cli): $(call objects,$(call sources,client/cli client/top))
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) rcs $@ $^
 
@@ -108,7 +108,7 @@ $(BUILD)/lib/libcopse.so: $(library_parts) packaging/libcopse.map
 	@ln -sf libcopse.so $(@D)/$(soname)
 $(BUILD)/bin/copse: $(call objects,client/cli/main) $(call archives,cli shared) $(BUILD)/lib/libcopse.so
 	$(announce)
-	@$(link) $(libcopse) $(messaging_libs)
+	@$(link) -lncursesw -ltinfow $(libcopse) $(messaging_libs)
 
 # Examples, test programs and benchmarks are built as a user's program or plug-in would be.
 define user_programs
@@ -181,7 +181,7 @@ chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py
 
 code_folders := $(wildcard common proto scheduler worker client examples bench tests)
-c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc')
+c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc' | grep -v /node_modules/)
 python_sources := $(wildcard bench/*.py)
 shell_scripts := $(wildcard .ci/run scripts/* bench/python packaging/*.bash packaging/bundle-* deploy/slurm/*)
 
@@ -191,15 +191,21 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
 	@clang-tidy --quiet $< -- -std=c11 $(includes) 2> $@.log || { cat $@.log; exit 1; }
 	@mv $@.log $@
 
-lint: lint-c lint-scripts
+lint: lint-c lint-page lint-scripts
 lint-c: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(c_files)))
 	@clang-format --dry-run --Werror $(c_files)
+page_tools := scheduler/web/node_modules/.package-lock.json
+$(page_tools): scheduler/web/package-lock.json
+	npm ci --prefix scheduler/web --ignore-scripts --no-audit --no-fund --loglevel=error
+lint-page: $(page_tools)
+	npm run --prefix scheduler/web --silent lint
 lint-scripts: $(test_deps_ready)
 	$(TEST_DEPS)/bin/ruff format --check .
 	$(TEST_DEPS)/bin/ruff check .
 	$(TEST_DEPS)/bin/mypy $(python_sources)
 	$(TEST_DEPS)/bin/shellcheck $(shell_scripts)
-format: $(test_deps_ready)
+format: $(test_deps_ready) $(page_tools)
+	@npm run --prefix scheduler/web --silent format
 	@clang-format -i $(c_files)
 	@$(TEST_DEPS)/bin/ruff format --quiet .
 

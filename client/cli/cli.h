@@ -58,6 +58,8 @@ extern const struct command status_command, jobs_command, drain_command, key_com
 /* report.c */
 extern const struct command report_command;
 bool report_save(struct cli *cli, copse_job job, const char *path, struct error *error);
+/* client/top/ */
+extern const struct command top_command;
 /* run.c */
 extern const struct command run_command;
 

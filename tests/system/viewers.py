@@ -1,0 +1,159 @@
+"""What people watch a cluster with: a browser, a terminal, and plain HTTP."""
+
+import http.client
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import pytest
+from cluster import BUILD, eventually
+from selenium import webdriver
+
+CHROMIUM_FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars"
+).split()
+
+
+def program(name: str) -> str:
+    return shutil.which(name) or pytest.skip(f"needs {name}")
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: http.client.HTTPMessage
+    text: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+def fetch(url: str, method: str = "GET", **headers: str) -> Answer:
+    parts = urlsplit(url)
+    connection = http.client.HTTPConnection(parts.netloc, timeout=30)
+    try:
+        connection.request(method, url.split(parts.netloc, 1)[1], headers=headers)
+        response = connection.getresponse()
+        return Answer(response.status, response.headers, response.read().decode())
+    finally:
+        connection.close()
+
+
+class Browser:
+    """Headless Chromium."""
+
+    def __init__(self, width: int = 1200, height: int = 900) -> None:
+        options = webdriver.ChromeOptions()
+        options.binary_location = program("chromium")
+        for flag in CHROMIUM_FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+            options.add_argument(flag)
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        service = webdriver.ChromeService(program("chromedriver"))
+        self.driver = webdriver.Chrome(options, service)
+        self.resize(width, height)
+
+    def run(self, script: str, *arguments: object) -> Any:
+        return self.driver.execute_script(script, *arguments)
+
+    def text(self, selector: str = "body") -> str:
+        """What can be seen of it."""
+        return self.run(
+            "const found = document.querySelector(arguments[0]);"
+            "return found?.checkVisibility() ? found.innerText : ''",
+            selector,
+        )
+
+    def await_text(self, selector: str, *wanted: str) -> str:
+        try:
+            eventually(lambda: all(part in self.text(selector) for part in wanted))
+        except AssertionError:
+            raise AssertionError(f"{wanted} is not in: {self.text(selector)}") from None
+        return self.text(selector)
+
+    def click(self, selector: str) -> None:
+        self.run("document.querySelector(arguments[0]).click()", selector)
+
+    def pixels(self, selector: str, colour: str) -> int:
+        """How many of a chart's have the colour of that name in the style sheet."""
+        return self.run(
+            """const probe = document.createElement("canvas").getContext("2d");
+            probe.fillStyle = getComputedStyle(document.body).getPropertyValue("--" + arguments[1]);
+            probe.fillRect(0, 0, 1, 1);
+            const words = (context, ...size) =>
+              new Uint32Array(context.getImageData(0, 0, ...size).data.buffer);
+            const [wanted] = words(probe, 1, 1);
+            const canvas = document.querySelector(arguments[0] + " canvas");
+            canvas.scrollIntoView();
+            const all = words(canvas.getContext("2d"), canvas.width, canvas.height);
+            return all.filter((pixel) => pixel === wanted).length;""",
+            selector,
+            colour,
+        )
+
+    def resize(self, width: int, height: int) -> None:
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+    def prefer(self, scheme: str) -> None:
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+    def complaints(self) -> list[str]:
+        """Script errors and breaches of the page's security policy, since the last call."""
+        entries = self.driver.get_log("browser")
+        return [entry["message"] for entry in entries if entry["source"] != "network"]
+
+    def close(self) -> None:
+        self.driver.quit()
+
+
+class Terminal:
+    """`copse top` in a tmux of its own, between two reports of the terminal's settings."""
+
+    def __init__(self, folder: Path, *flags: object, size=(80, 24), **environment: str) -> None:
+        self.tmux = [program("tmux"), "-u", "-f", os.devnull, "-S", str(folder / "tmux")]
+        settings = [f"{name}={value}" for name, value in ({"LC_ALL": "C.UTF-8"} | environment).items()]
+        top = shlex.join(map(str, ["env", *settings, BUILD / "bin/copse", "top", *flags]))
+        script = (
+            f"trap : INT; before=$(stty -g); echo earlier output; {top}; status=$?; "
+            '[ "$before" = "$(stty -g)" ] && echo "restored, status $status"; read -r _'
+        )
+        self.command("new-session", "-d", "-x", size[0], "-y", size[1], "sh", "-c", script)
+
+    def command(self, *words: object) -> str:
+        command = [*self.tmux, *map(str, words)]
+        return subprocess.run(command, check=True, capture_output=True, text=True, timeout=30).stdout
+
+    def screen(self, *flags: str) -> str:
+        return self.command("capture-pane", "-p", *flags)
+
+    def await_text(self, *wanted: str, without: str | None = None) -> str:
+        def shown() -> str | None:
+            text = self.screen()
+            is_ready = all(part in text for part in wanted) and not (without and without in text)
+            return text if is_ready else None
+
+        try:
+            return eventually(shown)
+        except AssertionError:
+            raise AssertionError(f"{wanted}, without {without}, in:\n{self.screen()}") from None
+
+    def press(self, *keys: str) -> None:
+        self.command("send-keys", *keys)
+
+    def resize(self, columns: int, lines: int) -> None:
+        self.command("resize-window", "-x", columns, "-y", lines)
+
+    def fact(self, name: str) -> str:
+        return self.command("display-message", "-p", f"#{{{name}}}").strip()
+
+    def close(self) -> None:
+        self.command("kill-server")
