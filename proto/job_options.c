@@ -87,6 +87,8 @@ static const struct flag training[] = {
 };
 
 static const struct flag continuing[] = {
+    {"score-training", NULL, "also score the training rows each round, to compare the curves",
+     OPTION_SWITCH},
     {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
     {"checkpoint", "PATH", "also keep checkpoints in this folder or bucket, and resume from there",
      OPTION_PATH},
@@ -238,6 +240,8 @@ static bool check_unload(const json_t *spec, struct error *error) {
 
 static bool check_folds(const json_t *spec, struct error *error) {
     const char *mode = json_get_text(spec, "fold-mode");
+    if (has(spec, "score-training") && has(spec, "folds"))
+        return fail_usage(error, "--score-training cannot be combined with --folds");
     if (mode == NULL)
         return true;
     if (!has(spec, "folds"))

@@ -71,12 +71,9 @@ static void on_job_event(void *context, uint64_t job, const json_t *event) {
     enum log_level level = is_bad                                        ? LOG_WARNING
                            : detail != NULL || strcmp(name, "done") == 0 ? LOG_INFO
                                                                          : LOG_DEBUG;
-    log_about(level, (struct log_subject){.job = job}, "%s%s%s", name, detail ? ": " : "",
-              detail ? detail : "");
-}
-
-static void on_rows_held(void *context, uint64_t job, worker_id worker, uint64_t rows) {
-    recorder_on_rows(&((struct scheduler *)context)->recorder, job, worker, rows);
+    bool is_remark = strcmp(name, "message") == 0 || strcmp(name, "warning") == 0;
+    log_about(level, (struct log_subject){.job = job}, "%s%s%s", is_remark ? "" : name,
+              detail && !is_remark ? ": " : "", detail ? detail : "");
 }
 
 static void end_turn(void *context) {
@@ -121,9 +118,8 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->graph =
         graph_new(&(struct graph_sink){scheduler, send_to_member, on_finished, keep_release});
     scheduler->jobs = jobs_new(
-        scheduler->graph,
-        &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release, on_job_event,
-                            state ? journal_note_change : NULL, on_rows_held});
+        scheduler->graph, &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
+                                              on_job_event, state ? journal_note_change : NULL});
     recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
     if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
         !scratch_open(&scheduler->scratch, NULL, error))

@@ -222,8 +222,9 @@ static json_t *describe(const struct scheduler *scheduler, const struct member *
     return entry;
 }
 
-json_t *members_describe(const struct scheduler *scheduler) {
+json_t *members_describe(struct scheduler *scheduler) {
     json_t *all = json_array();
+    recorder_count_rows(&scheduler->recorder);
     list_each (member, &scheduler->members, struct member, link)
         json_array_append_new(all, describe(scheduler, member));
     return all;

@@ -88,7 +88,7 @@ void members_release_drained(struct scheduler *scheduler);
 /* Has them all exit, whatever they are doing. */
 void members_dismiss(struct scheduler *scheduler);
 void members_tick(struct scheduler *scheduler);
-json_t *members_describe(const struct scheduler *scheduler);
+json_t *members_describe(struct scheduler *scheduler);
 
 /* clients.c */
 struct client *client_add(struct scheduler *scheduler, struct peer *peer);

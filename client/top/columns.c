@@ -152,6 +152,10 @@ void job_print_progress(struct pen *pen, const json_t *job, const char *unused) 
     }
 }
 
+static int job_tier(const json_t *job) {
+    return job_is_over(job) ? 2 : strcmp(json_get_text(job, "state"), "waiting") == 0;
+}
+
 const struct table_kind jobs_kind = {
     "jobs",
     (const struct column[]){{"JOB", 5, 0, print_number, "job"},
@@ -162,7 +166,7 @@ const struct table_kind jobs_kind = {
                             {"PROGRESS", 0, 0, job_print_progress, "phase"},
                             {"DATA", 0, 120, NULL, "data"},
                             {0}},
-    "No jobs. Start one with: copse train DATA --label COL --model model.ubj"};
+    "No jobs. Start one with: copse train DATA --label COL --model model.ubj", job_tier};
 
 static void print_names(struct pen *pen, const json_t *row, const char *member) {
     const json_t *names = json_object_get(row, member);

@@ -118,20 +118,21 @@ static int draw_remarks(const json_t *job, int y, int end) {
     return y;
 }
 
-/* Lines end `back` before the last. With `wraps`, a long one takes several. */
+/* Ends `back` entries before the last. With `wraps`, a long one takes several lines. */
 static void draw_log(const struct course *course, int y, int end, size_t back, bool wraps) {
-    enum { TIME_COLUMNS = 13, SLACK_COLUMNS = 12 };
+    enum { TIME_COLUMNS = 14 };
     size_t last = course ? course->log.count - back : 0, first = last;
     for (int lines = 0; first > 0; first--) {
-        int size = TIME_COLUMNS + (int)strlen(course->log.items[first - 1].text);
-        lines += wraps && size >= COLS ? 1 + size / (COLS - SLACK_COLUMNS) : 1;
+        lines += wraps ? paragraph_lines(TIME_COLUMNS, course->log.items[first - 1].text) : 1;
         if (lines > end - y && first < last)
             break;
     }
     for (size_t i = first; course != NULL && i < course->log.count && y < end; i++) {
         const struct log_line *line = &course->log.items[i];
-        y = screen_paragraph(y, wraps ? end : y + 1, line->tone, "%11s  %s",
-                             format_duration(line->seconds).text, line->text);
+        struct pen pen = pen_at(y, TONE_FAINT);
+        pen_print(&pen, "%*s", TIME_COLUMNS - 2, format_duration(line->seconds).text);
+        y = paragraph_draw((struct pen){y, TIME_COLUMNS, COLS, line->tone}, wraps ? end : y + 1,
+                           line->text);
     }
 }
 
@@ -157,11 +158,14 @@ static void draw_selected_job(const struct top *top, int y, int end) {
 /* The tables grow a line at a time in turn, and the selected job gets what is left. */
 static void draw_cluster(struct top *top, int y, int end) {
     y = draw_summary(top, y);
-    bool is_roomy = end - y >= 26;
+    size_t wanted = CURVE_LINES_MIN + 1;
+    for (size_t i = 0; i < PANE_COUNT; i++)
+        wanted += 2 + MAX(top->tables[i].rows.count, 1);
+    bool is_roomy = end - y >= (int)MIN(wanted, 26);
     int heights[PANE_COUNT] = {0}, spare = end - y - (is_roomy ? PANE_COUNT + 1 : 0);
     for (size_t i = 0; i < PANE_COUNT && spare >= 2; i++, spare -= 2)
         heights[(top->focus + i) % PANE_COUNT] = 2;
-    spare -= top_job(top) != NULL && end - y >= 16 ? MAX(CURVE_LINES_MIN, (end - y) / 3) : 0;
+    spare -= top_job(top) != NULL && end - y >= 16 ? MAX(CURVE_LINES_MIN, (end - y) / 4) : 0;
     for (int before = 0; spare > 0 && spare != before;) {
         before = spare;
         for (size_t i = 0; i < PANE_COUNT && spare > 0; i++) {

@@ -181,16 +181,33 @@ static size_t fitting_size(struct bytes text, int columns) {
     return size;
 }
 
-int screen_paragraph(int y, int end, enum tone tone, const char *format, ...) {
-    struct buffer raw = {0}, inert = {0};
-    BUFFER_FORMAT(&raw, format);
-    text_append_inert(&inert, buffer_bytes(&raw));
-    for (struct bytes rest = buffer_bytes(&inert); rest.size > 0 && y < end; y++) {
-        size_t size = y + 1 < end ? fitting_size(rest, COLS - 1) : rest.size;
-        write_inert(&(struct pen){y, 1, COLS, tone}, tone, (struct bytes){rest.data, size});
+/* With `draws` false, it only counts. */
+static int lay_out(struct pen pen, int end, const char *text, bool draws) {
+    struct buffer inert = {0};
+    text_append_inert(&inert, bytes_of_text(text));
+    for (struct bytes rest = buffer_bytes(&inert); rest.size > 0 && pen.y < end; pen.y++) {
+        size_t size = pen.y + 1 < end ? fitting_size(rest, MAX(pen.end - pen.x, 2)) : rest.size;
+        struct pen line = pen;
+        if (draws)
+            write_inert(&line, pen.tone, (struct bytes){rest.data, size});
         rest = (struct bytes){rest.data + size, rest.size - size};
     }
-    buffer_free(&raw);
     buffer_free(&inert);
+    return pen.y;
+}
+
+int paragraph_draw(struct pen pen, int end, const char *text) {
+    return lay_out(pen, end, text, true);
+}
+
+int paragraph_lines(int indent, const char *text) {
+    return lay_out((struct pen){0, indent, COLS}, LINES, text, false);
+}
+
+int screen_paragraph(int y, int end, enum tone tone, const char *format, ...) {
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    y = paragraph_draw((struct pen){y, 1, COLS, tone}, end, buffer_text(&text));
+    buffer_free(&text);
     return y;
 }

@@ -44,6 +44,9 @@ void pen_print_as(struct pen *pen, enum tone tone, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void pen_fill(struct pen *pen, const char *symbol);
 void pen_bar(struct pen *pen, int width, double share, enum tone tone);
-/* Breaks the text between words, on the lines from `y` up to `end`. Returns the next line. */
+/* Breaks the text between words, on the lines from the pen's up to `end`. Returns the next line. */
+int paragraph_draw(struct pen pen, int end, const char *text);
+int paragraph_lines(int indent, const char *text);
+/* The same, from the margin. */
 int screen_paragraph(int y, int end, enum tone tone, const char *format, ...)
     __attribute__((format(printf, 4, 5)));

@@ -22,9 +22,9 @@ static int compare(const void *left, const void *right, void *context) {
     const struct table *table = context;
     const struct column *columns = table->kind->columns;
     const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
-    /* However many have ended since, a job that has not stays in sight. */
-    int order =
-        table->kind == &jobs_kind && table->sorted_by == 0 ? job_is_over(a) - job_is_over(b) : 0;
+    int order = table->sorted_by == 0 && table->kind->tier
+                    ? table->kind->tier(a) - table->kind->tier(b)
+                    : 0;
     if (order == 0)
         order = compare_in(&columns[table->sorted_by], a, b) * (table->is_reversed ? -1 : 1);
     return order != 0 ? order : compare_in(&columns[0], a, b);

@@ -21,6 +21,7 @@ struct table_kind {
     const char *list;             /* the status's member */
     const struct column *columns; /* the first identifies a row; a zeroed one ends them */
     const char *when_empty;
+    int (*tier)(const json_t *row); /* may be NULL; in the first order, lower ones go first */
 };
 
 struct table {

@@ -2,6 +2,7 @@
  * that job with its spools, results and processes. Later jobs borrow the owner, one at a time.
  *
  * The load job's record stands for the dataset in the journal, so it is not forgotten meanwhile. */
+#include "scheduler/jobs/details.h"
 #include "scheduler/jobs/record.h"
 
 #include "common/text.h"
@@ -207,4 +208,14 @@ json_t *jobs_describe_datasets(const struct jobs *jobs) {
     list_each (dataset, &jobs->datasets, struct dataset, link)
         json_array_append_new(all, describe(jobs, dataset));
     return all;
+}
+
+void jobs_count_rows(const struct jobs *jobs,
+                     void (*count)(void *context, const struct job_worker *worker), void *context) {
+    list_each (job, &jobs->unfinished, struct job, link)
+        array_each (worker, &job->workers)
+            count(context, worker);
+    list_each (dataset, &jobs->datasets, struct dataset, link)
+        for (size_t i = 0; dataset->user == NULL && i < dataset->workers.count; i++)
+            count(context, &dataset->workers.items[i]);
 }

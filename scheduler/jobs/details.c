@@ -27,8 +27,8 @@ void job_set_history(struct job *job, json_t *history) {
     job_note_change(job);
 }
 
-void job_hold_rows(struct job *job, worker_id worker, uint64_t rows) {
-    const struct jobs_host *host = &job->jobs->host;
-    if (host->holds_rows != NULL)
-        host->holds_rows(host->context, job->id, worker, rows);
+void job_hold_rows(struct job *job, worker_id id, uint64_t rows) {
+    array_each (worker, &job->workers)
+        if (worker->id == id)
+            worker->rows = rows;
 }

@@ -99,7 +99,12 @@ void job_phase(struct job *job, const char *name) {
 }
 
 void job_progress(struct job *job, uint64_t done, uint64_t total, const char *unit) {
-    job->progress.done = done < total ? done : total;
+    done = done < total ? done : total;
+    if (job->progress.total == 0 || done < job->progress.first_done) {
+        job->progress.first_done = done;
+        job->progress.first_ms = job->jobs->now_ms;
+    }
+    job->progress.done = done;
     job->progress.total = total;
     job->progress.version++;
     snprintf(job->progress.unit, sizeof(job->progress.unit), "%s", unit);
@@ -108,9 +113,10 @@ void job_progress(struct job *job, uint64_t done, uint64_t total, const char *un
 static json_t *describe_progress(const struct job *job) {
     if (job->progress.total == 0)
         return NULL;
-    double done = (double)job->progress.done,
-           spent = (double)(job->jobs->now_ms - job->phase_began_ms);
-    double left_ms = done > 0 ? spent * ((double)job->progress.total - done) / done : 0;
+    double done = (double)(job->progress.done - job->progress.first_done),
+           spent = (double)(job->jobs->now_ms - job->progress.first_ms);
+    double left_ms =
+        done > 0 ? spent * (double)(job->progress.total - job->progress.done) / done : 0;
     return json_pack("{ss* sI sI ss so*}", "phase", job->phase, "done",
                      (json_int_t)job->progress.done, "total", (json_int_t)job->progress.total,
                      "unit", job->progress.unit, "seconds_left",

@@ -60,6 +60,7 @@ struct job_worker {
     const char *name, *host, *address; /* the last is where it serves other workers */
     uint32_t threads;
     uint64_t memory_bytes;
+    uint64_t rows; /* see job_hold_rows */
 };
 /* The job's workers, most threads first and then by name. */
 const struct job_worker *job_workers(const struct job *job, size_t *count);

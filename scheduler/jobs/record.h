@@ -59,6 +59,7 @@ struct job {
     json_t *phase_seconds;
     struct {
         uint64_t done, total, version, shown_version;
+        uint64_t first_done, first_ms; /* in this phase, which may resume earlier work */
         char unit[24];
     } progress;
     ARRAY(char *) events;

@@ -15,8 +15,6 @@ struct jobs_host {
     void (*spoke)(void *context, uint64_t job, const json_t *event);
     /* May be NULL. The job has something new to save, or has been forgotten. */
     void (*changed)(void *context, uint64_t job);
-    /* May be NULL. See job_hold_rows. */
-    void (*holds_rows)(void *context, uint64_t job, worker_id worker, uint64_t rows);
 };
 
 enum {

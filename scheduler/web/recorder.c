@@ -207,14 +207,26 @@ void recorder_on_heard(struct recorder *recorder, struct lane *worker, uint64_t 
     }
 }
 
-void recorder_on_rows(struct recorder *recorder, uint64_t job, worker_id id, uint64_t rows) {
-    struct trace *trace = trace_for(recorder, job);
-    struct lane *worker = id_map_get(&recorder->cluster.lanes, id);
-    if (trace == NULL || worker == NULL)
-        return;
-    struct lane *lane = timeline_lane(&trace->timeline, worker);
-    worker->rows += rows - lane->rows;
-    lane->rows = rows;
+static void add_rows(void *context, const struct job_worker *worker) {
+    struct lane *lane = id_map_get(&((struct recorder *)context)->cluster.lanes, worker->id);
+    if (lane != NULL)
+        lane->rows += worker->rows;
+}
+
+void recorder_count_rows(struct recorder *recorder) {
+    list_each (lane, &recorder->cluster.present, struct lane, link)
+        lane->rows = 0;
+    jobs_count_rows(recorder->jobs, add_rows, recorder);
+}
+
+static void note_rows(struct recorder *recorder, struct trace *trace) {
+    size_t count;
+    const struct job_worker *workers = job_workers(trace->job, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct lane *worker = id_map_get(&recorder->cluster.lanes, workers[i].id);
+        if (worker != NULL && workers[i].rows > 0)
+            timeline_lane(&trace->timeline, worker)->rows = workers[i].rows;
+    }
 }
 
 static void cut_ranks(struct recorder *recorder, const struct trace *trace, struct lane *worker,
@@ -237,6 +249,7 @@ static void on_phase(struct recorder *recorder, struct trace *trace, uint64_t no
     trace->phase_began_ms = now_ms;
     if (is_load)
         trace->load_began_ms = now_ms;
+    note_rows(recorder, trace);
     list_each (lane, &trace->timeline.present, struct lane, link) {
         struct lane *worker = id_map_get(&recorder->cluster.lanes, lane->id);
         end_span(recorder, worker, BARRIER_RUN(job_id(trace->job)), 0, now_ms, SPAN_DONE);
@@ -273,7 +286,6 @@ static void on_end(struct recorder *recorder, struct trace *trace, uint64_t now_
     list_each (lane, &trace->timeline.present, struct lane, link) {
         struct lane *worker = id_map_get(&recorder->cluster.lanes, lane->id);
         end_owners_spans(recorder, worker, job, now_ms, is_done ? SPAN_DONE : SPAN_STOPPED);
-        worker->rows -= lane->rows;
     }
     struct buffer text = {0};
     json_t *timeline = timeline_describe(&trace->timeline, now_ms, "");

@@ -37,7 +37,8 @@ void recorder_on_heard(struct recorder *recorder, struct lane *worker, uint64_t 
                        const struct message *message);
 void recorder_on_event(struct recorder *recorder, uint64_t job, uint64_t now_ms,
                        const json_t *event);
-void recorder_on_rows(struct recorder *recorder, uint64_t job, worker_id worker, uint64_t rows);
+/* Brings the `rows` of the workers' lanes up to date. */
+void recorder_count_rows(struct recorder *recorder);
 
 /* Adds "rounds", "metrics", "straggler" and "storage" to a job's entry, if it has them. */
 void recorder_annotate(const struct recorder *recorder, json_t *entry, uint64_t now_ms);

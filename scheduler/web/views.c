@@ -48,15 +48,34 @@ static void write_log(const struct query *query, struct buffer *out) {
     log_tail_write(query->from, out);
 }
 
+/* Without secrets, and with times and sizes in words. */
+static json_t *describe_options(const char *kind, const json_t *spec) {
+    struct error ignored;
+    struct job_flags flags = job_flags_of(job_schema_find(kind, &ignored));
+    json_t *options = job_spec_shown(spec), *value;
+    const char *name;
+    json_object_foreach (options, name, value) {
+        const struct flag *flag = flags_find(flags.groups, name, &ignored);
+        if (flag != NULL && flag->type == OPTION_DURATION)
+            json_object_set_new(options, name,
+                                json_string(format_duration(json_number_value(value) / 1000).text));
+        else if (flag != NULL && flag->type == OPTION_BYTES)
+            json_object_set_new(options, name,
+                                json_string(format_bytes(json_integer_value(value)).text));
+    }
+    return options;
+}
+
 static void write_job(const struct query *query, struct buffer *out) {
     const struct recorder *recorder = &query->scheduler->recorder;
     uint64_t now_ms = scheduler_now_ms(query->scheduler);
     json_t *job = job_describe(query->job);
     recorder_annotate(recorder, job, now_ms);
-    json_object_update_new(job, json_pack("{sI so so*}", "submitted_ms",
-                                          (json_int_t)job_submitted_ms(query->job), "options",
-                                          job_spec_shown(job_spec(query->job)), "timeline",
-                                          recorder_job_timeline(recorder, query->job, now_ms)));
+    json_object_update_new(
+        job,
+        json_pack("{sI so so*}", "submitted_ms", (json_int_t)job_submitted_ms(query->job),
+                  "options", describe_options(json_get_text(job, "kind"), job_spec(query->job)),
+                  "timeline", recorder_job_timeline(recorder, query->job, now_ms)));
     write_new(out, job);
 }
 

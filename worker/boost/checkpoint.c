@@ -9,7 +9,8 @@
 /* Paths and uploads are told apart by their contents, and the rest only says where things go. */
 static bool shapes_the_model(const struct flag *flag) {
     return flag->type != OPTION_PATH && flag->type != OPTION_UPLOAD &&
-           flag->type != OPTION_DOWNLOAD && strcmp(flag->name, "attempts") != 0;
+           flag->type != OPTION_DOWNLOAD && strcmp(flag->name, "attempts") != 0 &&
+           strcmp(flag->name, "score-training") != 0;
 }
 
 json_t *checkpoint_identity(const json_t *spec, const char *files) {

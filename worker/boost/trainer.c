@@ -208,13 +208,14 @@ bool trainer_is_done(const struct trainer *trainer) {
                                         json_get_int(trainer->dataset->spec, "rounds", 1);
 }
 
-/* The training set is scored only if nothing else is: that costs about a tenth of a round. */
+/* The training set is scored only if asked, or if nothing else is: it costs a tenth of a round. */
 static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct error *error) {
     const struct matrices *matrices = trainer->inputs.matrices;
     bool ok = xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->progress.round,
                                             matrices->sets.items[SET_TRAIN]),
                      error);
-    size_t first = matrices->sets.count > 1 || trainer->folds != NULL;
+    size_t first = (matrices->sets.count > 1 || trainer->folds != NULL) &&
+                   !json_get_bool(trainer->dataset->spec, "score-training");
     for (size_t set = first; ok && set < matrices->sets.count; set++) {
         char *name = spec_set_name(trainer->dataset->spec, set);
         ok = metrics_evaluate(&trainer->metrics, trainer->booster, matrices->sets.items[set], name,

@@ -12,7 +12,7 @@ function jobLink(job, text = `Job ${job}`) {
 function jobDetail({ progress, message, phase, rounds, straggler, state }) {
   const lag = state === "running" && straggler;
   const note = lag && make("div.warn", `Straggler ${lag.worker}: ${lag.reason}`);
-  if (message) return [make(state === "failed" ? "span.bad" : "span", message)];
+  if (message) return [make(state === "failed" ? "span.clipped.bad" : "span.clipped", message)];
   if (progress)
     return [bar(progress.done / progress.total), `${phase}: ${progressText(progress)}`, note];
   return [phase ?? (rounds ? counted(rounds, "round") : ""), note];
@@ -28,7 +28,7 @@ function latestScore(job) {
 const JOB_COLUMNS = [
   { title: "Job", cell: (job) => jobLink(job.job, `${job.job} ${job.kind}`) },
   { title: "State", cell: (job) => badge(job.state) },
-  { title: "Doing", cell: jobDetail, look: "wide" },
+  { title: "Progress", cell: jobDetail, look: "wide" },
   {
     title: "Left",
     cell: ({ progress }) =>
@@ -62,7 +62,7 @@ const WORKER_COLUMNS = [
     title: "Processor",
     cell: (worker) => [
       bar(busyness(worker)),
-      `${formatPercent(busyness(worker))} of ${worker.threads}`,
+      `${formatPercent(busyness(worker))} of ${counted(worker.threads, "thread")}`,
     ],
     rank: busyness,
   },

@@ -2,12 +2,18 @@
 
 /** By colour: what the legend calls it, and the tasks and phases that it stands for. */
 const KINDS_OF_WORK = {
-  plan: { label: "plan", works: ["list", "prepare", "recall", "reach", "wait"] },
+  plan: {
+    label: "plan",
+    works: ["list", "prepare", "recall", "reach", "check-output", "model", "wait"],
+  },
   load: { label: "load", works: ["load", "read"] },
   barrier: { label: "wait at the barrier", works: ["barrier"] },
-  bins: { label: "settle columns and bins", works: ["settle", "survey", "cuts", "move", "group"] },
+  bins: {
+    label: "settle columns and bins",
+    works: ["settle", "folds", "survey", "cuts", "move", "group"],
+  },
   build: { label: "build the matrix", works: ["matrix"] },
-  train: { label: "train", works: ["train", "tune"] },
+  train: { label: "train", works: ["train"] },
   recover: { label: "recover", works: ["recover"] },
 };
 const LANE_PIXELS = 26;
@@ -21,7 +27,7 @@ function lookOf(span) {
       return { colour: name, label: kind.label };
   const hash =
     [...span.work].reduce((total, letter) => total * 31 + letter.charCodeAt(0), 7) % 1009;
-  return { colour: `series-${hash % SERIES_COLOURS}`, label: span.work };
+  return { colour: `series-${4 + (hash % 4)}`, label: span.work };
 }
 
 /**
@@ -85,10 +91,10 @@ class StreamChart extends Chart {
   /** @param {Timeline} timeline */
   showLegend(timeline) {
     const looks = this.lanes.flatMap((lane) => lane.spans.map(lookOf));
-    const order = [...Object.keys(KINDS_OF_WORK), "bad"];
+    const order = Object.keys(KINDS_OF_WORK).reverse();
     const byLabel = new Map(
       looks
-        .sort((a, b) => order.indexOf(a.colour) - order.indexOf(b.colour))
+        .sort((a, b) => order.indexOf(b.colour) - order.indexOf(a.colour))
         .map((look) => [look.label, look.colour]),
     );
     const shown = timeline.lanes.length;
