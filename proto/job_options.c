@@ -5,6 +5,7 @@
 #include "common/url.h"
 #include "proto/search.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define LIST (OPTION_REPEATS | OPTION_COMMAS)
@@ -206,6 +207,15 @@ static bool check_formats(const json_t *spec, struct error *error) {
         conditions_parse("valid-where", json_get_text(spec, "valid-where"), &conditions, error);
     conditions_free(&conditions);
     return ok;
+}
+
+bool spec_wants_gpus(const json_t *spec) {
+    char device[8] = "cpu";
+    size_t index;
+    const json_t *param;
+    json_array_foreach (json_object_get(spec, "param"), index, param)
+        (void)sscanf(json_string_value(param), "device = %7s", device);
+    return strcmp(device, "cuda") == 0 || strcmp(device, "gpu") == 0;
 }
 
 static bool check_reading(const json_t *spec, struct error *error) {

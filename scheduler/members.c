@@ -50,7 +50,8 @@ void member_join(struct scheduler *scheduler, struct peer *peer, const struct ms
     member->worker = graph_add_worker(scheduler->graph, &spec, member);
     jobs_add_worker(scheduler->jobs,
                     &(struct job_worker){member->id, member->name, address.host, member->address,
-                                         member->has.threads, member->has.memory_bytes},
+                                         member->has.threads, member->has.memory_bytes,
+                                         member->has.gpus},
                     join->processors);
     log_about(LOG_INFO, (struct log_subject){.worker = member->name},
               "joined from %s with %u thread%s and %s", member->address, member->has.threads,

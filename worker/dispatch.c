@@ -72,7 +72,8 @@ static struct executor *find_idle(const struct worker *worker, const struct tena
     struct executor *best = NULL;
     list_each (executor, &worker->executors, struct executor, link) {
         if (executor->tenant != tenant || executor->dying || executor->is_evicted ||
-            executor->run_count > 0 || (seat != 0 && executor->seat != 0 && executor->seat != seat))
+            executor->gpus != 0 || executor->run_count > 0 ||
+            (seat != 0 && executor->seat != 0 && executor->seat != seat))
             continue;
         if (executor->seat != 0)
             return executor;
@@ -94,12 +95,29 @@ static bool choose_gpus(const struct worker *worker, uint64_t count, uint64_t *c
     return count == 0;
 }
 
+/* Between runs, a rank keeps its matrices on its GPU. */
+static bool idles_on_gpu(const struct executor *executor) {
+    return executor->gpus != 0 && executor->run_count == 0 && !executor->dying;
+}
+
+static struct executor *find_on_gpu(const struct worker *worker, const struct run *run) {
+    list_each (executor, &worker->executors, struct executor, link)
+        if (idles_on_gpu(executor) && !executor->is_evicted && executor->tenant == run->tenant &&
+            executor->seat == seat_of(run))
+            return executor;
+    return NULL;
+}
+
 static void start(struct worker *worker, struct run *run) {
-    uint64_t gpus;
-    if (!choose_gpus(worker, run->terms.gpus, &gpus))
+    uint64_t gpus = 0;
+    struct executor *executor = run->terms.gpus > 0 ? find_on_gpu(worker, run)
+                                                    : find_idle(worker, run->tenant, seat_of(run));
+    if (executor == NULL && !choose_gpus(worker, run->terms.gpus, &gpus)) {
+        list_each (idler, &worker->executors, struct executor, link)
+            idler->is_evicted |= idles_on_gpu(idler);
         return;
+    }
     struct error error;
-    struct executor *executor = gpus ? NULL : find_idle(worker, run->tenant, seat_of(run));
     if (executor != NULL || (executor = executor_spawn(worker, run->tenant, gpus, &error)) != NULL)
         send_run(executor, run);
     else

@@ -143,7 +143,7 @@ void runs_on_executor_message(struct executor *executor, struct message *message
     run_free(worker, run);
     executor->answered++;
     executor->since_ms = uv_now(&worker->loop.uv);
-    /* A process keeps the GPUs it started with, so it is not used again. */
-    if (executor->gpus != 0)
+    /* A process keeps the GPUs it started with, so only a rank's is used again. */
+    if (executor->gpus != 0 && executor->seat == 0)
         executor_kill(executor, NULL);
 }

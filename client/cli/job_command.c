@@ -112,6 +112,9 @@ static bool submit(struct job_line *line, struct error *error) {
     /* No new worker will come to a private cluster that has lost all of its own. */
     if (!cli_names_scheduler(cli))
         copse_spec_set(line->spec, "wait", "0", NULL);
+    if (!cli_names_scheduler(cli) && spec_wants_gpus(line->values) &&
+        !json_object_get(cli->flags, "gpus"))
+        json_object_set_new(cli->flags, "gpus", json_pack("[s]", "0"));
     cli_catch_signals();
     if (!cli_connect_or_start(cli, error))
         return false;

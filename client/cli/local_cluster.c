@@ -88,11 +88,18 @@ static bool start_worker(struct local_cluster *cluster, const struct local_clust
     snprintf(name, sizeof(name), "local-%" PRIu64, number);
     snprintf(threads, sizeof(threads), "%" PRIu64, shape->threads);
     snprintf(memory, sizeof(memory), "%" PRIu64, shape->memory_bytes);
-    return spawn(cluster,
-                 (char *[]){"copse-worker", "--scheduler", cluster->address, "--key",
-                            cluster->key_file, "--name", name, "--threads", threads, "--memory",
-                            memory, "--scratch", cluster->scratch.path, NULL},
-                 error);
+    struct buffer gpus = {0};
+    for (size_t i = number - 1; i < json_array_size(shape->gpus); i += shape->workers)
+        buffer_printf(&gpus, "%s%s", gpus.size ? "," : "--gpus=",
+                      json_string_value(json_array_get(shape->gpus, i)));
+    bool ok = spawn(cluster,
+                    (char *[]){"copse-worker", "--scheduler", cluster->address, "--key",
+                               cluster->key_file, "--name", name, "--threads", threads, "--memory",
+                               memory, "--scratch", cluster->scratch.path,
+                               gpus.size ? buffer_text(&gpus) : NULL, NULL},
+                    error);
+    buffer_free(&gpus);
+    return ok;
 }
 
 bool local_cluster_start(struct local_cluster *cluster, const struct local_cluster_shape *shape,

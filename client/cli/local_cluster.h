@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/array.h"
+#include "common/json.h"
 #include "common/scratch.h"
 
 #include <stdint.h>
@@ -11,6 +12,7 @@ struct local_cluster_shape {
     uint64_t workers, threads, memory_bytes; /* the last two for each worker */
     const char *scratch;                     /* may be NULL */
     const char *program_folder; /* from this program's, with a final slash; NULL for the same */
+    const json_t *gpus;         /* ids, dealt out among the workers; may be NULL */
 };
 
 /* A zeroed one is not running. */

@@ -28,6 +28,8 @@ const struct flag local_cluster_flags[] = {
     {"memory", "SIZE", "for each of them, such as 8G (default: an equal share)", OPTION_BYTES,
      .min = 1 << 20},
     {"scratch", "DIR", "where they spool data (default: $TMPDIR, or /var/tmp)", OPTION_PATH},
+    {"gpus", "A,B", "the ids of the GPUs that they divide (default: 0, with -p device=cuda)",
+     OPTION_TEXT, OPTION_REPEATS | OPTION_COMMAS},
     {0},
 };
 
@@ -104,7 +106,7 @@ static bool start_private_cluster(struct cli *cli, struct error *error) {
     struct local_cluster_shape shape = {
         workers, json_get_int(cli->flags, "threads", (int64_t)MAX(machine_threads() / workers, 1)),
         json_get_int(cli->flags, "memory", (int64_t)(machine_memory_bytes() / workers)),
-        json_get_text(cli->flags, "scratch")};
+        json_get_text(cli->flags, "scratch"), .gpus = json_object_get(cli->flags, "gpus")};
     fprintf(
         stderr, "Running on a private cluster: %" PRIu64 " worker%s with %" PRIu64 " thread%s%s\n",
         workers, plural(workers), shape.threads, plural(shape.threads), workers > 1 ? " each" : "");

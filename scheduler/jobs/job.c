@@ -64,6 +64,7 @@ static struct task_spec spec_of(struct job *job, const struct job_task *task,
                               .inputs = task->inputs,
                               .input_count = task->input_count,
                               .threads = task->threads,
+                              .gpus = task->gpus,
                               .memory_bytes = task->memory_bytes,
                               .worker_id = task->worker};
 }

@@ -60,6 +60,7 @@ struct job_worker {
     const char *name, *host, *address; /* the last is where it serves other workers */
     uint32_t threads;
     uint64_t memory_bytes;
+    uint32_t gpus;
     uint64_t rows; /* see job_hold_rows */
 };
 /* The job's workers, most threads first and then by name. */
@@ -79,6 +80,7 @@ struct job_task {
     worker_id worker;      /* 0: any */
     uint32_t threads;      /* 0: one */
     uint64_t memory_bytes; /* kept for it, so that jobs that do not fit together queue */
+    uint32_t gpus;
 };
 /* Results are kept until the job ends or releases them. */
 task_id job_add_task(struct job *job, const struct job_task *task);

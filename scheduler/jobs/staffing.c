@@ -2,6 +2,7 @@
 #include "scheduler/jobs/record.h"
 
 #include "common/text.h"
+#include "proto/job_options.h"
 
 #include <sys/param.h>
 
@@ -59,7 +60,8 @@ bool jobs_need_worker(const struct jobs *jobs, worker_id id) {
 }
 
 bool job_may_hire(const struct job *job, const struct member_record *member) {
-    return !member->is_draining && id_map_get(&job->shunned, member->worker.id) == NULL;
+    return !member->is_draining && id_map_get(&job->shunned, member->worker.id) == NULL &&
+           (member->worker.gpus > 0 || !spec_wants_gpus(job_spec(job)));
 }
 
 bool job_has_worker(const struct job *job, worker_id id) {
@@ -99,7 +101,8 @@ static void share_threads(struct job *job) {
 
 static void wait_for_workers(struct job *job, size_t wanted, size_t present) {
     uint64_t wait_ms = (uint64_t)json_get_int(job->spec, "wait", 0);
-    char *state = xasprintf("for %zu worker%s; %zu %s joined", wanted, plural(wanted), present,
+    char *state = xasprintf("for %zu worker%s%s; %zu %s joined", wanted, plural(wanted),
+                            spec_wants_gpus(job_spec(job)) ? " with GPUs (--gpus)" : "", present,
                             present == 1 ? "has" : "have");
     char *remark = xasprintf("waiting %s", state);
     uint64_t waited_ms = job->jobs->now_ms - job->hiring.since_ms;

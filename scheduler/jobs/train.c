@@ -90,9 +90,11 @@ void train_end_run(struct job *job) {
     struct train *train = job_state(job);
     json_t *workers = json_array();
     array_each (holder, &train->attempt.holders)
-        json_array_append_new(
-            workers, json_pack("{sI sI}", "rows", (json_int_t)holder->rows, "planned_memory_bytes",
-                               (json_int_t)(holder->rows ? holder->memory_bytes : 0)));
+        json_array_append_new(workers,
+                              json_pack("{sI si sI}", "rows", (json_int_t)holder->rows, "gpus",
+                                        holder->planned_gpu_bytes ? (int)holder->ranks : 0,
+                                        "planned_memory_bytes",
+                                        (json_int_t)(holder->rows ? holder->memory_bytes : 0)));
     json_object_update_new(train->summary,
                            json_pack("{sO* sb so sI}", "folds",
                                      json_object_get(train->orders.spec, "folds"),
@@ -192,8 +194,9 @@ void train_task_noted(struct job *job, task_id task, const json_t *note, blob_id
         return;
     json_t *tracker = json_object_get(note, "tracker");
     array_each (holder, &train->attempt.holders)
-        if (tracker != NULL && holder->rank != 0 && holder->rank != task)
-            job_tell(job, holder->rank, json_incref(tracker));
+        for (task_id rank = holder->first_rank; rank < holder->first_rank + holder->ranks; rank++)
+            if (tracker != NULL && rank != task)
+                job_tell(job, rank, json_incref(tracker));
     if (json_get_bool(note, "built")) {
         train->attempt.is_boosting = true;
         if (train->keeps)
@@ -249,7 +252,7 @@ void train_worker_lost(struct job *job, worker_id worker, const struct error *er
     struct train *train = job_state(job);
     const struct attempt *attempt = &train->attempt;
     train->must_restaff = true;
-    if (!attempt->is_boosting || attempt->holders.items[worker_index(job, worker)].rank != 0)
+    if (!attempt->is_boosting || attempt->holders.items[worker_index(job, worker)].ranks > 0)
         recover(job, train, error);
 }
 
@@ -266,8 +269,8 @@ void train_worker_draining(struct job *job, worker_id worker) {
     if (!attempt->is_boosting)
         end_attempt(job, train);
     array_each (holder, &attempt->holders) {
-        if (holder->rank != 0 && !attempt->was_told_to_stop) {
-            job_tell(job, holder->rank, json_pack("{sb}", "stop", true));
+        if (holder->ranks > 0 && !attempt->was_told_to_stop) {
+            job_tell(job, holder->first_rank, json_pack("{sb}", "stop", true));
             attempt->was_told_to_stop = true;
         }
     }

@@ -53,7 +53,10 @@ struct holder {
     uint64_t matrix_bytes;   /* in memory or in scratch */
     uint64_t resident_bytes; /* of memory, between runs */
     uint64_t page_cells;     /* of external memory, or 0 */
-    task_id rank;
+    task_id gpu_check;
+    uint64_t gpu_bytes, planned_gpu_bytes; /* of each GPU */
+    task_id first_rank;                    /* the ids of its others follow */
+    uint32_t ranks;
 };
 
 typedef ARRAY(struct holder) holder_list; /* as in job_workers */
@@ -171,6 +174,17 @@ void train_begin_attempt(struct job *job);
 void train_take_report(struct job *job, task_id task, const json_t *report);
 /* Begins the next stage, or ends the run, if the current one has all it waits for. */
 void train_advance(struct job *job);
+
+/* train_gpus.c */
+
+/* How many ranks its rows call for: 1 without GPUs, and 0 without rows. */
+uint32_t holder_rank_count(const struct job *job, const struct holder *holder);
+/* The most that the gang can have. */
+size_t train_rank_limit(const struct job *job);
+/* If the job wants GPUs, has the attempt await a look at each worker's, unless it has had one. */
+void train_check_gpus(struct job *job);
+/* Returns whether the task was such a look. */
+bool train_take_gpu_report(struct attempt *attempt, task_id task, const json_t *report);
 
 /* train_loaded.c */
 

@@ -1,5 +1,6 @@
 /* Whether the ranks keep their matrices in memory or in XGBoost's external memory. */
 #include "common/text.h"
+#include "proto/job_options.h"
 #include "scheduler/jobs/train.h"
 
 #include <math.h>
@@ -13,12 +14,18 @@
 #define PAGE_CELLS_MAX (16 << 20)
 /* With its cache of histograms cut to a half of this, XGBoost holds no more. */
 #define FEW_HISTOGRAMS 1024
+/* XGBoost's own limit on a GPU. */
+#define GPU_HISTOGRAMS_MAX 4096
+/* Allowances, not measurements, for CUDA's and NCCL's own memory in each rank. */
+#define CUDA_GPU_BYTES (1 << 30)
+#define CUDA_HOST_BYTES (1 << 29)
 
 struct rank_needs {
     double resident; /* in memory either way */
     double matrix;
     double usable;
     double kept; /* of `resident`, what belongs to the matrices */
+    double rows, bins;
 };
 
 static double figure(const struct train *train, const char *name) {
@@ -37,15 +44,16 @@ static struct rank_needs needs_of(struct job *job, size_t index, double histogra
     /* Each further thread sums into a histogram of its own. */
     double bin =
         figure(train, "bin") + figure(train, "histogram_bin") * (histograms + worker->threads - 1);
+    double bins = train->loaded->bins ? (double)train->loaded->bins : figure(train, "bins");
     return (struct rank_needs){
-        figure(train, "fixed") +
-            bin * (train->loaded->bins ? (double)train->loaded->bins : figure(train, "bins")) +
-            rows * figure(train, "train_row") + valid_rows * figure(train, "valid_row") +
-            (double)holder->scratch_in_memory,
+        figure(train, "fixed") + bin * bins + rows * figure(train, "train_row") +
+            valid_rows * figure(train, "valid_row") + (double)holder->scratch_in_memory,
         (rows + valid_rows) * figure(train, "matrix_row"),
         (double)worker->memory_bytes * USABLE_SHARE,
         (rows + valid_rows) * figure(train, "info_row") +
-            (double)train->loaded->bins * figure(train, "bin")};
+            (double)train->loaded->bins * figure(train, "bin"),
+        rows + valid_rows,
+        bins};
 }
 
 static bool plan_in_memory(struct job *job, struct train *train, double histograms) {
@@ -93,10 +101,48 @@ static bool plan_external(struct job *job, struct train *train, size_t index, do
     return true;
 }
 
+static bool plan_gpus(struct job *job, struct train *train, size_t index, struct error *error) {
+    struct holder *holder = &train->attempt.holders.items[index];
+    size_t count;
+    const struct job_worker *worker = &job_workers(job, &count)[index];
+    struct rank_needs needs = needs_of(job, index, 0);
+    double histograms = fmin(figure(train, "histograms"), GPU_HISTOGRAMS_MAX);
+    double bytes = CUDA_GPU_BYTES + needs.rows / holder->ranks * figure(train, "gpu_row") +
+                   needs.bins * figure(train, "histogram_bin") * histograms;
+    holder->planned_gpu_bytes = (uint64_t)bytes;
+    holder->memory_bytes += (uint64_t)holder->ranks * CUDA_HOST_BYTES;
+    holder->resident_bytes += (uint64_t)holder->ranks * CUDA_HOST_BYTES;
+    if ((double)holder->memory_bytes > needs.usable)
+        return fail(error,
+                    "worker %s needs about %s of memory for %s rows, and has %s. GPUs cannot train "
+                    "from external memory: add workers or --memory",
+                    worker->name,
+                    format_bytes((uint64_t)((double)holder->memory_bytes / USABLE_SHARE)).text,
+                    format_count(holder->rows).text, format_bytes(worker->memory_bytes).text);
+    return bytes <= (double)holder->gpu_bytes * USABLE_SHARE ||
+           fail(error,
+                "worker %s needs about %s on each of its %u GPU%s, and they have %s. Add GPUs, or "
+                "use fewer rows, columns or levels",
+                worker->name, format_bytes((uint64_t)(bytes / USABLE_SHARE)).text, holder->ranks,
+                plural(holder->ranks), format_bytes(holder->gpu_bytes).text);
+}
+
+/* The matrices are built in the worker's memory, and stay there besides their copies on the GPUs.
+ */
+static bool plan_on_gpus(struct job *job, struct train *train, struct error *error) {
+    bool ok = true;
+    plan_in_memory(job, train, 0);
+    for (size_t i = 0; ok && i < train->attempt.holders.count; i++)
+        ok = train->attempt.holders.items[i].rows == 0 || plan_gpus(job, train, i, error);
+    return ok;
+}
+
 bool train_plan_memory(struct job *job, struct error *error) {
     struct train *train = job_state(job);
     struct attempt *attempt = &train->attempt;
     double histograms = figure(train, "histograms");
+    if (spec_wants_gpus(job_spec(job)))
+        return plan_on_gpus(job, train, error);
     if (!train->was_killed && plan_in_memory(job, train, histograms))
         return true;
     if (histograms > FEW_HISTOGRAMS) {

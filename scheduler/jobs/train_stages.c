@@ -57,13 +57,14 @@ static void start_listing(struct job *job, struct train *train) {
     train->earlier_model = json_get_text(job_spec(job), "init") ? 0 : add_nothing(job);
     if (job_upload(job, "init", 0) != 0)
         array_push(&inputs, own(train, job_add_blob(job, job_upload(job, "init", 0))));
-    json_t *arguments = json_pack("{si sb}", "workers", (int)train->attempt.holders.count,
-                                  "is_dataset", job_dataset(job) != NULL);
+    json_t *arguments = json_pack("{si sb}", "workers", (int)train_rank_limit(job), "is_dataset",
+                                  job_dataset(job) != NULL);
     train->attempt.prepare = add_task(job, "prepare", arguments, &inputs, 0);
     train->first_task = train->first_task ? train->first_task : train->attempt.prepare;
     if (train->loaded->shares.count > 0)
         return;
     job_phase(job, "list");
+    train_check_gpus(job);
     job_release_task(job, train->loaded->plan);
     train->loaded->plan = 0;
     train->attempt.list = await(train, job_add_kept_listing(job));
@@ -242,6 +243,7 @@ static void start_surveys(struct job *job, struct train *train) {
     train->stage = STAGE_SURVEY;
     loaded_drop_matrices(job);
     job_phase(job, "cuts");
+    train_check_gpus(job);
     array_push(&surveys, train->attempt.settle);
     array_each (share, &train->loaded->shares) {
         array_push(&inputs, train->attempt.settle);
@@ -325,7 +327,8 @@ static void take_move(struct attempt *attempt, task_id task, const json_t *repor
             holder->rows += *move == task ? json_get_int(report, "rows", 0) : 0;
 }
 
-static struct job_task describe_rank(struct job *job, const struct train *train, size_t index) {
+static struct job_task describe_rank(struct job *job, const struct train *train, size_t index,
+                                     uint32_t portion) {
     const struct job_worker *worker = worker_at(job, index);
     const struct holder *holder = &train->attempt.holders.items[index];
     task_list inputs = {0};
@@ -344,6 +347,8 @@ static struct job_task describe_rank(struct job *job, const struct train *train,
                                   json_object_get(train->loaded->listing, "fingerprint"),
                                   "matrices", (json_int_t)train->loaded->matrices, "only_folds",
                                   orders->only_folds, "was_paused", orders->was_paused);
+    json_object_update_new(
+        arguments, json_pack("{si si}", "portion", (int)portion, "portions", (int)holder->ranks));
     if (orders->until > 0 || orders->goal == GOAL_MATRICES)
         json_object_set_new(arguments, "until", json_integer(orders->until));
     return (struct job_task){"rank",
@@ -351,8 +356,9 @@ static struct job_task describe_rank(struct job *job, const struct train *train,
                              inputs.items,
                              inputs.count,
                              worker->id,
-                             worker->threads,
-                             MIN(holder->memory_bytes, worker->memory_bytes)};
+                             worker->threads / holder->ranks,
+                             MIN(holder->memory_bytes, worker->memory_bytes) / holder->ranks,
+                             holder->planned_gpu_bytes > 0};
 }
 
 static void say_plan(struct job *job, const struct holder *holder) {
@@ -363,6 +369,9 @@ static void say_plan(struct job *job, const struct holder *holder) {
         job_say(job, "%s: %s rows, about %s of memory, %u thread%s", worker->name,
                 format_count(holder->rows).text, format_bytes(holder->memory_bytes).text,
                 worker->threads, plural(worker->threads));
+    if (holder->planned_gpu_bytes > 0)
+        job_say(job, "%s: %u of %u GPU%s, with about %s on each", worker->name, holder->ranks,
+                worker->gpus, plural(worker->gpus), format_bytes(holder->planned_gpu_bytes).text);
 }
 
 /* Returns whether the ranks have to build them. */
@@ -386,6 +395,8 @@ static void start_gang(struct job *job, struct train *train) {
     ARRAY(struct job_task) members = {0};
     struct error error;
     attempt->is_placed = true;
+    array_each (holder, &attempt->holders)
+        holder->ranks = holder_rank_count(job, holder);
     if (!train_plan_memory(job, &error)) {
         train_fail_run(job, &error);
         return;
@@ -397,16 +408,19 @@ static void start_gang(struct job *job, struct train *train) {
     else if (attempt->checkpoint == 0)
         attempt->checkpoint = own(train, add_nothing(job));
     for (size_t i = 0; i < attempt->holders.count; i++) {
-        if (attempt->holders.items[i].rows > 0)
-            array_push(&members, describe_rank(job, train, i));
+        for (uint32_t portion = 0; portion < attempt->holders.items[i].ranks; portion++)
+            array_push(&members, describe_rank(job, train, i, portion));
         if (builds || !train->orders.is_trial)
             say_plan(job, &attempt->holders.items[i]);
     }
     job_phase(job, builds ? "matrix" : "train");
     task_id *ranks = xcalloc(members.count, sizeof(task_id)), *next = ranks;
     job_add_gang(job, members.items, members.count, ranks);
-    array_each (holder, &attempt->holders)
-        holder->rank = holder->rows > 0 ? await(train, *next++) : 0;
+    array_each (holder, &attempt->holders) {
+        holder->first_rank = holder->ranks > 0 ? *next : 0;
+        for (uint32_t portion = 0; portion < holder->ranks; portion++)
+            await(train, *next++);
+    }
     array_each (member, &members)
         free((task_id *)member->inputs);
     array_free(&members);
@@ -485,6 +499,8 @@ static void end_gang(struct job *job, struct train *train) {
 
 void train_take_report(struct job *job, task_id task, const json_t *report) {
     struct train *train = job_state(job);
+    if (train_take_gpu_report(&train->attempt, task, report))
+        return;
     if (task == train->attempt.list) {
         take_listing(job, train, report);
     } else if (task == train->attempt.settle) {

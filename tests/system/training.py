@@ -52,7 +52,7 @@ class Trainer:
     def attempt(self, data: Path, flags: str, workers: int, rounds: int, status: int) -> Result:
         label = [] if "--label" in flags else ["--label", "y"]
         options = [*label, "--model", self.model, "--rounds", rounds, *flags.split(), "--json"]
-        return copse("train", data, *options, "--local", workers, "--threads", 1, status=status)
+        return copse("train", data, "--local", workers, "--threads", 1, *options, status=status)
 
     def train(self, data: Path, flags: str = "", workers: int = 1, rounds: int = 5) -> Trained:
         result = self.attempt(data, flags, workers, rounds, 0)

@@ -120,7 +120,9 @@ class Terminal:
 
     def __init__(self, folder: Path, *flags: object, size=(80, 24), **environment: str) -> None:
         self.tmux = [program("tmux"), "-u", "-f", os.devnull, "-S", str(folder / "tmux")]
-        settings = [f"{name}={value}" for name, value in ({"LC_ALL": "C.UTF-8"} | environment).items()]
+        settings = [
+            f"{name}={value}" for name, value in ({"LC_ALL": "C.UTF-8"} | environment).items()
+        ]
         top = shlex.join(map(str, ["env", *settings, BUILD / "bin/copse", "top", *flags]))
         script = (
             f"trap : INT; before=$(stty -g); echo earlier output; {top}; status=$?; "
@@ -130,7 +132,9 @@ class Terminal:
 
     def command(self, *words: object) -> str:
         command = [*self.tmux, *map(str, words)]
-        return subprocess.run(command, check=True, capture_output=True, text=True, timeout=30).stdout
+        return subprocess.run(
+            command, check=True, capture_output=True, text=True, timeout=30
+        ).stdout
 
     def screen(self, *flags: str) -> str:
         return self.command("capture-pane", "-p", *flags)

@@ -10,6 +10,8 @@
 /* Sorting by query, and LambdaMART's own order and gains. */
 #define RANKING_ROW_BYTES 48
 #define HELD_OUT_ROW_BYTES 24
+/* A guess at the cells of the fullest row, over those of the mean one. */
+#define FULLEST_ROW_FACTOR 4
 
 /* At most: a column with few values has fewer, which only the surveys find out. */
 static double count_bins(const struct summary *train, const struct schema *schema, size_t max_bin) {
@@ -41,6 +43,22 @@ static double count_histograms(const json_t *params, uint64_t rows) {
     return leaves > 0 ? fmin(nodes, 2 * (double)leaves) : nodes;
 }
 
+/* On a GPU, bin numbers are packed into bits, and each row takes the room of the fullest. With
+ * gaps, they may count over all features. The host's index is there too while XGBoost converts it.
+ */
+static double gpu_matrix_row_bytes(const struct summary *train, const struct schema *schema,
+                                   size_t max_bin) {
+    double present = 0, width = (double)schema->width, feature_bins = (double)max_bin;
+    for (size_t i = 0; i < schema->width; i++)
+        present += (double)feature_present(train, schema, i) / (double)train->rows;
+    array_each (feature, &schema->features)
+        feature_bins = fmax(feature_bins, (double)dictionary_count(&feature->categories));
+    if (present >= width)
+        return 8 + width * (ceil(log2(feature_bins)) / 8 + (feature_bins > 256 ? 2 : 1));
+    double bits = ceil(log2(count_bins(train, schema, max_bin) + 1));
+    return 8 + fmin(width, FULLEST_ROW_FACTOR * present) * bits / 8 + 4 * present;
+}
+
 json_t *memory_needs(const struct summary *train, const struct schema *schema,
                      const struct roles *roles, const json_t *params, size_t folds) {
     const char *strategy = json_get_text(params, "multi_strategy");
@@ -53,9 +71,11 @@ json_t *memory_needs(const struct summary *train, const struct schema *schema,
     double boosters = 1 + (double)folds;
     train_row =
         train_row * boosters + (folds > 0 ? 2 * info + HELD_OUT_ROW_BYTES + 8 * outputs : 0);
-    return json_pack("{sf sf sf sf sf sf sf sf sf}", "info_row", 8 + 4 * (double)roles->info.count,
-                     "matrix_row", training_bytes_per_row(train, schema) - ROW_STATE_BYTES,
-                     "train_row", train_row, "valid_row", info + 8 + 8 * outputs, "bins",
+    return json_pack("{sf sf sf sf sf sf sf sf sf sf}", "gpu_row",
+                     gpu_matrix_row_bytes(train, schema, params_max_bin(params)) + train_row,
+                     "info_row", 8 + 4 * (double)roles->info.count, "matrix_row",
+                     training_bytes_per_row(train, schema) - ROW_STATE_BYTES, "train_row",
+                     train_row, "valid_row", info + 8 + 8 * outputs, "bins",
                      count_bins(train, schema, params_max_bin(params)), "bin",
                      (double)BYTES_PER_BIN, "histogram_bin", 16 * tree_outputs, "histograms",
                      count_histograms(params, train->rows) * boosters, "fixed",

@@ -97,7 +97,7 @@ static bool check_not_refused(const char *key, const char *value, size_t worker_
         if (strcmp(key, rule->key) == 0 && (worker_count > 1 || !rule->only_across_workers) &&
             (rule->value == NULL || strncasecmp(value, rule->value, strlen(rule->value)) == 0))
             return fail(error, "-p %s=%s: %s%s", key, value, rule->reason,
-                        rule->only_across_workers ? ", so it needs a single worker" : "");
+                        rule->only_across_workers ? ", so it needs a single worker or GPU" : "");
     return true;
 }
 
@@ -136,13 +136,22 @@ static bool check_keys(const json_t *params, json_t *config, const char *objecti
     return ok;
 }
 
-static bool check_device(const json_t *params, const json_t *config, struct error *error) {
-    const char *wanted = json_get_text(params, "device");
-    const char *used = json_get_text(
-        json_object_get(json_object_get(config, "learner"), "generic_param"), "device");
-    if (wanted == NULL || used == NULL || strcmp(wanted, "cpu") == 0 || strcmp(used, "cpu") != 0)
-        return true;
-    return fail(error, "-p device=%s: the worker's XGBoost has no such device", wanted);
+static bool check_device(const char *device, struct error *error) {
+    return device == NULL || strcmp(device, "cpu") == 0 || strcmp(device, "cuda") == 0 ||
+           strcmp(device, "gpu") == 0 ||
+           fail(error, "-p device=%s: give cpu or cuda; a worker's --gpus chooses among GPUs",
+                device);
+}
+
+/* Earlier releases set each leaf to the mean of the ranks' own quantiles. */
+static bool check_leaves(const char *objective, size_t rank_count, struct error *error) {
+    int major, minor, patch;
+    XGBoostVersion(&major, &minor, &patch);
+    return rank_count == 1 || major > 3 || minor >= 4 ||
+           (strcmp(objective, "reg:absoluteerror") != 0 &&
+            strcmp(objective, "reg:quantileerror") != 0) ||
+           fail(error, "%s on several workers or GPUs needs XGBoost 3.4, and this is %d.%d",
+                objective, major, minor);
 }
 
 /* XGBoost only reads parameters when it needs them, so a throwaway booster is made to. */
@@ -157,10 +166,12 @@ static bool try_params(const json_t *params, const json_t *metrics, const char *
         XGBoosterSetParam(booster, "num_class", "3");
     for (size_t i = 0; i < json_array_size(metrics); i++)
         XGBoosterSetParam(booster, "eval_metric", json_string_value(json_array_get(metrics, i)));
-    json_t *config = params_apply(params, booster, error) ? xgb_config(booster, error) : NULL;
-    bool ok = config != NULL ? check_keys(params, config, objective, error) &&
-                                   check_device(params, config, error)
-                             : fail_in(error, "-p");
+    /* This process has no GPU of its own, so it must not touch one. */
+    json_t *on_cpu = json_copy((json_t *)params);
+    json_object_del(on_cpu, "device");
+    json_t *config = params_apply(on_cpu, booster, error) ? xgb_config(booster, error) : NULL;
+    json_decref(on_cpu);
+    bool ok = config != NULL ? check_keys(params, config, objective, error) : fail_in(error, "-p");
     if (config == NULL && objective_nearest(objective) != NULL)
         error_set(error, ERROR_USAGE, "-p objective=%s: no such objective; did you mean %s?",
                   objective, objective_nearest(objective));
@@ -172,7 +183,9 @@ static bool try_params(const json_t *params, const json_t *metrics, const char *
 bool params_check(const json_t *params, const char *objective, size_t worker_count,
                   struct error *error) {
     json_t *metrics = params_metrics(params);
-    bool ok = check_not_refused("objective", objective, worker_count, error);
+    bool ok = check_not_refused("objective", objective, worker_count, error) &&
+              check_leaves(objective, worker_count, error) &&
+              check_device(json_get_text(params, "device"), error);
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)params, key, value)

@@ -6,6 +6,7 @@
 #include "worker/table/spool.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 /* XGBoost's cost per batch is that of some hundred rows, and smaller blocks stay in cache. */
 #define BLOCK_CELLS (1U << 20)
@@ -16,7 +17,7 @@
 
 bool dataset_init(struct dataset *dataset, const char *scratch, const json_t *spec,
                   struct bytes settled, struct error *error) {
-    *dataset = (struct dataset){scratch, spec, json_from_bytes(settled, error)};
+    *dataset = (struct dataset){scratch, spec, json_from_bytes(settled, error), .portions = 1};
     schema_from_json(json_object_get(dataset->settled, "schema"), &dataset->schema);
     roles_init(&dataset->roles, spec, &dataset->schema);
     return dataset->settled != NULL;
@@ -62,11 +63,12 @@ struct cursor {
     struct block block;
     size_t capacity, entries_max;
     uint32_t *picks;
-    /* The position. */
+    uint64_t first_spooled, end_spooled; /* the portion, among the rows of all spools here */
+                                         /* The position. */
     size_t next_load, next_record, chunk_row;
     struct spool spool;
     struct chunk chunk;
-    uint64_t row_number;
+    uint64_t row_number, spooled_before;
     struct source *sources;
     ARRAY(const float *) slot_values; /* in the chunk */
 };
@@ -104,6 +106,20 @@ static size_t block_rows(size_t columns, size_t page_cells) {
     return (rows / 16 | 1) * 16;
 }
 
+static const json_t *summary_in(const struct cursor *cursor, const json_t *load, size_t *set) {
+    *set = cursor->hold_out_below ? SET_TRAIN : cursor->set;
+    return json_array_get(json_object_get(load, "sets"), *set);
+}
+
+static void find_portion(struct cursor *cursor) {
+    const struct dataset *dataset = cursor->dataset;
+    uint64_t rows = 0;
+    array_each (load, &dataset->loads)
+        rows += json_get_int(summary_in(cursor, *load, &(size_t){0}), "rows", 0);
+    cursor->first_spooled = rows * dataset->portion / dataset->portions;
+    cursor->end_spooled = rows * (dataset->portion + 1) / dataset->portions;
+}
+
 static struct cursor *make_cursor(const struct dataset *dataset, size_t set, bool features,
                                   size_t page_cells) {
     struct cursor *cursor = NEW(struct cursor);
@@ -115,6 +131,7 @@ static struct cursor *make_cursor(const struct dataset *dataset, size_t set, boo
     if (set <= SET_HELD_OUT)
         cursor->hold_out_below = json_get_number(dataset->spec, "valid-fraction", 0) * 0x1p64;
     index_classes(cursor);
+    find_portion(cursor);
     cursor->records = records_find(dataset, set);
     size_t rows = cursor->capacity = block_rows(cursor->column_count, page_cells);
     cursor->entries_max = page_cells > 0 ? page_cells : BLOCK_CELLS;
@@ -162,9 +179,8 @@ static void find_source(struct cursor *cursor, size_t index, const json_t *colum
 }
 
 static bool open_spool(struct cursor *cursor, const json_t *load, struct error *error) {
-    size_t set = cursor->hold_out_below ? SET_TRAIN : cursor->set;
-    size_t share = json_get_int(load, "share", 0);
-    const json_t *summary = json_array_get(json_object_get(load, "sets"), set);
+    size_t set, share = json_get_int(load, "share", 0);
+    const json_t *summary = summary_in(cursor, load, &set);
     const json_t *columns = json_object_get(summary, "columns");
     if (json_get_int(summary, "rows", 0) == 0)
         return true;
@@ -184,6 +200,20 @@ static bool open_spool(struct cursor *cursor, const json_t *load, struct error *
     return ok;
 }
 
+/* Returns false, having passed over its rows, if none is in the portion. */
+static bool clip_chunk(struct cursor *cursor) {
+    uint64_t start = cursor->spooled_before, rows = cursor->chunk.header.rows;
+    uint64_t first = MAX(start, cursor->first_spooled),
+             end = MIN(start + rows, cursor->end_spooled);
+    cursor->spooled_before += rows;
+    cursor->row_number += first < end ? first - start : rows;
+    if (first < end) {
+        cursor->chunk_row = first - start;
+        cursor->chunk.header.rows = end - start;
+    }
+    return first < end;
+}
+
 /* Leaves a chunk of no rows when the spools have no more. */
 static bool next_chunk(struct cursor *cursor, struct error *error) {
     struct chunk *chunk = &cursor->chunk;
@@ -191,6 +221,8 @@ static bool next_chunk(struct cursor *cursor, struct error *error) {
     for (;;) {
         if (!spool_next(&cursor->spool, chunk, error))
             return false;
+        if (chunk->header.rows > 0 && !clip_chunk(cursor))
+            continue;
         if (chunk->header.rows > 0 || cursor->next_load == cursor->dataset->loads.count)
             break;
         spool_close(&cursor->spool);
@@ -317,7 +349,7 @@ bool cursor_next(struct cursor *cursor, const struct block **out, struct error *
 void cursor_rewind(struct cursor *cursor) {
     spool_close(&cursor->spool);
     cursor->chunk = (struct chunk){0};
-    cursor->next_load = cursor->next_record = cursor->chunk_row = 0;
+    cursor->next_load = cursor->next_record = cursor->chunk_row = cursor->spooled_before = 0;
 }
 
 void cursor_free(struct cursor *cursor) {

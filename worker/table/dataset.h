@@ -11,6 +11,9 @@ struct dataset {
     struct roles roles;
     ARRAY(json_t *) loads;     /* what the load tasks wrote, for the spools here */
     ARRAY(struct bytes) moved; /* rows that came from other workers: see records.h */
+    /* Ranks on one worker each read a stretch of every set. `portions` is 1 unless it is changed.
+     */
+    size_t portion, portions;
 };
 
 /* Borrows `scratch` and `spec`. Free the dataset also after a failure. */

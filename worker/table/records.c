@@ -52,6 +52,21 @@ static int compare_places(const void *left, const void *right) {
     return (a->order > b->order) - (a->order < b->order);
 }
 
+/* Portions have equal numbers of queries, so that none is empty while there are enough. */
+static void keep_portion(const struct dataset *dataset, struct records *records) {
+    const struct record_place *places = records->items;
+    size_t queries = 0, query = 0, kept = 0;
+    for (size_t i = 0; i < records->count; i++)
+        queries += i == 0 || places[i].key != places[i - 1].key;
+    for (size_t i = 0; i < records->count; i++) {
+        bool is_last = i + 1 == records->count || places[i].key != places[i + 1].key;
+        if (query * dataset->portions / queries == dataset->portion)
+            records->items[kept++] = places[i];
+        query += is_last;
+    }
+    records->count = kept;
+}
+
 struct records records_find(const struct dataset *dataset, size_t set) {
     struct records records = {0};
     array_each (moved, &dataset->moved) {
@@ -64,6 +79,7 @@ struct records records_find(const struct dataset *dataset, size_t set) {
     }
     if (dataset->roles.group != NULL)
         array_sort(&records, compare_places);
+    keep_portion(dataset, &records);
     return records;
 }
 

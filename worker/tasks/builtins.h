@@ -14,6 +14,8 @@ builtin_function reach_task;
 builtin_function list_task;
 /* Checks the parameters. Attaches the model to continue, if any: the input, or --init's URL. */
 builtin_function prepare_task;
+/* Checks that the GPUs it is given can train, and reports their memory. */
+builtin_function gpus_task;
 /* Checks and gives the checkpoint to resume, if any: the input, or the one of --checkpoint. */
 builtin_function recall_task;
 /* Input: the plan. Refuses more --folds than there are groups. */

@@ -68,6 +68,11 @@ static bool check_params(const struct task *task, json_t *params, const char *ea
 /* A search is refused only if none of its trials could start: one bad value just fails its own. */
 static bool check_trials(const struct task *task, struct error *error) {
     json_t *trials = search_trials(task_spec(task), error);
+    if (json_object_get(json_array_get(trials, 0), "device") != NULL) {
+        json_decref(trials);
+        return fail_usage(error,
+                          "--search device: all trials share one; give it as -p device=cuda");
+    }
     struct error later;
     bool ok = false;
     for (size_t i = 0; !ok && i < json_array_size(trials); i++) {

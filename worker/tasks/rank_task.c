@@ -1,6 +1,8 @@
 #include "common/clock.h"
 #include "common/text.h"
+#include "proto/job_options.h"
 #include "worker/boost/collective.h"
+#include "worker/boost/gpu.h"
 #include "worker/boost/model.h"
 #include "worker/boost/trainer.h"
 #include "worker/store/store.h"
@@ -25,6 +27,7 @@ enum { INPUT_SETTLE, INPUT_CUTS, INPUT_EARLIER_MODEL, INPUT_CHECKPOINT, INPUT_FI
 static struct {
     int64_t name;
     struct matrices matrices;
+    size_t portion, portions;
 } kept;
 
 static bool join_ranks(struct task *task, TrackerHandle *tracker, struct error *error) {
@@ -206,9 +209,11 @@ static bool train(struct task *task, const struct dataset *dataset, struct error
                                     &kept.matrices,
                                     json_get_bool(arguments, "only_folds")};
     int64_t name = json_get_int(arguments, "matrices", 0);
-    if (name != kept.name)
+    if (name != kept.name || dataset->portion != kept.portion || dataset->portions != kept.portions)
         matrices_free(&kept.matrices);
     kept.name = name;
+    kept.portion = dataset->portion;
+    kept.portions = dataset->portions;
     struct trainer trainer;
     TrackerHandle tracker = NULL;
     bool ok = trainer_init(&trainer, dataset, &inputs, error) &&
@@ -235,8 +240,13 @@ bool rank_task(struct task *task, struct error *error) {
     bool ok = task_dataset(task, INPUT_FIRST_LOAD, load_count, &dataset, error);
     for (size_t i = INPUT_FIRST_LOAD + load_count; i < task_input_count(task); i++)
         array_push(&dataset.moved, task_input(task, i));
+    dataset.portion = json_get_int(task_arguments(task), "portion", 0);
+    dataset.portions = json_get_int(task_arguments(task), "portions", 1);
     xgb_keep_warnings();
-    ok = ok && train(task, &dataset, error);
+    ok =
+        ok &&
+        (!spec_wants_gpus(task_spec(task)) || gpu_check_xgboost(task_gang_size(task) > 1, error)) &&
+        train(task, &dataset, error);
     json_decref(xgb_take_warnings());
     dataset_free(&dataset);
     return ok;
