@@ -159,8 +159,8 @@ struct msg_chunk {
     X(FREE, free)                                                                                  \
     X(DROP, drop)                                                                                  \
     X(DONE, done)                                                                                  \
-    X(FAILED, failed) X(RETURNED, returned) X(NOTE, note) X(GET, get) X(CHUNK, chunk)              \
-        X(DRAIN, drain)
+    X(FAILED, failed)                                                                              \
+    X(RETURNED, returned) X(NOTE, note) X(GET, get) X(CHUNK, chunk) X(DRAIN, drain)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

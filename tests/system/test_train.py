@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from cluster import Cluster, copse, eventually, finish
 from sklearn.metrics import r2_score, roc_auc_score
-from training import Trained, Trainer, plain_xgboost, table
+from training import Trained, Trainer, needs_xgboost_3_4, plain_xgboost, table
 from web import Reply, Request, Server, ranged
 
 REAL_SETS = [("sf-airbnb/sf-airbnb-clean.parquet", "price"), ("nyc-taxi", "fare_amount")]
@@ -155,6 +155,7 @@ def test_one_large_row_group_is_shared_too(trainer: Trainer) -> None:
     assert run.worker_rows == pytest.approx([100_000, 100_000], abs=2)
 
 
+@needs_xgboost_3_4
 def test_workers_and_files_without_rows(trainer: Trainer) -> None:
     data = trainer.write("data", table(0), table(500))
     (data / "zero-bytes").touch()
