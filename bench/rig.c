@@ -50,6 +50,12 @@ void rig_start(struct rig *rig, uint64_t workers) {
     rig_await_workers(rig, workers);
 }
 
+bool rig_hold(const struct rig *rig) {
+    printf("%s %s\n", rig->cluster.address, rig->cluster.key_file);
+    fflush(stdout);
+    return getchar() == '\n';
+}
+
 void rig_stop(struct rig *rig) {
     copse_close(rig->client);
     local_cluster_stop(&rig->cluster);

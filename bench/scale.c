@@ -1,6 +1,7 @@
 /* How the scheduler scales: idle, with a million tasks, and with a thousand workers. */
 #include "bench/rig.h"
 
+#include "common/flags.h"
 #include "proto/dialer.h"
 
 #include <signal.h>
@@ -101,7 +102,7 @@ _Noreturn static void be_stand_ins(const struct local_cluster *cluster, size_t c
     }
 }
 
-static void measure_stand_ins(size_t workers, size_t count) {
+static void measure_stand_ins(size_t workers, size_t count, bool holds) {
     struct rig rig;
     rig_start(&rig, 0);
     fflush(stdout);
@@ -117,17 +118,32 @@ static void measure_stand_ins(size_t workers, size_t count) {
            count, workers, seconds_now() - start,
            1e6 * (process_seconds(scheduler) - spent_before) / (double)count,
            process_bytes(scheduler, "VmHWM:") / 1e6);
+    if (holds)
+        rig_hold(&rig);
     kill(crowd, SIGKILL);
     waitpid(crowd, NULL, 0);
     rig_stop(&rig);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    (void)argc;
+    static const struct flag flags[] = {
+        {"hold", NULL, "only run a million tasks on 1,000 stand-ins, and stay until input comes",
+         OPTION_SWITCH},
+        {0}};
+    json_t *given = flags_or_exit("scale", "Measure how the scheduler scales",
+                                  (const struct flag *const[]){flags, NULL}, argv);
+    bool holds = json_get_bool(given, "hold");
+    json_decref(given);
+    if (holds) {
+        measure_stand_ins(1000, 1000000, true);
+        return 0;
+    }
     measure_idle();
     measure_map(100000, 2);
     measure_map(1000000, 2);
     measure_map(1000000, 0);
     for (size_t workers = 10; workers <= 1000; workers *= 10)
-        measure_stand_ins(workers, 100000);
+        measure_stand_ins(workers, 100000, false);
     return 0;
 }

@@ -68,24 +68,33 @@ static double time_tree(struct rig *rig, size_t leaves) {
     return seconds_now() - start;
 }
 
-int main(int argc, char **argv) {
-    (void)argc;
-    static const struct flag flags[] = {{"log2-tasks", "N",
-                                         "tasks in the map and leaves in the tree", OPTION_INTEGER,
-                                         0, "14", 1, 23},
-                                        {0}};
-    json_t *given = flags_or_exit("tasks", "Measure Copse's overhead for each task",
-                                  (const struct flag *const[]){flags, NULL}, argv);
-    size_t count = (size_t)1 << json_get_int(given, "log2-tasks", 0);
-    json_decref(given);
-    struct rig rig;
-    rig_start(&rig, 2);
-    double round_trip = median_round_trip(&rig);
-    double map_rate = (double)count / time_map(&rig, count);
-    double tree_rate = (double)(count - 1) / time_tree(&rig, count);
+static void measure(struct rig *rig, size_t count) {
+    double round_trip = median_round_trip(rig);
+    double map_rate = (double)count / time_map(rig, count);
+    double tree_rate = (double)(count - 1) / time_tree(rig, count);
     printf("{\"system\": \"copse\", \"map_per_s\": %.0f, \"tree_per_s\": %.0f, \"round_trip_us\": "
            "%.0f}\n",
            map_rate, tree_rate, round_trip * 1e6);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    static const struct flag flags[] = {
+        {"log2-tasks", "N", "tasks in the map and leaves in the tree", OPTION_INTEGER, 0, "14", 1,
+         23},
+        {"hold", NULL, "measure once for each line of input", OPTION_SWITCH},
+        {0}};
+    json_t *given = flags_or_exit("tasks", "Measure Copse's overhead for each task",
+                                  (const struct flag *const[]){flags, NULL}, argv);
+    size_t count = (size_t)1 << json_get_int(given, "log2-tasks", 0);
+    bool holds = json_get_bool(given, "hold");
+    json_decref(given);
+    struct rig rig;
+    rig_start(&rig, 2);
+    if (!holds)
+        measure(&rig, count);
+    while (holds && rig_hold(&rig))
+        measure(&rig, count);
     rig_stop(&rig);
     return 0;
 }

@@ -66,6 +66,9 @@ bool screen_open(struct error *error) {
     setlocale(LC_CTYPE, "");
     /* The library's own descriptions, which the empty entry names, may not have been installed. */
     setenv("TERMINFO_DIRS", ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo", false);
+    /* If a shell has exported these, ncurses would keep to them when the window changes. */
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
     catch_signals();
     if ((terminal = newterm(NULL, stdout, stdin)) == NULL || tigetstr("cup") == NULL) {
         screen_close();

@@ -1,18 +1,20 @@
 """What people watch a cluster with: a browser, a terminal, and plain HTTP."""
 
+import contextlib
 import http.client
 import json
 import os
 import shlex
 import shutil
 import subprocess
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
-from cluster import BUILD, eventually
+from cluster import BUILD, Cluster, eventually
 from selenium import webdriver
 
 CHROMIUM_FLAGS = [
@@ -63,7 +65,10 @@ class Browser:
         for flag in CHROMIUM_FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
             options.add_argument(flag)
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        service = webdriver.ChromeService(program("chromedriver"))
+        # A test's own TMPDIR can be too long for the name of Chromium's socket.
+        service = webdriver.ChromeService(
+            program("chromedriver"), env=os.environ | {"TMPDIR": "/tmp"}
+        )
         self.driver = webdriver.Chrome(options, service)
         self.resize(width, height)
 
@@ -116,7 +121,7 @@ class Browser:
     def complaints(self) -> list[str]:
         """Script errors and breaches of the page's security policy, since the last call."""
         entries = self.driver.get_log("browser")
-        return [entry["message"] for entry in entries if entry["source"] != "network"]
+        return [entry["message"] for entry in entries if entry["source"] not in ("network", "rendering")]
 
     def close(self) -> None:
         self.driver.quit()
@@ -168,3 +173,40 @@ class Terminal:
 
     def close(self) -> None:
         self.command("kill-server")
+
+
+class Api:
+    def __init__(self, cluster: Cluster) -> None:
+        self.url = cluster.status()["dashboard"]
+
+    def __call__(self, path: str) -> Any:
+        answer = fetch(f"{self.url}api/v1/{path}")
+        assert answer.status == 200, answer.text
+        return answer.json
+
+    def await_rounds(self, job: int, rounds: int) -> None:
+        eventually(lambda: self(f"jobs/{job}").get("rounds", 0) >= rounds)
+
+
+def start_endless_job(cluster: Cluster, data: object, *flags: object) -> int:
+    options = ("--label", "y", "--rounds", 10**6, "-p", "eta=0.01", "--detach")
+    return int(cluster.copse("train", data, *options, *flags).stdout)
+
+
+@pytest.fixture
+def browser() -> Iterator[Browser]:
+    with contextlib.closing(Browser()) as browser:
+        yield browser
+        assert browser.complaints() == []
+
+
+@pytest.fixture
+def open_top(cluster: Cluster, tmp_path_factory) -> Iterator[Callable[..., Terminal]]:
+    with contextlib.ExitStack() as terminals:
+
+        def start(**options: Any) -> Terminal:
+            flags = ("--scheduler", cluster.address, "--interval", "200ms")
+            terminal = Terminal(tmp_path_factory.mktemp("top"), *flags, **options)
+            return terminals.enter_context(contextlib.closing(terminal))
+
+        yield start

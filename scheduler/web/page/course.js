@@ -17,7 +17,7 @@ class Course {
   /** @type {Map<number, Trial>} */
   trials = new Map();
   /** @type {{name: string, seconds: number}[]} */
-  phases = [];
+  phases = [{ name: "wait", seconds: 0 }];
   /** @type {JobEvent[]} */
   log = [];
   /** "done" or "failed". @type {JobEvent | undefined} */
@@ -43,7 +43,9 @@ class Course {
   }
 
   /** @param {JobEvent} event */
-  takeRound({ trial = -1, round = 0, metrics = {} }) {
+  takeRound({ trial = -1, round = 0, metrics = {}, seconds }) {
+    // The scheduler has dropped this job's first events.
+    if (this.phases.at(-1)?.name === "wait") this.phases = [{ name: "train", seconds }];
     const curves = this.curves.get(trial) ?? new Map();
     this.curves.set(trial, curves);
     for (const [metric, score] of Object.entries(metrics)) {
@@ -102,7 +104,7 @@ class Course {
   phaseSpans(endMs) {
     /** @type {Span[]} */
     const spans = [];
-    for (const { name, seconds } of [{ name: "wait", seconds: 0 }, ...this.phases]) {
+    for (const { name, seconds } of this.phases) {
       const last = spans.at(-1);
       if (last?.work === "recover" && lookOf({ ...last, work: name }).colour !== "train") continue;
       if (last) last.to_ms = seconds * 1000;
