@@ -271,8 +271,8 @@ static bool check_validated(const json_t *spec, const char *what, struct error *
     return spec_dataset(spec) != NULL || has(spec, "valid") || has(spec, "valid-fraction") ||
            has(spec, "valid-where") || has(spec, "folds") ||
            fail_usage(error,
-                      "%s needs rows to validate on: add --folds 5, or %s--valid DATA or "
-                      "--valid-fraction 0.2",
+                      "%s needs rows to validate on: add --valid-fraction 0.2 or --folds 5, or "
+                      "%s--valid DATA",
                       what, has(spec, "name") ? "load the dataset with " : "");
 }
 

@@ -50,10 +50,19 @@ static bool is_chosen(const struct flag *flag, const json_t *spec) {
     return value != NULL && !json_is_false(value) && !is_default;
 }
 
+/* Rows that are held out by a fraction share the training rows' spool, so the fraction can change
+ * unless other sets are numbered after it. */
+static bool may_change(const struct flag *flag, const json_t *load) {
+    return strcmp(flag->name, "valid-fraction") == 0 && json_object_get(load, "valid") == NULL &&
+           json_object_get(load, "valid-where") == NULL;
+}
+
 static bool take_fixed_options(json_t *full, const json_t *load, struct error *error) {
     for (flag_groups group = dataset_fixed_options; *group != NULL; group++) {
         for (const struct flag *flag = *group; flag->name != NULL; flag++) {
             json_t *fixed = json_object_get(load, flag->name);
+            if (may_change(flag, load) && is_chosen(flag, full))
+                continue;
             if (!(flag->traits & OPTION_OPERAND) && is_chosen(flag, full) &&
                 !json_equal(fixed, json_object_get(full, flag->name)))
                 return fail_usage(

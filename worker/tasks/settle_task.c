@@ -91,9 +91,10 @@ static json_t *hash_of(json_t *value) {
 static json_t *describe_binning(const json_t *spec, const json_t *schema, const json_t *params) {
     const char *cuts = json_get_text(spec, "cuts");
     bool is_exact = cuts != NULL && strcmp(cuts, "exact") == 0;
-    return json_pack("{sb sI sb sb so}", "the device", spec_wants_gpus(spec), "max_bin",
+    return json_pack("{sb sI sb sb sf so}", "the device", spec_wants_gpus(spec), "max_bin",
                      (json_int_t)params_max_bin(params), "--cuts", is_exact, "--balance",
-                     is_exact && json_get_bool(spec, "balance"), "the choice of features",
+                     is_exact && json_get_bool(spec, "balance"), "--valid-fraction",
+                     json_get_number(spec, "valid-fraction", 0), "the choice of features",
                      hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
                                        json_object_get(schema, "width"))));
 }
