@@ -41,6 +41,16 @@ def test_train(example, cluster):
     assert '"label"' in example("train", "data", "lable", "m.ubj", status=1).stderr
 
 
+def test_search(example, cluster):
+    cluster.copse("generate", "data", "--rows", 600, "--features", 4)
+    lines = example("search", "data", "label", "m.json").stdout.splitlines()
+    losses = [float(line.split()[1]) for line in lines]
+    assert len(losses) > 2 and losses[:-1] == sorted(losses[:-1], reverse=True)
+    trees = xgb.Booster(model_file="m.json").get_dump()
+    assert max(line.count("\t") for tree in trees for line in tree.split("\n")) == len(losses) - 1
+    assert cluster.status()["datasets"] == []
+
+
 def test_the_task_benchmark_checks_its_sums():
     row = json.loads(finish(start(BUILD / "bench/tasks", "--log2-tasks", 12)).stdout)
     assert list(row) == ["system", "map_per_s", "tree_per_s", "round_trip_us"]
