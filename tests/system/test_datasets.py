@@ -33,7 +33,9 @@ def pair(cluster: Cluster) -> Cluster:
 
 
 def load(cluster: Cluster, data: object, flags: str = "", name: str = "sales") -> dict:
-    return cluster.copse("load", data, "--label", "y", "--name", name, "--json", *flags.split()).done
+    return cluster.copse(
+        "load", data, "--label", "y", "--name", name, "--json", *flags.split()
+    ).done
 
 
 def train(cluster: Cluster, data: object = "@sales", flags: str = "") -> Trained:

@@ -146,7 +146,9 @@ def test_ranking_folds_agree_with_xgboost(trainer: Trainer, params, workers, rol
     frame["part"] = np.where(frame["query"] == 0, 2, frame["query"] % 2)
     frame["w"] = 1.0 + frame["query"] % 3
     assert (frame.groupby("query").y.max() == 0).sum() > 5
-    flags = f"--group query --folds 3 --fold-by part {flags_for(params)}" + " --weight w" * len(roles)
+    flags = f"--group query --folds 3 --fold-by part {flags_for(params)}" + " --weight w" * len(
+        roles
+    )
     run = trainer.train(trainer.split("data", frame, files=7), flags, workers)
     assert_agrees(run, plain_scores(frame, splits_by(frame.part), params, qid="query", **roles))
 
@@ -170,7 +172,9 @@ def test_groups_stay_together_and_are_no_feature(trainer: Trainer) -> None:
     customers = customers.assign(y=rng.integers(0, 2, 600), id=2**60 + np.arange(600))
     data = trainer.split("data", pd.concat([customers] * 5))
     flags = "--folds 3 -p max_depth=12 -p eval_metric=auc"
-    apart, together = (trainer.train(data, f"{flags} {how} id", 2) for how in ["--drop", "--fold-by"])
+    apart, together = (
+        trainer.train(data, f"{flags} {how} id", 2) for how in ["--drop", "--fold-by"]
+    )
     assert apart.done["metrics"]["valid-auc"] > 0.8
     assert together.done["metrics"]["valid-auc"] < 0.58
     assert together.booster.feature_names == FEATURES

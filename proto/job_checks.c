@@ -1,0 +1,192 @@
+#include "proto/job_checks.h"
+
+#include "common/conditions.h"
+#include "common/text.h"
+#include "common/url.h"
+#include "proto/search.h"
+
+#include <string.h>
+
+static bool has(const json_t *spec, const char *option) {
+    const json_t *value = json_object_get(spec, option);
+    return value != NULL && !json_is_false(value);
+}
+
+const char *spec_dataset(const json_t *spec) {
+    const char *first = json_string_value(json_array_get(json_object_get(spec, "data"), 0));
+    return first != NULL && first[0] == '@' ? first + 1 : NULL;
+}
+
+const char *spec_name(const json_t *spec) {
+    const char *name = json_get_text(spec, "name");
+    return name + (name[0] == '@');
+}
+
+bool spec_wants_json_model(const json_t *spec) {
+    const char *path = json_get_text(spec, "model");
+    size_t length = path == NULL ? 0 : strstr(path, "://") ? strcspn(path, "?") : strlen(path);
+    return length >= 5 && memcmp(path + length - 5, ".json", 5) == 0;
+}
+
+static bool check_name(const char *name, struct error *error) {
+    enum { NAME_CHARACTERS_MAX = 64 };
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+    return (size > 0 && size <= NAME_CHARACTERS_MAX && name[size] == '\0' && name[0] != '-') ||
+           fail_usage(error,
+                      "\"%.80s\" cannot name a dataset: use up to %d letters, digits, _, . and -",
+                      name, NAME_CHARACTERS_MAX);
+}
+
+static bool check_files(const json_t *spec, const char *option, struct error *error) {
+    size_t i;
+    const json_t *value;
+    json_array_foreach (json_object_get(spec, option), i, value) {
+        const char *path = json_string_value(value);
+        if (path[0] == '@')
+            return fail_usage(error,
+                              "%s: a dataset can only be the whole DATA of train or tune; for a "
+                              "file of that name, write ./%s",
+                              path, path);
+    }
+    return true;
+}
+
+static bool check_formats(const json_t *spec, struct error *error) {
+    const char *separator = json_get_text(spec, "separator");
+    bool is_tab =
+        separator != NULL && (strcmp(separator, "\\t") == 0 || strcmp(separator, "tab") == 0);
+    if (separator != NULL && !is_tab &&
+        (strlen(separator) != 1 || strchr("\"\r\n", *separator) != NULL))
+        return fail_usage(error, "--separator \"%s\": give one character, or \\t for a tab",
+                          separator);
+    struct conditions conditions = {0};
+    bool ok =
+        conditions_parse("where", json_get_text(spec, "where"), &conditions, error) &&
+        conditions_parse("valid-where", json_get_text(spec, "valid-where"), &conditions, error);
+    conditions_free(&conditions);
+    return ok;
+}
+
+bool spec_wants_gpus(const json_t *spec) {
+    char device[8] = "cpu";
+    size_t index;
+    const json_t *param;
+    json_array_foreach (json_object_get(spec, "param"), index, param)
+        (void)sscanf(json_string_value(param), "device = %7s", device);
+    return strcmp(device, "cuda") == 0 || strcmp(device, "gpu") == 0;
+}
+
+bool check_reading(const json_t *spec, struct error *error) {
+    return check_files(spec, "data", error) && check_formats(spec, error);
+}
+
+static bool check_building(const json_t *spec, struct error *error) {
+    if (!check_files(spec, "valid", error) || !check_formats(spec, error))
+        return false;
+    if (has(spec, "valid-fraction") && has(spec, "valid-where"))
+        return fail_usage(error, "give --valid-fraction or --valid-where, not both");
+    if (has(spec, "features") && has(spec, "drop"))
+        return fail_usage(error, "give --features or --drop, not both");
+    size_t index;
+    const json_t *param;
+    json_array_foreach (json_object_get(spec, "param"), index, param) {
+        const char *text = json_string_value(param), *equals = strchr(text, '=');
+        if (equals == NULL || equals == text || equals[1] == '\0')
+            return fail_usage(error, "-p %s: write KEY=VALUE, such as -p max_depth=8", text);
+    }
+    return true;
+}
+
+bool check_load(const json_t *spec, struct error *error) {
+    return check_name(spec_name(spec), error) && check_files(spec, "data", error) &&
+           check_building(spec, error);
+}
+
+bool check_unload(const json_t *spec, struct error *error) {
+    return check_name(spec_name(spec), error);
+}
+
+static bool check_folds(const json_t *spec, struct error *error) {
+    const char *mode = json_get_text(spec, "fold-mode");
+    if (has(spec, "score-training") && has(spec, "folds"))
+        return fail_usage(error, "--score-training cannot be combined with --folds");
+    if (mode == NULL)
+        return true;
+    if (!has(spec, "folds"))
+        return fail_usage(error, "--fold-mode needs --folds");
+    if (strcmp(mode, "stratified") == 0 && (has(spec, "fold-by") || has(spec, "group")))
+        return fail_usage(
+            error,
+            "--fold-mode stratified deals single rows, so it cannot keep those of --%s together",
+            has(spec, "group") ? "group" : "fold-by");
+    if (strcmp(mode, "forward") == 0 && has(spec, "group") && !has(spec, "fold-by"))
+        return fail_usage(error, "--fold-mode forward needs the queries' times: add --fold-by COL");
+    return true;
+}
+
+/* What a dataset brings is checked when the scheduler has added it. */
+static bool check_validated(const json_t *spec, const char *what, struct error *error) {
+    return spec_dataset(spec) != NULL || has(spec, "valid") || has(spec, "valid-fraction") ||
+           has(spec, "valid-where") || has(spec, "folds") ||
+           fail_usage(error,
+                      "%s needs rows to validate on: add --valid-fraction 0.2 or --folds 5, or "
+                      "%s--valid DATA",
+                      what, has(spec, "name") ? "load the dataset with " : "");
+}
+
+bool check_train(const json_t *spec, struct error *error) {
+    const char *model = json_get_text(spec, "model"), *dataset = spec_dataset(spec);
+    bool is_alone = dataset != NULL && json_array_size(json_object_get(spec, "data")) == 1;
+    if (!(is_alone ? check_name(dataset, error) : check_files(spec, "data", error)) ||
+        !check_building(spec, error) || !check_folds(spec, error) ||
+        (has(spec, "early-stopping") && !check_validated(spec, "--early-stopping", error)))
+        return false;
+    if (has(spec, "fold-by") && !has(spec, "folds") && !has(spec, "name"))
+        return fail_usage(error, "--fold-by needs --folds");
+    if (model != NULL && strstr(model, "://") == NULL && !text_ends_with(model, ".ubj") &&
+        !text_ends_with(model, ".json"))
+        return fail_usage(error, "--model %s: the name must end in .ubj or .json", model);
+    return true;
+}
+
+bool check_tune(const json_t *spec, struct error *error) {
+    json_t *trials = check_train(spec, error) ? search_trials(spec, error) : NULL;
+    json_decref(trials);
+    return trials != NULL && check_validated(spec, "tuning", error);
+}
+
+enum output_form output_form_of(const char *path) {
+    static const struct {
+        const char *suffix;
+        enum output_form form;
+    } forms[] = {{".csv", OUTPUT_CSV},     {".parquet", OUTPUT_PARQUET}, {".tsv", OUTPUT_UNKNOWN},
+                 {".txt", OUTPUT_UNKNOWN}, {".json", OUTPUT_UNKNOWN},    {".xlsx", OUTPUT_UNKNOWN},
+                 {".gz", OUTPUT_UNKNOWN},  {".zst", OUTPUT_UNKNOWN}};
+    const char *end = url_query(path);
+    for (size_t i = 0; i < sizeof(forms) / sizeof(*forms); i++) {
+        size_t size = strlen(forms[i].suffix);
+        if ((size_t)(end - path) >= size && strncasecmp(end - size, forms[i].suffix, size) == 0)
+            return forms[i].form;
+    }
+    return OUTPUT_FOLDER;
+}
+
+bool check_predict(const json_t *spec, struct error *error) {
+    const json_t *keep = json_object_get(spec, "keep");
+    if (has(spec, "margin") + has(spec, "contributions") + has(spec, "leaf") > 1)
+        return fail_usage(error, "give only one of --margin, --contributions and --leaf");
+    if (output_form_of(json_get_text(spec, "out")) == OUTPUT_UNKNOWN)
+        return fail_usage(error, "--out: a file's name must end in .csv or .parquet");
+    for (size_t i = 0; i < json_array_size(keep); i++)
+        for (size_t other = 0; other < i; other++)
+            if (json_equal(json_array_get(keep, i), json_array_get(keep, other)))
+                return fail_usage(error, "--keep names \"%s\" twice",
+                                  json_string_value(json_array_get(keep, i)));
+    return check_reading(spec, error);
+}
+
+bool check_generate(const json_t *spec, struct error *error) {
+    if (json_get_int(spec, "partitions", 1) > json_get_int(spec, "rows", 1))
+        return fail_usage(error, "--partitions is more than --rows");
+    return true;
+}
