@@ -121,7 +121,9 @@ class Browser:
     def complaints(self) -> list[str]:
         """Script errors and breaches of the page's security policy, since the last call."""
         entries = self.driver.get_log("browser")
-        return [entry["message"] for entry in entries if entry["source"] not in ("network", "rendering")]
+        return [
+            entry["message"] for entry in entries if entry["source"] not in ("network", "rendering")
+        ]
 
     def close(self) -> None:
         self.driver.quit()
