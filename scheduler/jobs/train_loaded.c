@@ -71,7 +71,11 @@ static bool has_moved_rows(const struct loaded *loaded) {
 }
 
 void loaded_take_settlement(struct job *job, const json_t *report) {
-    struct loaded *loaded = ((struct train *)job_state(job))->loaded;
+    struct train *train = job_state(job);
+    struct loaded *loaded = train->loaded;
+    /* Such a run bins nothing, so the bins that are there can stay. */
+    if (train->orders.goal == GOAL_SETTLED)
+        return;
     json_t *binning = json_object_get(report, "binning"),
            *classes = json_object_get(report, "classes");
     const char *changed = difference(loaded->binning, binning);

@@ -64,7 +64,7 @@ def test_jobs_open_and_fit_any_window_without_colour(cluster: Cluster, trainer: 
     assert top.await_text("train-auc 0.").isascii()
     assert not re.search(r"\x1b\[[\d;]*[34][0-8]m", top.screen("-e"))
     top.press("Left")
-    for size, shown in (((150, 45), "ADDRESS"), ((20, 5), "too small"), ((44, 11), "MEMORY")):
+    for size, shown in (((150, 45), "ADDRESS"), ((20, 5), "needs 40"), ((44, 11), "MEMORY")):
         top.resize(*size)
         top.await_text(shown)
     top.resize(80, 24)

@@ -44,7 +44,7 @@ def test_a_grid_scores_each_trial_as_train_does(cluster: Cluster, data: Path) ->
     trials = result.done["trials"]
     grid = sorted(tuple(trial["params"].values()) for trial in trials)
     assert grid == [(1, 4), (1, 64), (3, 4), (3, 64)]
-    assert result.stderr.count("rebuilding the bins") <= 1
+    assert result.stderr.count("rebuilding the bins") == 1
     for trial in trials:
         params = [f"-p{key}={value}" for key, value in trial["params"].items()]
         line = [data, "--label", "y", "--model", "m.ubj", "--json", *shlex.split(flags), *params]
