@@ -59,6 +59,12 @@ def command_for(system: str, train: str, args: argparse.Namespace, model: str) -
     return [*job, *params, "--local", workers, "--threads", "1"]
 
 
+def warm(folder: Path) -> None:
+    """Puts the files in the page cache, or the first system alone would pay for the disk."""
+    for file in folder.iterdir():
+        file.read_bytes()
+
+
 def cells(file: Path) -> int:
     if file.suffix == ".csv":
         with file.open("rb") as lines:
@@ -82,6 +88,7 @@ def main() -> None:
     for system in args.systems.split(","):
         with tempfile.TemporaryDirectory() as folder:
             model = f"{folder}/model.ubj"
+            warm(args.data / "train")
             seconds, peak = measure(command_for(system, str(args.data / "train"), args, model))
             auc = roc_auc_score(truth, xgb.Booster(model_file=model).inplace_predict(test))
         figures = {"seconds": round(seconds, 2), "peak_mb": peak >> 20, "auc": round(auc, 5)}
