@@ -107,7 +107,7 @@ def measure_refresh(pages: list[Any], seconds: float) -> None:
         contextlib.closing(Held("scale")) as held,
         watching(held, pages, "--interval", "100ms") as top,
     ):
-        top.await_text("Workers 1,000", "1,000,000 done")
+        top.await_text("Workers 1,000", "1.0M done")
         eventually(lambda: "1,000,000 done" in pages[0].text("#cluster-tiles"))
         time.sleep(seconds)
         for view, times in (

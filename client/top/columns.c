@@ -17,6 +17,10 @@ struct short_text brief_bytes(double bytes) {
     return brief(bytes, 1024, (const char *[]){"", "K", "M", "G", "T", "P"});
 }
 
+struct short_text brief_count(double count) {
+    return brief(count, 1000, (const char *[]){"", "k", "M", "bn", "tn", "qn"});
+}
+
 static struct short_text brief_duration(double seconds) {
     struct short_text out;
     long whole = (long)(seconds + 0.5);
@@ -42,9 +46,7 @@ static void print_number(struct pen *pen, const json_t *row, const char *member)
 }
 
 static void print_count(struct pen *pen, const json_t *row, const char *member) {
-    pen_print(
-        pen, "%s",
-        brief(number(row, member), 1000, (const char *[]){"", "k", "M", "bn", "tn", "qn"}).text);
+    pen_print(pen, "%s", brief_count(number(row, member)).text);
 }
 
 static void print_bytes(struct pen *pen, const json_t *row, const char *member) {

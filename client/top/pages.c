@@ -55,10 +55,11 @@ static int draw_summary(const struct top *top, int y) {
              total(workers, "threads"));
     print_figure(&pen, "Cores", text);
     print_figure(&pen, "Memory", brief_bytes(total(workers, "memory_bytes")).text);
-    snprintf(text, sizeof(text), "%s running, %s queued, %s done",
-             format_count(json_get_int(tasks, "running", 0)).text,
-             format_count(json_get_int(tasks, "ready", 0) + json_get_int(tasks, "waiting", 0)).text,
-             format_count(json_get_int(tasks, "done", 0)).text);
+    snprintf(
+        text, sizeof(text), "%s running, %s queued, %s done",
+        brief_count(json_get_number(tasks, "running", 0)).text,
+        brief_count(json_get_number(tasks, "ready", 0) + json_get_number(tasks, "waiting", 0)).text,
+        brief_count(json_get_number(tasks, "done", 0)).text);
     pen_print_as(&pen, TONE_FAINT, " Tasks ");
     pen_print(&pen, "%s", text);
     for (size_t i = 0; i < MIN(json_array_size(stuck), STUCK_LINES_MAX); i++, y++)
