@@ -59,7 +59,8 @@ static void show(const json_t *event, struct buffer *metrics) {
         progress_clear();
         print_inert(stderr, "%s%s", is_event(event, "warning") ? "warning: " : "",
                     json_get_text(event, "message"));
-    } else if (is_event(event, "round")) {
+    } else if (is_event(event, "round") &&
+               json_object_size(json_object_get(event, "metrics")) > 0) {
         metrics->size = 0;
         if (json_object_get(event, "trial") != NULL)
             buffer_printf(metrics, "trial %" PRId64 ": ", json_get_int(event, "trial", 0));

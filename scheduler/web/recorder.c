@@ -263,6 +263,8 @@ static void on_round(struct recorder *recorder, struct trace *trace, const json_
     bool is_of_trial = json_object_get(event, "trial") != NULL;
     trace->rounds = is_of_trial ? trace->rounds + 1 : json_get_int(event, "round", 0) + 1;
     recorder->rounds++;
+    if (json_object_size(json_object_get(event, "metrics")) == 0)
+        return;
     json_decref(trace->metrics);
     trace->metrics = json_deep_copy(json_object_get(event, "metrics"));
 }

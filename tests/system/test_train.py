@@ -193,3 +193,16 @@ def test_generate_does_not_mix_with_other_files(trainer: Trainer) -> None:
         "generate", trainer.write("old", table()), "--rows", 10, "--features", 2, status=1
     )
     assert "part-0.parquet would be mixed up" in result.stderr
+
+
+def test_a_large_training_set_is_scored_now_and_then() -> None:
+    copse("generate", "data", "--rows", 1_000_000, "--features", 1)
+    job = ("train", "data", "--label", "label", "--model", "m.ubj", "--rounds", 12, "--json")
+    asked, unasked = (copse(*job, "--local", 2, *flags) for flags in (["--score-training"], []))
+    every, some = (
+        {event["round"]: event["metrics"] for event in run.events if event["event"] == "round"}
+        for run in (asked, unasked)
+    )
+    assert all(every[number] for number in range(12))
+    assert some == {number: every[number] if number in (0, 9, 11) else {} for number in range(12)}
+    assert unasked.done["metrics"] == every[11]

@@ -208,15 +208,25 @@ bool trainer_is_done(const struct trainer *trainer) {
                                         json_get_int(trainer->dataset->spec, "rounds", 1);
 }
 
-/* The training set is scored only if asked, or if nothing else is: it costs a tenth of a round. */
+/* Scoring the training set costs a tenth of a round. Unasked, it is done only if there is nothing
+ * else to score, and for a large set only now and then. */
+static bool scores_training(const struct trainer *trainer) {
+    enum { LARGE_ROWS = 1000000, LARGE_EVERY = 10 };
+    const json_t *spec = trainer->dataset->spec;
+    int done = trainer->progress.round + 1 - trainer->progress.first_round;
+    if (json_get_bool(spec, "score-training"))
+        return true;
+    return trainer->inputs.matrices->sets.count == 1 && trainer->folds == NULL &&
+           (trainer->rows < LARGE_ROWS || done == 1 || done % LARGE_EVERY == 0 ||
+            done == json_get_int(spec, "rounds", 1));
+}
+
 static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct error *error) {
     const struct matrices *matrices = trainer->inputs.matrices;
     bool ok = xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->progress.round,
                                             matrices->sets.items[SET_TRAIN]),
                      error);
-    size_t first = (matrices->sets.count > 1 || trainer->folds != NULL) &&
-                   !json_get_bool(trainer->dataset->spec, "score-training");
-    for (size_t set = first; ok && set < matrices->sets.count; set++) {
+    for (size_t set = !scores_training(trainer); ok && set < matrices->sets.count; set++) {
         char *name = spec_set_name(trainer->dataset->spec, set);
         ok = metrics_evaluate(&trainer->metrics, trainer->booster, matrices->sets.items[set], name,
                               results, error);
