@@ -28,6 +28,10 @@ def first_at(events: list[dict], **wanted: object) -> float:
     return next(event["at"] for event in events if wanted.items() <= event.items())
 
 
+def phase_at(events: list[dict], phase: str) -> float:
+    return first_at(events, event="phase", phase=phase)
+
+
 def watch(cluster: Cluster, data: Path, model: Path, fault: signal.Signals) -> dict:
     options = ["--label", "label", "--model", model, "--rounds", 20, "--workers", 2, "--json"]
     job = cluster.start("train", data, *options)
@@ -50,14 +54,14 @@ def watch(cluster: Cluster, data: Path, model: Path, fault: signal.Signals) -> d
     )
     steps = {
         "noticed": first_at(after, event="warning") - fault_at,
-        "load": first_at(after, phase="cuts") - first_at(after, phase="load"),
-        "matrix": first_at(after, phase="train") - first_at(after, phase="matrix"),
+        "load": phase_at(after, "cuts") - phase_at(after, "load"),
+        "matrix": phase_at(after, "train") - phase_at(after, "matrix"),
         "rounds_again": (FAULT_ROUND + 1 - saved) * round_s,
     }
     total = first_at(after, round=FAULT_ROUND + 1) - round_s - fault_at
     first = {
-        "first_load": first_at(before, phase="cuts") - first_at(before, phase="load"),
-        "first_matrix": first_at(before, phase="train") - first_at(before, phase="matrix"),
+        "first_load": phase_at(before, "cuts") - phase_at(before, "load"),
+        "first_matrix": phase_at(before, "train") - phase_at(before, "matrix"),
     }
     seconds = steps | {"other": total - sum(steps.values()), "total": total} | first
     return {"fault": fault.name} | {name: round(value, 2) for name, value in seconds.items()}

@@ -17,7 +17,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/system"))
 
-from cluster import BUILD, copse, eventually
+from cluster import BUILD, copse
 from viewers import Browser, Terminal
 
 
@@ -108,7 +108,7 @@ def measure_refresh(pages: list[Any], seconds: float) -> None:
         watching(held, pages, "--interval", "100ms") as top,
     ):
         top.await_text("Workers 1,000", "1.0M done")
-        eventually(lambda: "1,000,000 done" in pages[0].text("#cluster-tiles"))
+        pages[0].await_text("#cluster-tiles", "1,000,00")
         time.sleep(seconds)
         for view, times in (
             ("top", [seconds_to_show_a_job(held, top) for _ in range(20)]),
