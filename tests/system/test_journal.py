@@ -12,6 +12,7 @@ import pytest
 import xgboost as xgb
 from cluster import BUILD, ROOT, copse, eventually, finish, start
 from task_client import CopseError, TaskClient
+from viewers import Api
 
 TRAIN = ["train", "data", "--label", "label", "--model", "m.ubj", "--rounds", 5]
 
@@ -195,10 +196,18 @@ def test_a_folder_in_use_damaged_or_from_a_later_release_is_refused_and_left_who
 def test_a_journal_of_format_1_opens(new_cluster):
     Path("state/blobs").mkdir(parents=True)
     Path("state/blobs/blob-7").write_text("{L a model")
+    Path("state/blobs/blob-8").write_text("{L the first trial's model")
+    copse("generate", "data", "--rows", 3000, "--features", 3)
     with contextlib.closing(sqlite3.connect("state/journal.sqlite")) as journal:
         journal.executescript((ROOT / "tests/stored/journal-1.sql").read_text())
     cluster = new_cluster.start_scheduler("--state", "state")
-    assert states(cluster) == [(4, "done"), (5, "waiting")]
+    assert states(cluster) == [(2, "done"), (3, "waiting"), (4, "done"), (5, "waiting")]
+    (dataset,) = cluster.status()["datasets"]
+    assert (dataset["name"], dataset["state"], dataset["rows"]) == ("sales", "evicted", 2366)
+    assert Api(cluster)("jobs/2")["timeline"]["lanes"][0]["spans"][0]["work"] == "load"
     assert cluster.copse("wait", 4, "--model", "m.ubj", "--json").done["rows"] == 9
     assert Path("m.ubj").read_text() == "{L a model"
     assert cluster.add_workers("a").copse("wait", 5, "--json").done["rows"] == 100
+    trials = cluster.copse("wait", 3, "--model", "best.ubj", "--json").done["trials"]
+    assert [trial["state"] for trial in trials] == ["done"] * 2 and trials[0]["score"] == 0.25
+    assert Path("best.ubj").read_text() == "{L the first trial's model"
