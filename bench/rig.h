@@ -19,7 +19,7 @@ void check_that(bool holds, const char *what);
 /* Starts single-threaded workers, and waits for them. */
 void rig_start(struct rig *rig, uint64_t workers);
 void rig_await_workers(struct rig *rig, size_t count);
-/* For viewers.py: prints where the cluster is, and returns whether a line then comes in. */
+/* For watching.py: prints where the cluster is, and returns whether a line then comes in. */
 bool rig_hold(const struct rig *rig);
 void rig_stop(struct rig *rig);
 double seconds_now(void);

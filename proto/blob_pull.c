@@ -33,6 +33,7 @@ static void ask(struct pull *pull) {
 
 static void start_queued(struct blob_store *store) {
     while (store->queued.first != NULL && store->active.count < ACTIVE_PULLS_MAX) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a pull leaves the queue before it is freed
         struct pull *pull = LIST_ITEM(store->queued.first, struct pull, queued);
         list_remove(&store->queued, &pull->queued);
         id_map_put(&store->active, pull->tag, pull);
@@ -144,6 +145,7 @@ void blobs_on_chunk(struct blob_store *store, uint64_t route, const struct msg_c
 }
 
 void blobs_on_route_lost(struct blob_store *store, uint64_t route, const char *why) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a pull leaves the queue before it is freed
     list_each (pull, &store->queued, struct pull, queued)
         if (pull->route == route)
             give_up(pull, bytes_of_text(why));

@@ -13,9 +13,10 @@ struct field {
     uint64_t max; /* of the magnitude or the length */
 };
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FIELD(kind, member, type, max)                                                             \
     { #member, type, offsetof(struct message, kind.member), max }
+// NOLINTEND(bugprone-macro-parentheses)
 #define NUMBER(kind, member, max) FIELD(kind, member, FIELD_UNSIGNED, max)
 #define ID(kind, member) NUMBER(kind, member, INT64_MAX)
 #define SIZE(kind, member) NUMBER(kind, member, (uint64_t)1 << 56)

@@ -36,7 +36,7 @@ static json_t *find_in_training(const struct timeline *timeline) {
         if (lane->awake_count >= PULSES_MIN)
             enter(&awake, lane,
                   (double)lane->awake_permille_sum / (double)lane->awake_count / 1000);
-    if (awake.high - others_mean(&awake) < LAG_SHARE_MIN)
+    if (awake.highest == NULL || awake.high - others_mean(&awake) < LAG_SHARE_MIN)
         return NULL;
     return verdict(&awake, json_sprintf("in training the others wait %.0f%% of the time, it %.0f%%",
                                         100 * (1 - others_mean(&awake)), 100 * (1 - awake.high)));
@@ -56,7 +56,8 @@ static json_t *find_in_loading(const struct timeline *timeline, uint64_t began_m
         if (is_loading(lane) || lane->loaded_ms != 0)
             enter(&took, lane, (double)((is_loading(lane) ? now_ms : lane->loaded_ms) - began_ms));
     double late_ms = took.high - others_mean(&took);
-    if (late_ms < LATE_MS_MIN || late_ms < LAG_SHARE_MIN * others_mean(&took))
+    if (took.highest == NULL || late_ms < LATE_MS_MIN ||
+        late_ms < LAG_SHARE_MIN * others_mean(&took))
         return NULL;
     return verdict(&took,
                    json_sprintf(is_loading(took.highest)

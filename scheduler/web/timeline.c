@@ -191,7 +191,7 @@ static json_t *describe_lane(const struct timeline *timeline, const struct lane 
     json_t *waiting =
         lane->awake_count == 0
             ? NULL
-            : json_real((double)(1000 - lane->awake_permille_sum / lane->awake_count) / 1000);
+            : json_real(1 - (double)lane->awake_permille_sum / (double)lane->awake_count / 1000);
     return json_pack("{ss sI sI sI sI so* so* so s{so so so}}", "name", lane->name, "threads",
                      (json_int_t)lane->threads, "rows", (json_int_t)lane->rows,
                      "memory_limit_bytes", (json_int_t)lane->memory_limit_bytes,

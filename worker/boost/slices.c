@@ -159,7 +159,7 @@ static bool find_moment(const struct cutting *cutting, double position, struct m
  * enough to leave a moment for each later slice. */
 static bool cut_by_time(const struct cutting *cutting, struct error *error) {
     size_t count = cutting->slice_count;
-    struct moment ends[UINT8_MAX], even;
+    struct moment ends[UINT8_MAX] = {0}, even;
     double rows = (double)cutting->info->rows;
     if (!sum_over_ranks(&rows, 1, error))
         return false;

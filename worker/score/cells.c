@@ -82,16 +82,20 @@ static void append_value(struct buffer *out, const struct column *column, size_t
     }
 }
 
+static bool is_one_of(const char *letters, uint8_t letter) {
+    return letter != '\0' && strchr(letters, letter) != NULL;
+}
+
 void csv_append_text(struct buffer *out, struct bytes text) {
     size_t first = 0;
     while (first < text.size && text.data[first] == ' ')
         first++;
-    bool is_formula = first < text.size && memchr("=+-@\t\r", text.data[first], 6) != NULL &&
+    bool is_formula = first < text.size && is_one_of("=+-@\t\r", text.data[first]) &&
                       !(arrow_parse_double(text, &(double){0}) && text.data[text.size - 1] <= '9');
     bool needs_quotes = text.size == 0;
     /* A spreadsheet may split at semicolons and tabs too. */
     for (size_t i = 0; i < text.size; i++)
-        needs_quotes |= memchr(",\"\n\r;\t", text.data[i], 6) != NULL;
+        needs_quotes |= is_one_of(",\"\n\r;\t", text.data[i]);
     buffer_append(out, "\"", needs_quotes);
     buffer_append(out, "'", is_formula);
     for (size_t i = 0; i < text.size; i++) {

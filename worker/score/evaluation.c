@@ -105,8 +105,8 @@ bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct 
     bool ok = true;
     for (size_t i = 0; ok && i < count + (key_size(scorer) > 0); i++) {
         const char *name = i < count ? scorer->roles.info.items[i].name : scorer->roles.group;
-        ok = (columns[i] = batch_column(batch, name)) != NULL ||
-             batch_fail_absent(batch, name, error);
+        if (!(ok = (columns[i] = batch_column(batch, name)) != NULL))
+            batch_fail_absent(batch, name, error);
     }
     struct scores margins;
     ok = ok && scorer_run(scorer, batch, batch->picks, SCORE_MARGIN, &margins, error);
