@@ -24,5 +24,5 @@ sed -n 's/^  \([a-z]\+\) .*/\1/p' <<< "$help" | while read -r command; do
     "$program" "$command" --help | as_roff
 done
 echo ".SH SEE ALSO"
-echo "\\fBcopse\\fR(1), \\fBcopse\\-scheduler\\fR(1), \\fBcopse\\-worker\\fR(1),"
+printf '%s\n' '\fBcopse\fR(1), \fBcopse\-scheduler\fR(1), \fBcopse\-worker\fR(1),'
 echo "and the manual in share/doc/copse."
