@@ -16,7 +16,7 @@ bool dialer_open(struct dialer *dialer, void *context, const struct key *key,
     zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->public_half, sizeof(key->public_half));
     zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->public_half, sizeof(key->public_half));
     zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->secret_half, sizeof(key->secret_half));
-    socket_set(socket, ZMQ_IMMEDIATE, 1);
+    /* Not ZMQ_IMMEDIATE: with it, the end of a connection discards what has come but is unread. */
     socket_set(socket, ZMQ_RECONNECT_IVL, RETRY_MS);
     socket_set(socket, ZMQ_RECONNECT_IVL_MAX, RETRY_MS_MAX);
     socket_set(socket, ZMQ_SNDHWM, 256);

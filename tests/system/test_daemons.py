@@ -163,6 +163,18 @@ def test_a_frozen_worker_is_dropped_and_returns_as_a_new_one(new_cluster):
     cluster.await_workers("a")
 
 
+def test_workers_hear_the_last_words_of_a_scheduler_that_has_gone(new_cluster):
+    """Frozen, each finds its dismissal and the end of the connection at once."""
+    cluster = new_cluster.start_scheduler("--dismiss-workers").add_workers(*"abcdefgh")
+    for worker in cluster.workers.values():
+        worker.send_signal(signal.SIGSTOP)
+    cluster.scheduler.terminate()
+    assert cluster.scheduler.wait(30) == 0
+    for worker in cluster.workers.values():
+        worker.send_signal(signal.SIGCONT)
+    assert [worker.wait(30) for worker in cluster.workers.values()] == [0] * 8
+
+
 def test_names_are_shown_as_text(cluster):
     cluster.add_workers("\x1b[31mred")
     for text in (cluster.copse("status").stdout, cluster.log("scheduler")):
