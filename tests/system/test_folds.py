@@ -10,7 +10,7 @@ import xgboost as xgb
 from cluster import Cluster
 from sklearn.metrics import roc_auc_score
 from test_recovery import Running, kill
-from training import Trained, Trainer
+from training import Trained, Trainer, needs_xgboost_3_4
 
 ROUNDS = 5
 FEATURES = ["a", "b", "c"]
@@ -68,7 +68,7 @@ def assert_agrees(run: Trained, scores: np.ndarray) -> None:
     [
         ("y", {"objective": "binary:logistic", "eval_metric": "auc"}, {"weight": "w"}),
         ("score", {"objective": "reg:squarederror"}, {}),
-        ("score", {"objective": "reg:absoluteerror"}, {}),
+        pytest.param("score", {"objective": "reg:absoluteerror"}, {}, marks=needs_xgboost_3_4),
         ("grade", {"objective": "multi:softprob", "num_class": 3}, {}),
         ("grade", {"objective": "count:poisson"}, {"base_margin": "offset"}),
     ],

@@ -14,7 +14,7 @@ from cluster import BUILD, Cluster, Result, copse
 from store_fixtures import Folder
 from test_journal import restart
 from test_recovery import Running, kill
-from training import Trained, Trainer, table
+from training import XGBOOST, Trained, Trainer, table
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +75,9 @@ def test_random_search_is_seeded_and_stays_in_range(cluster: Cluster, data: Path
 
 @pytest.mark.parametrize("flags", ["--valid-fraction 0.3", "--folds 2", "--folds 2 --cuts exact"])
 def test_halving_continues_the_best_where_they_paused(cluster: Cluster, data: Path, flags) -> None:
-    flags += " --rounds 9 --search eta=0.01,0.1,0.3 --search max_depth=1,2,3 -p subsample=0.8"
+    flags += " --rounds 9 --search eta=0.01,0.1,0.3 --search max_depth=1,2,3"
+    if XGBOOST >= (3, 4):  # 3.2 samples other rows after a pause
+        flags += " -p subsample=0.8"
     result = tune(cluster.add_workers("a", "b"), data, f"{flags} --halving")
     trials = result.done["trials"]
     ends = [(trial["state"], trial["rounds"]) for trial in trials]
