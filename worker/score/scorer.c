@@ -150,8 +150,9 @@ static bool match_named(const struct scorer *scorer, const struct batch *batch,
 static bool read_feature(struct scorer *scorer, const struct batch *batch, struct picks picks,
                          size_t index, const struct column *column, float *out,
                          struct error *error) {
+    const struct column absent = {field_make("", "n")};
     if (column == NULL)
-        column = &(const struct column){field_make("", "n")};
+        column = &absent;
     const struct feature plain = {(char *)column->field.name, KIND_REAL};
     const struct feature *feature =
         scorer->schema.features.count > 0 ? &scorer->schema.features.items[index] : &plain;
