@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
+#include <termcap.h>
 #include <wchar.h>
 
 static SCREEN *terminal;
@@ -70,12 +71,12 @@ bool screen_open(struct error *error) {
     unsetenv("LINES");
     unsetenv("COLUMNS");
     catch_signals();
-    if ((terminal = newterm(NULL, stdout, stdin)) == NULL || tigetstr("cup") == NULL) {
-        screen_close();
+    /* Asked first, as newterm leaks when it fails. */
+    if (kind == NULL || tgetent(NULL, kind) != 1 || tigetstr("cup") == NULL ||
+        (terminal = newterm(NULL, stdout, stdin)) == NULL)
         return fail_usage(
             error, "cannot draw on a terminal of the type \"%s\" ($TERM): use `copse status`",
             kind ? kind : "");
-    }
     choose_looks();
     cbreak();
     noecho();
