@@ -11,17 +11,16 @@
 #include <malloc.h>
 #include <stdio.h>
 
-static void free_sets(struct matrices *matrices) {
+void matrices_free(struct matrices *matrices) {
     array_each (matrix, &matrices->sets)
         XGDMatrixFree(*matrix);
     array_free(&matrices->sets);
 }
 
-void matrices_free(struct matrices *matrices) {
-    free_sets(matrices);
-    if (matrices->reference != NULL)
-        XGDMatrixFree(matrices->reference);
-    matrices->reference = NULL;
+static void free_reference(struct trainer *trainer) {
+    if (trainer->options.reference != NULL)
+        XGDMatrixFree(trainer->options.reference);
+    trainer->options.reference = NULL;
 }
 
 bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
@@ -49,11 +48,8 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
     /* Bins that are sketched anew would no longer fit the folds' trees. */
     if (cuts.size == 0 && json_object_get(dataset->spec, "folds") != NULL)
         trainer->inputs.checkpoint = (struct bytes){0};
-    DMatrixHandle *reference = &inputs->matrices->reference;
-    bool ok = cuts.size == 0 || *reference != NULL ||
-              matrix_from_cuts(&dataset->schema, cuts, &trainer->options, reference, error);
-    trainer->options.reference = *reference;
-    return ok;
+    return cuts.size == 0 || matrix_from_cuts(&dataset->schema, cuts, &trainer->options,
+                                              &trainer->options.reference, error);
 }
 
 static bool count_rows(struct trainer *trainer, size_t set, const struct row_info *info,
@@ -141,7 +137,7 @@ static bool agree_to_build(struct trainer *trainer, struct error *error) {
     double lacking = matrices->sets.count < spec_set_count(trainer->dataset->spec);
     bool ok = sum_over_ranks(&lacking, 1, error);
     if ((trainer->has_built = lacking > 0))
-        free_sets(matrices);
+        matrices_free(matrices);
     return ok;
 }
 
@@ -161,6 +157,7 @@ static bool build_sets(struct trainer *trainer, struct error *error) {
         ok = build_set(trainer, set, earlier, error);
     if (earlier != NULL)
         XGBoosterFree(earlier);
+    free_reference(trainer);
     malloc_trim(0);
     return ok;
 }
@@ -321,6 +318,7 @@ bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error
 void trainer_free(struct trainer *trainer) {
     if (trainer->booster != NULL)
         XGBoosterFree(trainer->booster);
+    free_reference(trainer);
     folds_free(trainer->folds);
     json_decref(trainer->params);
     json_decref(trainer->identity);

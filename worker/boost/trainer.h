@@ -8,7 +8,6 @@
 
 /* What a trainer builds, and a later one with the same rows and bins can use as it is. */
 struct matrices {
-    DMatrixHandle reference;
     ARRAY(DMatrixHandle) sets;
 };
 /* Leaves it zeroed. */
