@@ -44,6 +44,24 @@ static void take_reply(struct answer *answer, const struct msg_reply *reply) {
     answer->whole = !reply->more;
 }
 
+static void lose(copse_client *client, const char *why) {
+    if (client->broken.code == ERROR_NONE)
+        error_set(&client->broken, ERROR_UNAVAILABLE, "lost the scheduler at %s: %s",
+                  address_format(&client->address).text, why);
+}
+
+static void take_refusal(copse_client *client, const struct msg_refuse *refuse) {
+    char *why = bytes_to_text(refuse->text);
+    /* So says a scheduler that ZeroMQ has reached again in mid-conversation. */
+    if (client->welcomed && refuse->code == ERROR_UNAVAILABLE)
+        lose(client, why);
+    else
+        error_set(&client->broken, refuse->code ? (enum error_code)refuse->code : ERROR_REFUSED,
+                  "the scheduler at %s ended the connection: %s",
+                  address_format(&client->address).text, why);
+    free(why);
+}
+
 static void take_message(copse_client *client, const struct message *message) {
     switch (message->kind) {
     case MSG_WELCOME:
@@ -55,12 +73,7 @@ static void take_message(copse_client *client, const struct message *message) {
         if (++client->pings == 2)
             client->lost_ms = 0;
         break;
-    case MSG_REFUSE:
-        error_set(&client->broken,
-                  message->refuse.code ? (enum error_code)message->refuse.code : ERROR_REFUSED,
-                  "the scheduler at %s ended the connection: %.*s",
-                  address_format(&client->address).text, BYTES_ARG(message->refuse.text));
-        break;
+    case MSG_REFUSE: take_refusal(client, &message->refuse); break;
     case MSG_FINISHED: futures_on_finished(client, &message->finished); break;
     case MSG_REPLY:
         take_reply(&client->answer, &message->reply);
@@ -76,12 +89,6 @@ static bool check_connection(const copse_client *client, struct error *error) {
     if (client->broken.code != ERROR_NONE)
         *error = client->broken;
     return client->broken.code == ERROR_NONE;
-}
-
-static void lose(copse_client *client, const char *why) {
-    if (client->broken.code == ERROR_NONE)
-        error_set(&client->broken, ERROR_UNAVAILABLE, "lost the scheduler at %s: %s",
-                  address_format(&client->address).text, why);
 }
 
 static bool take_messages(copse_client *client) {
