@@ -3,14 +3,12 @@
 import base64
 import contextlib
 import json
-import os
 import re
 import socket
 import subprocess
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-import psutil
 import pytest
 from cluster import BUILD, Cluster, copse, eventually, finish, start
 from stores import Minio
@@ -167,21 +165,12 @@ def test_the_worker_that_is_late_at_the_barrier_is_named(cluster: Cluster, train
 
 
 def test_the_rank_that_others_wait_for_is_named(cluster: Cluster, trainer: Trainer) -> None:
-    cluster.add_workers("a", "b")
+    """Rows go by threads, so b has five times as many, and only one thread to train on them."""
+    cluster.add_workers("a").add_workers("b", threads=5)
     api = Api(cluster)
-    job = start_endless_job(cluster, trainer.split("data", table(60_000)))
-    api.await_rounds(job, 1)
-    core = {min(os.sched_getaffinity(0))}
-    ranks = psutil.Process(cluster.workers["b"].pid).children()
-    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as neighbour:
-        try:
-            for pid in (neighbour.pid, *(rank.pid for rank in ranks)):
-                os.sched_setaffinity(pid, core)
-            for rank in ranks:
-                rank.nice(19)
-            eventually(lambda: api(f"jobs/{job}").get("straggler", {}).get("worker") == "b")
-        finally:
-            neighbour.kill()
+    job = start_endless_job(cluster, trainer.split("data", table(600_000)), "-p", "nthread=1")
+    eventually(lambda: "in training" in api(f"jobs/{job}").get("straggler", {}).get("reason", ""))
+    assert api(f"jobs/{job}")["straggler"]["worker"] == "b"
     cluster.copse("cancel", job)
 
 
