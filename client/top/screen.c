@@ -11,7 +11,6 @@
 #include <termcap.h>
 #include <wchar.h>
 
-static SCREEN *terminal;
 static attr_t looks[TONE_COUNT];
 static volatile sig_atomic_t is_told_to_close;
 
@@ -73,7 +72,7 @@ bool screen_open(struct error *error) {
     catch_signals();
     /* Asked first, as newterm leaks when it fails. */
     if (kind == NULL || tgetent(NULL, kind) != 1 || tigetstr("cup") == NULL ||
-        (terminal = newterm(NULL, stdout, stdin)) == NULL)
+        newterm(NULL, stdout, stdin) == NULL)
         return fail_usage(
             error, "cannot draw on a terminal of the type \"%s\" ($TERM): use `copse status`",
             kind ? kind : "");
@@ -88,8 +87,7 @@ bool screen_open(struct error *error) {
 }
 
 void screen_close(void) {
-    if (terminal != NULL)
-        endwin();
+    endwin();
 }
 
 bool screen_is_told_to_close(void) {
