@@ -8,7 +8,8 @@ enum { RETRY_MS = 20, RETRY_MS_MAX = 500 };
 
 bool dialer_open(struct dialer *dialer, void *context, const struct key *key,
                  const struct address *address, struct error *error) {
-    *dialer = (struct dialer){.socket = socket_open(context, ZMQ_DEALER, error)};
+    *dialer = (struct dialer){
+        .socket = socket_open(context, ZMQ_DEALER, error), .context = context, .address = *address};
     void *socket = dialer->socket;
     if (socket == NULL)
         return false;
@@ -48,6 +49,43 @@ static void learn_local_host(struct dialer *dialer, int fd) {
                     NULL, 0, NI_NUMERICHOST);
 }
 
+static void close_probe(struct dialer *dialer) {
+    if (dialer->probe != NULL)
+        zmq_close(dialer->probe);
+    dialer->probe = NULL;
+}
+
+/* A listener with another key hangs up without a word, and so does a tunnel or a proxy with nothing
+ * behind it. But only the listener first sends ZMTP's greeting, which a plain connection can see.
+ */
+static bool probe_hears_greeting(struct dialer *dialer) {
+    enum { GREETING_FIRST_BYTE = 0xff };
+    if (dialer->probe == NULL) {
+        if ((dialer->probe = socket_open(dialer->context, ZMQ_STREAM, &(struct error){0})) == NULL)
+            return false;
+        socket_set(dialer->probe, ZMQ_STREAM_NOTIFY, 0);
+        socket_attach(dialer->probe, zmq_connect, &dialer->address);
+    }
+    bool hears = false;
+    zmq_msg_t part;
+    zmq_msg_init(&part);
+    while (!hears && socket_receive(dialer->probe, &part))
+        hears = !zmq_msg_more(&part) && zmq_msg_size(&part) > 0 &&
+                *(uint8_t *)zmq_msg_data(&part) == GREETING_FIRST_BYTE;
+    zmq_msg_close(&part);
+    return hears;
+}
+
+/* ZeroMQ dials again by itself. Only a handshake after the greeting counts against the key, since
+ * the listener may have started just now. */
+static void on_broken_handshake(struct dialer *dialer) {
+    dialer->broken_handshakes++;
+    if (dialer->was_greeted)
+        dialer->state = DIALER_REJECTED;
+    else
+        dialer->was_greeted = probe_hears_greeting(dialer);
+}
+
 void dialer_update(struct dialer *dialer) {
     zmq_msg_t part;
     zmq_msg_init(&part);
@@ -63,9 +101,13 @@ void dialer_update(struct dialer *dialer) {
             learn_local_host(dialer, value);
         else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
             dialer->state = DIALER_OPEN;
+        else if (dialer->state == DIALER_OPEN)
+            dialer->state = DIALER_LOST;
         else
-            dialer->state = dialer->state == DIALER_OPEN ? DIALER_LOST : DIALER_REJECTED;
+            on_broken_handshake(dialer);
     }
+    if (dialer->state != DIALER_TRYING)
+        close_probe(dialer);
     zmq_msg_close(&part);
 }
 
@@ -92,6 +134,7 @@ bool dialer_flush(struct dialer *dialer) {
 void dialer_close(struct dialer *dialer, int linger_ms) {
     if (dialer->socket == NULL)
         return;
+    close_probe(dialer);
     zmq_socket_monitor(dialer->socket, NULL, 0);
     socket_set(dialer->socket, ZMQ_LINGER, dialer->state == DIALER_OPEN ? linger_ms : 0);
     zmq_close(dialer->socket);

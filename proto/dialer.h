@@ -9,7 +9,7 @@
 enum dialer_state {
     DIALER_TRYING,
     DIALER_OPEN,
-    DIALER_REJECTED, /* something answered, but not with this key */
+    DIALER_REJECTED, /* ZeroMQ answered, but not with this key */
     DIALER_LOST,
 };
 
@@ -18,6 +18,11 @@ struct dialer {
     enum dialer_state state;
     struct outbox outbox;
     char local_host[64]; /* this end's address, once open */
+    unsigned broken_handshakes;
+    /* Its own: */
+    void *context, *probe;
+    struct address address;
+    bool was_greeted;
     zmq_msg_t frame;
     struct bytes unread;
 };
@@ -36,5 +41,5 @@ void dialer_close(struct dialer *dialer, int linger_ms);
 
 /* What DIALER_REJECTED means, given the scheduler's address and the key's path. */
 #define WRONG_KEY_FORMAT                                                                           \
-    "wrong key: the scheduler at %s did not accept the key in %s (or something else listens "      \
-    "there). Copy the scheduler's key file, and name it with --key or COPSE_KEY_FILE"
+    "wrong key: the scheduler at %s did not accept the key in %s. "                                \
+    "Copy the scheduler's key file, and name it with --key or COPSE_KEY_FILE"

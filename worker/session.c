@@ -8,6 +8,8 @@ enum {
     PULSE_TICKS = 1000 / TICK_MS,
     /* One may be a scheduler caught in the middle of stopping. */
     REJECTIONS_MAX = 3,
+    /* After so many, it pauses, so that many workers do not flood a tunnel. */
+    BROKEN_HANDSHAKES_MAX = 8,
     MESSAGES_PER_TURN = 4096,
 };
 
@@ -183,6 +185,11 @@ void session_tick(struct worker *worker) {
     } else if (++worker->quiet_ticks > SILENCE_TICKS_MAX ||
                worker->scheduler.state == DIALER_LOST) {
         complain_once(worker, "it has fallen silent");
+        hang_up(worker, 0);
+    } else if (worker->scheduler.state == DIALER_TRYING &&
+               worker->scheduler.broken_handshakes >= BROKEN_HANDSHAKES_MAX) {
+        complain_once(worker, "something there accepts connections, and closes them");
+        worker->pause_ticks = PULSE_TICKS;
         hang_up(worker, 0);
     } else if (!worker->joined && alone_ms > 2000) {
         complain_once(worker, "nothing answers there yet");

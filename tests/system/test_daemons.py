@@ -1,5 +1,6 @@
 """Starting, stopping and reaching the daemons; keys, and the protocol's edges."""
 
+import contextlib
 import signal
 import socket
 import stat
@@ -102,6 +103,24 @@ def test_no_scheduler_is_worth_trying_again(cluster):
         assert f"no scheduler answers at {address}" in result.events[0]["message"]
         worker = start(BUILD / "bin/copse-worker", "--scheduler", address, "--wait", "300ms")
         assert "no scheduler answered" in finish(worker, status=75).stderr
+
+
+def test_a_tunnel_with_nothing_behind_it_is_no_wrong_key(cluster):
+    cluster.scheduler.terminate()
+    cluster.scheduler.wait()
+    with socket.create_server(("127.0.0.1", int(cluster.address.split(":")[1]))) as tunnel:
+        tunnel.settimeout(0.05)
+        worker, client = cluster.start_worker("a"), cluster.start("status")
+
+        def hang_up():
+            with contextlib.suppress(TimeoutError):
+                tunnel.accept()[0].close()
+            assert worker.poll() is None and client.poll() is None
+            return "accepts connections, and closes them" in cluster.log("a")
+
+        eventually(hang_up)
+    cluster.start_scheduler().await_workers("a")
+    finish(client)
 
 
 def test_a_wrong_key_is_named(cluster):
