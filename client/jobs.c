@@ -4,6 +4,7 @@
 #include "common/files.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "proto/job_files.h"
 #include "proto/job_spec.h"
 
 #include <inttypes.h>
@@ -90,6 +91,17 @@ static copse_job try_submit(copse_client *client, const copse_spec *spec, json_t
     return job;
 }
 
+/* The workers write --out, but only the client knows where an uploaded model came from. */
+static bool check_outputs(const json_t *spec, struct error *error) {
+    if (!spec_scores_models(spec))
+        return spec_check_spared(spec, "model", json_get_text(spec, "model"), error);
+    json_t *models = json_pack("{sO* sO*}", "model", json_object_get(spec, "model"), "out",
+                               json_object_get(spec, "out"));
+    bool ok = spec_check_spared(models, "out", json_get_text(spec, "out"), error);
+    json_decref(models);
+    return ok;
+}
+
 copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
                               copse_error *error) {
     struct error cause;
@@ -100,7 +112,8 @@ copse_status copse_job_submit(copse_client *client, const copse_spec *spec, cops
                                 "spec", json_deep_copy(spec->values), "token",
                                 json_sprintf("%016" PRIx64 "%016" PRIx64, token[0], token[1]));
     *out = 0;
-    if (job_spec_complete(spec->schema, json_object_get(request, "spec"), &cause))
+    if (job_spec_complete(spec->schema, json_object_get(request, "spec"), &cause) &&
+        check_outputs(spec->values, &cause))
         while ((*out = try_submit(client, spec, request, &cause)) == 0 && client_may_retry(client))
             continue;
     json_decref(request);

@@ -122,3 +122,55 @@ char *path_absolute(const char *path) {
     free(folder);
     return absolute;
 }
+
+/* Without links and dots. Writers make missing folders, so absent/../x is x. */
+static char *path_resolve(const char *path) {
+    char *absolute = path_absolute(path), *rest = absolute, *resolved = xstrdup("");
+    for (const char *name; (name = strsep(&rest, "/")) != NULL;) {
+        if (strcmp(name, "..") == 0 && *resolved != '\0') {
+            *strrchr(resolved, '/') = '\0';
+        } else if (*name != '\0' && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
+            char *joined = xasprintf("%s/%s", resolved, name), *real = realpath(joined, NULL);
+            free(resolved);
+            resolved = xstrdup(real ? real : joined);
+            free(real);
+            free(joined);
+        }
+    }
+    free(absolute);
+    return resolved;
+}
+
+struct file_id file_id_of(const struct stat *status) {
+    return (struct file_id){.device = status->st_dev,
+                            .inode = status->st_ino,
+                            .size = (uint64_t)status->st_size,
+                            .modified_ns = (uint64_t)status->st_mtim.tv_sec * 1000000000 +
+                                           (uint64_t)status->st_mtim.tv_nsec};
+}
+
+bool file_ids_equal(struct file_id a, struct file_id b) {
+    return memcmp(&a, &b, sizeof(a)) == 0;
+}
+
+bool file_identify(const char *path, struct file_id *out) {
+    struct stat status;
+    char *resolved = NULL;
+    bool exists = stat(path, &status) == 0;
+    if (!exists && strstr(path, "/../") != NULL)
+        exists = stat(resolved = path_resolve(path), &status) == 0;
+    *out = exists ? file_id_of(&status) : (struct file_id){0};
+    free(resolved);
+    return exists;
+}
+
+bool paths_name_one_file(const char *a, const char *b) {
+    struct file_id ids[2];
+    if (file_identify(a, &ids[0]) && file_identify(b, &ids[1]))
+        return file_ids_equal(ids[0], ids[1]);
+    char *places[] = {path_resolve(a), path_resolve(b)};
+    bool are_one = strcmp(places[0], places[1]) == 0;
+    free(places[0]);
+    free(places[1]);
+    return are_one;
+}

@@ -1,6 +1,7 @@
 #include "common/flags.h"
 
 #include "common/alloc.h"
+#include "common/output.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -279,11 +280,11 @@ bool flags_collect(flag_groups groups, char *const *arguments, json_t *values,
 json_t *flags_or_exit(const char *program, const char *summary, flag_groups groups, char **argv) {
     if (flags_want_help(argv + 1)) {
         flags_print_help(program, summary, groups);
-        exit(0);
+        exit(output_exit_status(program));
     }
     if (flags_mention(argv + 1, "--version")) {
         printf("%s %s\n", program, COPSE_RELEASE);
-        exit(0);
+        exit(output_exit_status(program));
     }
     struct error error;
     json_t *values = json_object();

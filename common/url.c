@@ -12,11 +12,15 @@ bool path_is_url(const char *path) {
     return scheme > 0 && strncmp(path + scheme, "://", 3) == 0;
 }
 
+bool url_is_http(const char *path) {
+    return path_is_url(path) && strncasecmp(path, "http", 4) == 0;
+}
+
 const char *url_query(const char *path) {
     const char *end = path + strlen(path);
     if (!path_is_url(path))
         return end;
-    if (strncasecmp(path, "http", 4) == 0)
+    if (url_is_http(path))
         return path + strcspn(path, "?#");
     /* Only Azure has signed queries, and each holds a signature. */
     if (strncasecmp(path, "az:", 3) != 0 || strstr(path, "sig=") == NULL)

@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
 enum {
     FRAMES_PER_TURN = 256,
@@ -16,6 +18,8 @@ enum {
     BACKLOG_BYTES_MAX = 512 * MIB,
     /* ZeroMQ names each connection by a zero byte and a 32-bit count. */
     ROUTE_BYTES = 5,
+    /* Left for the daemon's own files and sockets. */
+    DESCRIPTORS_KEPT = 40,
 };
 
 struct listener {
@@ -26,6 +30,7 @@ struct listener {
     struct id_map peers;
     struct list unflushed;
     uint64_t ticks;
+    size_t greeted, greeted_max;
     struct msg_welcome welcome;
     const struct listener_hooks *hooks;
     void *context;
@@ -82,8 +87,13 @@ static bool greet(struct peer *peer, const struct message *message, struct error
                        "it is Copse %s, with protocol version %d, not %" PRIu64
                        ": use one release throughout",
                        COPSE_RELEASE, PROTOCOL_VERSION, message->hello.version);
-    if (peer->listener->peers.count > PEERS_MAX)
-        return fail_as(error, ERROR_UNAVAILABLE, "it has its limit of %d connections", PEERS_MAX);
+    struct listener *listener = peer->listener;
+    if (listener->greeted >= listener->greeted_max)
+        return fail_as(error, ERROR_UNAVAILABLE, "it has its limit of %zu connections%s",
+                       listener->greeted_max,
+                       listener->greeted_max < PEERS_MAX ? "; start it with a higher `ulimit -n`"
+                                                         : "");
+    listener->greeted++;
     peer->greeted = true;
     peer_send(peer, &(struct message){MSG_WELCOME, .welcome = peer->listener->welcome});
     return true;
@@ -153,11 +163,18 @@ static bool bind_sockets(struct listener *listener, const struct key *key, struc
     return address_parse(strrchr(endpoint, ':'), address, error);
 }
 
+static size_t connections_allowed(void) {
+    struct rlimit limit = {RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return MIN(limit.rlim_cur - MIN(DESCRIPTORS_KEPT, limit.rlim_cur * 3 / 4), PEERS_MAX);
+}
+
 struct listener *listener_open(struct loop *loop, const struct key *key, struct address *address,
                                const struct listener_hooks *hooks, void *context,
                                struct error *error) {
     struct listener *listener = NEW(struct listener);
-    *listener = (struct listener){.loop = loop, .hooks = hooks, .context = context};
+    *listener = (struct listener){
+        .loop = loop, .greeted_max = connections_allowed(), .hooks = hooks, .context = context};
     memcpy(listener->public_key, key->public_half, sizeof(listener->public_key));
     if ((listener->gatekeeper = socket_open(loop->zmq, ZMQ_REP, error)) == NULL ||
         (listener->socket = socket_open(loop->zmq, ZMQ_ROUTER, error)) == NULL ||
@@ -181,6 +198,7 @@ struct peer *listener_find(struct listener *listener, uint64_t peer) {
 
 static void forget(struct listener *listener, struct peer *peer) {
     peer->leaving = true;
+    listener->greeted -= peer->greeted;
     id_map_take(&listener->peers, peer->id);
     listener->hooks->gone(listener->context, peer);
     list_include(&listener->unflushed, &peer->unflushed, false);

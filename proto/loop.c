@@ -1,6 +1,7 @@
 #include "proto/loop.h"
 
 #include "common/alloc.h"
+#include "common/output.h"
 #include "proto/limits.h"
 #include "proto/socket.h"
 
@@ -62,7 +63,7 @@ static void allow_all_descriptors(void) {
 }
 
 void loop_open(struct loop *loop, const struct loop_hooks *hooks, void *context) {
-    signal(SIGPIPE, SIG_IGN);
+    output_open();
     allow_all_descriptors();
     *loop = (struct loop){.zmq = zmq_ctx_new(), .hooks = hooks, .context = context};
     zmq_ctx_set(loop->zmq, ZMQ_MAX_SOCKETS, 8192);

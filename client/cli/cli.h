@@ -4,6 +4,7 @@
 #include "client/cli/local_cluster.h"
 #include "common/alloc.h"
 #include "common/flags.h"
+#include "common/output.h"
 #include "common/text.h"
 
 #include <copse.h>

@@ -2,12 +2,12 @@
 #include "client/cli/cli.h"
 
 #include "client/cli/leaderboard.h"
+#include "client/cli/outputs.h"
 #include "client/cli/progress.h"
 #include "common/files.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 /* How soon a signal is acted on. */
 enum { WAKE_MS = 100 };
@@ -99,20 +99,6 @@ static json_t *await_end(struct cli *cli, copse_job job, struct leaderboard *boa
     return event;
 }
 
-/* It goes beside the model's path, where nobody will take it for the finished model. Only one who
- * has come to collect gets it at the path itself, and then not over an earlier model. */
-static void rescue_checkpoint(struct cli *cli, copse_job job, const char *model_path) {
-    const char *suffix = strrchr(model_path, '.');
-    if (suffix == NULL)
-        return;
-    bool in_place = strcmp(cli->command, wait_command.name) == 0 && access(model_path, F_OK) != 0;
-    char *path = xasprintf("%.*s%s%s", (int)(suffix - model_path), model_path,
-                           in_place ? "" : ".checkpoint", suffix);
-    if (copse_job_save_model(cli->client, job, path, NULL) == COPSE_OK)
-        print_inert(stderr, "The job's last checkpoint is saved as the model %s", path);
-    free(path);
-}
-
 const struct flag results_flags[] = {
     {"results", "FILE", "write all trials of a search to this .csv or .json file", OPTION_PATH},
     {0}};
@@ -141,12 +127,10 @@ bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct e
         return false;
     bool is_done = is_event(last, "done");
     if (!is_done && model_path != NULL)
-        rescue_checkpoint(cli, job, model_path);
+        checkpoint_rescue(cli, job, model_path);
     /* "done" is printed only once the model is in its place. */
-    bool ok =
-        cli_check(cli, copse_job_wait(cli->client, job, 0, &cli->error), error) &&
-        (model_path == NULL ||
-         cli_check(cli, copse_job_save_model(cli->client, job, model_path, &cli->error), error));
+    bool ok = cli_check(cli, copse_job_wait(cli->client, job, 0, &cli->error), error) &&
+              (model_path == NULL || model_deliver(cli, job, model_path, error));
     if (ok && !(ok = has_results))
         *error = trouble;
     cli->has_printed_end = cli->json && ok == is_done;
@@ -172,7 +156,9 @@ static bool run_wait(struct cli *cli, struct error *error) {
     const char *model = json_get_text(cli->flags, "model");
     if (model != NULL && !file_check_replaceable(model, error))
         return fail_in(error, "--model");
+    struct job_outputs outputs = {model, json_get_text(cli->flags, "results")};
     return check_results_path(cli, error) && cli_connect(cli, error) &&
+           outputs_check_for_job(cli, &outputs, named_job(cli), error) &&
            follow_job(cli, named_job(cli), model, error);
 }
 
@@ -194,7 +180,6 @@ static void print_log_line(const json_t *event) {
         trial_describe(&text, event);
     metrics_describe(&text, event);
     print_inert(stdout, "%s", buffer_text(&text));
-    fflush(stdout);
     buffer_free(&text);
 }
 
@@ -225,6 +210,7 @@ static bool run_logs(struct cli *cli, struct error *error) {
             cli_print_json(json_incref(event));
         else
             print_log_line(event);
+        ok = output_flush(error);
     }
     return ok;
 }

@@ -1,6 +1,7 @@
 /* The commands that submit a job. Their flags are the job's options. */
 #include "client/cli/cli.h"
 
+#include "client/cli/outputs.h"
 #include "common/files.h"
 #include "common/url.h"
 #include "proto/job_spec.h"
@@ -46,6 +47,13 @@ static const char *local_model_path(const struct job_line *line) {
     return path != NULL && !path_is_url(path) ? path : NULL;
 }
 
+static struct job_outputs outputs_of(const struct job_line *line) {
+    return (struct job_outputs){.model = local_model_path(line),
+                                .results = json_get_text(line->cli->flags, "results"),
+                                .report = json_get_text(line->cli->flags, "report"),
+                                .report_flag = "report"};
+}
+
 static bool check_line(const struct job_line *line, struct error *error) {
     const struct cli *cli = line->cli;
     bool is_private = !cli_names_scheduler(cli);
@@ -63,7 +71,8 @@ static bool check_line(const struct job_line *line, struct error *error) {
     if (is_private && has_dataset)
         return fail_usage(error, "a dataset needs --scheduler or $COPSE_SCHEDULER: a private "
                                  "cluster ends with the command");
-    if (!check_results_path(cli, error))
+    struct job_outputs outputs = outputs_of(line);
+    if (!check_results_path(cli, error) || !outputs_check(&outputs, line->values, error))
         return false;
     if (json_get_bool(cli->flags, "detach"))
         return !is_private ||
@@ -106,6 +115,17 @@ static bool follow_and_report(const struct job_line *line, copse_job job, struct
     return (report == NULL || report_save(line->cli, job, report, ok ? error : &lesser)) && ok;
 }
 
+/* Only the scheduler knows which files a dataset was loaded from. */
+static bool check_dataset_spared(const struct job_line *line, copse_job job, struct error *error) {
+    struct job_outputs outputs = outputs_of(line);
+    if (spec_dataset(line->values) == NULL ||
+        outputs_check_for_job(line->cli, &outputs, job, error))
+        return true;
+    if (error->code == ERROR_USAGE)
+        copse_job_cancel(line->cli->client, job, NULL);
+    return false;
+}
+
 static bool submit(struct job_line *line, struct error *error) {
     struct cli *cli = line->cli;
     copse_job job;
@@ -118,7 +138,8 @@ static bool submit(struct job_line *line, struct error *error) {
     cli_catch_signals();
     if (!cli_connect_or_start(cli, error))
         return false;
-    if (!cli_check(cli, copse_job_submit(cli->client, line->spec, &job, &cli->error), error))
+    if (!cli_check(cli, copse_job_submit(cli->client, line->spec, &job, &cli->error), error) ||
+        !check_dataset_spared(line, job, error))
         return false;
     if (!json_get_bool(cli->flags, "detach"))
         return follow_and_report(line, job, error);

@@ -2,7 +2,6 @@
 
 #include "proto/job_options.h"
 
-#include <signal.h>
 #include <string.h>
 
 static const struct command *const commands[] = {
@@ -60,19 +59,18 @@ static void report(const struct cli *cli, const struct error *error) {
 }
 
 int main(int argc, char **argv) {
+    output_open();
     if (flags_mention(argv + 1, "--version")) {
         printf("copse %s\n", copse_version());
-        return 0;
+        return output_exit_status("copse");
     }
     if (argc < 2 || strcmp(argv[1], "help") == 0 || flags_want_help((char *[]){argv[1], NULL})) {
         print_usage(argc < 2 ? stderr : stdout);
-        return argc < 2 ? 2 : 0;
+        return argc < 2 ? 2 : output_exit_status("copse");
     }
-    /* A reader that stops reading must not leave a job without its model. */
-    signal(SIGPIPE, SIG_IGN);
     struct cli cli = {argv[1], json_object(), flags_mention(argv + 2, "--json")};
     struct error error;
-    bool ok = run(&cli, argv + 2, &error);
+    bool ok = run(&cli, argv + 2, &error) && output_flush(&error);
     if (!ok)
         report(&cli, &error);
     copse_close(cli.client);

@@ -1,6 +1,7 @@
 /* A job's page of the dashboard, as one file. */
 #include "client/cli/cli.h"
 
+#include "client/cli/outputs.h"
 #include "common/files.h"
 
 #include <inttypes.h>
@@ -23,8 +24,12 @@ static bool run_report(struct cli *cli, struct error *error) {
     json_int_t job = json_get_int(cli->flags, "job", 0);
     const char *out = json_get_text(cli->flags, "out");
     char *path = out ? xstrdup(out) : xasprintf("copse-job-%lld.html", job);
-    bool ok = (file_check_replaceable(path, error) || fail_in(error, "--out")) &&
-              cli_connect(cli, error) && report_save(cli, (copse_job)job, path, error);
+    bool ok =
+        (file_check_replaceable(path, error) || fail_in(error, "--out")) &&
+        cli_connect(cli, error) &&
+        outputs_check_for_job(cli, &(struct job_outputs){.report = path, .report_flag = "out"},
+                              (copse_job)job, error) &&
+        report_save(cli, (copse_job)job, path, error);
     if (ok && cli->json)
         cli_print_json(json_pack("{sI so}", "job", job, "out", json_readable(bytes_of_text(path))));
     free(path);

@@ -118,9 +118,9 @@ static bool record(struct batch *batch, const struct item *item, const struct ru
     const char *folder = json_get_text(cli->flags, "out");
     if (cli->json)
         run_output_print_json(output, item->line, item->text, folder == NULL);
-    else if (folder == NULL)
-        run_output_print(output);
-    return folder == NULL || run_output_save(output, folder, item->line, error);
+    if (folder != NULL)
+        return run_output_save(output, folder, item->line, error);
+    return cli->json ? output_flush(error) : run_output_print(output, error);
 }
 
 static bool collect(struct batch *batch, copse_future future, struct error *error) {
@@ -194,12 +194,26 @@ static bool summarize(struct batch *batch, struct error *error) {
                                       batch->ended, plural(batch->ended));
 }
 
+static bool check_spares_items(const struct batch *batch, const char *each, const char *out,
+                               struct error *error) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < 2 * batch->items.count; i++) {
+        char *path =
+            xasprintf("%s/%zu.%s", out, batch->items.items[i / 2].line, i % 2 ? "err" : "out");
+        if (paths_name_one_file(path, each))
+            ok = fail_usage(error, "--out: %s would replace --each %s", path, each);
+        free(path);
+    }
+    return ok;
+}
+
 static bool run_batch(struct cli *cli, struct error *error) {
     const char *each = json_get_text(cli->flags, "each"), *out = json_get_text(cli->flags, "out");
     struct batch batch = {cli, .folder = path_absolute(".")};
     if (each == NULL)
         array_push(&batch.items, (struct item){.line = 1});
     bool ok = (each == NULL || read_items(&batch, each, error)) &&
+              (each == NULL || out == NULL || check_spares_items(&batch, each, out, error)) &&
               (out == NULL || folder_make_with_parents(out, error)) &&
               cli_connect_or_start(cli, error);
     cli_catch_signals();

@@ -30,7 +30,7 @@ void run_output_free(struct run_output *output) {
     buffer_free(&output->err);
 }
 
-static void print_stream(FILE *stream, struct bytes bytes) {
+static bool print_stream(FILE *stream, struct bytes bytes, struct error *error) {
     struct buffer shown = {0};
     if (isatty(fileno(stream))) {
         for (size_t at = 0, start = 0; at <= bytes.size && bytes.size > 0; at++) {
@@ -42,15 +42,16 @@ static void print_stream(FILE *stream, struct bytes bytes) {
         }
         bytes = buffer_bytes(&shown);
     }
-    if (bytes.size > 0)
-        fwrite(bytes.data, 1, bytes.size, stream);
-    fflush(stream);
+    bool ok =
+        fd_write_all(fileno(stream), bytes.data, bytes.size) ||
+        fail_errno(error, "cannot write to standard %s", stream == stdout ? "output" : "error");
     buffer_free(&shown);
+    return ok;
 }
 
-void run_output_print(const struct run_output *output) {
-    print_stream(stdout, buffer_bytes(&output->out));
-    print_stream(stderr, buffer_bytes(&output->err));
+bool run_output_print(const struct run_output *output, struct error *error) {
+    return print_stream(stdout, buffer_bytes(&output->out), error) &&
+           print_stream(stderr, buffer_bytes(&output->err), error);
 }
 
 void run_output_print_json(const struct run_output *output, size_t line, const char *item,

@@ -14,7 +14,7 @@ void run_output_parse(struct run_output *output, struct bytes result);
 void run_output_free(struct run_output *output);
 
 /* To a terminal, escape sequences are shown rather than obeyed; elsewhere bytes are exact. */
-void run_output_print(const struct run_output *output);
+bool run_output_print(const struct run_output *output, struct error *error);
 void run_output_print_json(const struct run_output *output, size_t line, const char *item,
                            bool with_text);
 bool run_output_save(const struct run_output *output, const char *folder, size_t line,

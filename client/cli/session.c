@@ -57,7 +57,8 @@ bool cli_check(const struct cli *cli, copse_status status, struct error *error) 
 void cli_print_json(json_t *value) {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
     putchar('\n');
-    fflush(stdout);
+    /* A job goes on to deliver its model, and the failure is told at the exit. */
+    output_flush(&(struct error){0});
     json_decref(value);
 }
 

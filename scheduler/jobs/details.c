@@ -1,9 +1,23 @@
 #include "scheduler/jobs/details.h"
 
+#include "proto/job_options.h"
+#include "scheduler/jobs/kinds.h"
 #include "scheduler/jobs/record.h"
 
 uint64_t job_submitted_ms(const struct job *job) {
     return job->submitted_ms;
+}
+
+const struct job *job_dataset_origin(const struct job *job) {
+    const char *name = spec_dataset(job->spec);
+    const struct job *origin = NULL;
+    if (name == NULL)
+        return NULL;
+    id_map_each (other, &job->jobs->by_id, struct job)
+        if (other->kind == &load_job && other->dataset != NULL &&
+            strcmp(spec_name(other->spec), name) == 0)
+            origin = other;
+    return origin;
 }
 
 const json_t *job_storage(const struct job *job) {

@@ -1,8 +1,14 @@
 /* The stages up to the barrier: what is to be read, and reading it. */
 #include "common/text.h"
+#include "common/url.h"
 #include "scheduler/jobs/train_stages.h"
 
 #define LOAD_PASSES_MAX 3
+
+static bool workers_write_files(const json_t *spec) {
+    const char *model = json_get_text(spec, "model");
+    return json_get_text(spec, "checkpoint") != NULL || (model != NULL && path_is_url(model));
+}
 
 /* Checks the run's parameters, and lists the files unless that has been done. */
 void start_listing(struct job *job, struct train *train) {
@@ -16,8 +22,11 @@ void start_listing(struct job *job, struct train *train) {
                                   job_dataset(job) != NULL);
     train->attempt.prepare = attempt_add_task(job, "prepare", arguments, &inputs, 0);
     train->first_task = train->first_task ? train->first_task : train->attempt.prepare;
-    if (train->loaded->shares.count > 0)
+    if (train->loaded->shares.count > 0) {
+        if (job_dataset(job) != NULL && workers_write_files(train->orders.spec))
+            attempt_add_task(job, "spare-sources", NULL, &inputs, 0);
         return;
+    }
     job_phase(job, "list");
     train_check_gpus(job);
     job_release_task(job, train->loaded->plan);

@@ -76,6 +76,9 @@ static void write_job(const struct query *query, struct buffer *out) {
         json_pack("{sI so so*}", "submitted_ms", (json_int_t)job_submitted_ms(query->job),
                   "options", describe_options(json_get_text(job, "kind"), job_spec(query->job)),
                   "timeline", recorder_job_timeline(recorder, query->job, now_ms)));
+    const struct job *origin = job_dataset_origin(query->job);
+    if (origin != NULL)
+        json_object_set_new(job, "dataset_options", describe_options("load", job_spec(origin)));
     write_new(out, job);
 }
 

@@ -1,6 +1,7 @@
 /* What people type: a line for each word of a command, or a spec in JSON as a client may send it.
  */
 #include "common/conditions.h"
+#include "common/pattern.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "proto/address.h"
@@ -9,7 +10,6 @@
 #include "proto/resources.h"
 #include "tests/fuzz/fuzz.h"
 #include "worker/store/location.h"
-#include "worker/store/pattern.h"
 
 static void try_word(const char *word, const char *other) {
     struct error error;

@@ -38,6 +38,10 @@ def etag(body: bytes) -> str:
     return f'"{hashlib.md5(body).hexdigest()}"'
 
 
+def is_hmac(request: Request) -> bool:
+    return request.headers["Authorization"].startswith("AWS4-HMAC-SHA256 ")
+
+
 def unpadded(text: str) -> bytes:
     return base64.urlsafe_b64decode(text + "==")
 
@@ -107,7 +111,13 @@ class Gcs(Server):
             return self.grant(request)
         if "Authorization" not in request.headers:
             return refusal(403, "AccessDenied")
-        if self.tokens.get(request.headers["Authorization"], 0) < time.time():
+        # Google's front end rewrites Accept-Encoding, so a signature cannot cover it.
+        if "accept-encoding" in request.headers["Authorization"]:
+            return refusal(403, "SignatureDoesNotMatch")
+        if (
+            not is_hmac(request)
+            and self.tokens.get(request.headers["Authorization"], 0) < time.time()
+        ):
             return refusal(401, "AuthenticationRequired")
         bucket, _, key = request.path[1:].partition("/")
         if bucket != "box":
@@ -138,13 +148,15 @@ class Gcs(Server):
         if key not in self.objects:
             return refusal(404, "NoSuchKey")
         stored, pin = self.objects[key], request.headers["x-goog-if-generation-match"]
+        if is_hmac(request) and request.headers["If-Match"] == etag(stored.body):
+            pin = str(stored.generation)
         if pin is None and stored.listed:
             return refusal(400, "ReadIsNotPinned")
         if pin not in (None, str(stored.generation)):
             return refusal(412, "PreconditionFailed")
         headers = {"ETag": etag(stored.body), "x-goog-generation": str(stored.generation)}
         if stored.gzip_encoded and request.headers["Accept-Encoding"] != "gzip":
-            return Reply(200, gzip.decompress(stored.body), headers)
+            return Reply(200, gzip.decompress(stored.body), headers, framing="chunks")
         encoding = {"Content-Encoding": "gzip"} if stored.gzip_encoded else {}
         return ranged(request, stored.body, headers | encoding)
 
@@ -154,7 +166,9 @@ class Gcs(Server):
             self.uploads[upload := secrets.token_urlsafe() + "=="] = {}
             root = "InitiateMultipartUploadResult"
             return Reply(200, f"<{root}><UploadId>{upload}</UploadId></{root}>".encode())
-        if upload is None:
+        if upload is None and request.method == "DELETE":
+            self.objects.pop(key, None)
+        elif upload is None:
             self.put(key, request.body)
         elif upload not in self.uploads:
             return refusal(404, "NoSuchUpload")

@@ -129,6 +129,50 @@ def test_gzip_encoded_objects_arrive_as_stored(gcs: Gcs) -> None:
     assert read("gs://box/a.csv", env=gcs.env(gcs.url)) == {"n": [5]}
 
 
+MANY_ROWS = b"n\n" + b"".join(b"%d\n" % n for n in range(10_000, 15_000))
+
+
+@pytest.mark.parametrize("scheme", ["gs", "s3"])
+def test_gzip_encoded_objects_are_whole_with_hmac_keys(gcs: Gcs, scheme: str) -> None:
+    gcs.put("a.csv", gzip.compress(MANY_ROWS), gzip_encoded=True)
+    env = {"COPSE_GCS_ENDPOINT": gcs.url, "AWS_ENDPOINT_URL": gcs.url}
+    for prefix in ("GS", "AWS"):
+        env |= {f"{prefix}_ACCESS_KEY_ID": "id", f"{prefix}_SECRET_ACCESS_KEY": "secret"}
+    assert read(f"{scheme}://box/a.csv", env=env) == {"n": list(range(10_000, 15_000))}
+
+
+@pytest.mark.parametrize("framing", ["chunks", "none"])
+@pytest.mark.parametrize("listed", [2 + 6 * 100, 2 + 6 * 333, 20_000, len(MANY_ROWS) - 1])
+def test_a_body_past_its_listed_size_is_refused(gcs: Gcs, framing: str, listed: int) -> None:
+    gcs.put("a.csv", MANY_ROWS[:listed])
+    gcs.answer = lambda request: (
+        Reply(200, MANY_ROWS, framing=framing)
+        if request.path == "/box/a.csv"
+        else gcs.route(request)
+    )
+    with pytest.raises(Refused, match=f"a.csv: it runs past the {listed} bytes"):
+        read("gs://box/a.csv", env=gcs.env(gcs.url))
+    gcs.put("a.csv", MANY_ROWS)
+    assert len(read("gs://box/a.csv", env=gcs.env(gcs.url))["n"]) == 5000
+
+
+def test_a_body_that_only_the_connection_ends_is_asked_for_again(tmp_path: Path) -> None:
+    cuts = [None, None, 602]
+
+    def answer(_: Request) -> Reply:
+        return Reply(200, MANY_ROWS, cut_at=cuts.pop(), framing="none")
+
+    with Server(answer) as server:
+        (manifest := tmp_path / "all.manifest").write_text(f"{server.url}/a.csv\n")
+        assert len(read(manifest)["n"]) == 5000 and not cuts
+        cuts += [602, 1202]
+        with pytest.raises(Refused, match="it ends at another place each time"):
+            read(manifest)
+        server.answer = lambda _: Reply(202)
+        with pytest.raises(Refused, match="status 202: the reply does not hold the file"):
+            read(manifest)
+
+
 def listing(inner: str) -> bytes:
     return f"<ListBucketResult>{inner}</ListBucketResult>".encode()
 

@@ -14,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote
 
+CHUNK_BYTES = 1000
+
 
 @dataclass
 class Request:
@@ -46,6 +48,7 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
     cut_at: int | None = None  # sends only this much of the body, and hangs up
     stall_s: float = 0  # before hanging up
+    framing: str = "length"  # or "chunks", or "none": the body ends with the connection
 
 
 def refusal(status: int, code: str) -> Reply:
@@ -74,9 +77,20 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         reply = self.server.answer(request)
         self.send_response_only(reply.status)
-        for name, value in ({"Content-Length": str(len(reply.body))} | reply.headers).items():
+        framing = {
+            "length": {"Content-Length": str(len(reply.body))},
+            "chunks": {"Transfer-Encoding": "chunked"},
+            "none": {"Connection": "close"},
+        }
+        for name, value in (framing[reply.framing] | reply.headers).items():
             self.send_header(name, value)
         self.end_headers()
+        if reply.framing == "chunks":
+            for at in range(0, len(reply.body), CHUNK_BYTES):
+                chunk = reply.body[at : at + CHUNK_BYTES]
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            self.wfile.write(b"0\r\n\r\n")
+            return
         self.wfile.write(reply.body[: reply.cut_at])
         if reply.cut_at is not None and reply.cut_at < len(reply.body):
             self.server.closing.wait(reply.stall_s)

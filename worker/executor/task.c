@@ -186,7 +186,10 @@ json_t *task_hear(struct task *task, uint32_t timeout_ms) {
 
 static bool is_scratch_full(const struct task *task) {
     struct statvfs disk;
-    return statvfs(task->scratch, &disk) != 0 || (uint64_t)disk.f_bavail * disk.f_frsize < MIB;
+    /* A file system without a size, such as ramfs, shows no free blocks however much it can take.
+     */
+    return statvfs(task->scratch, &disk) != 0 ||
+           (disk.f_blocks > 0 && (uint64_t)disk.f_bavail * disk.f_frsize < MIB);
 }
 
 void task_answer(struct task *task, const struct error *error, uint64_t duration_us) {
@@ -197,7 +200,7 @@ void task_answer(struct task *task, const struct error *error, uint64_t duration
         write_document(task, task->report, &report);
     if (task->trouble.code != ERROR_NONE)
         error = &task->trouble;
-    bool is_full = error != NULL && is_scratch_full(task);
+    bool is_full = error != NULL && error->code != ERROR_USAGE && is_scratch_full(task);
     if (error != NULL && task->result_fd >= 0) {
         char *path = result_path(task);
         unlink(path);

@@ -1,7 +1,7 @@
 /* What the local disk and the remote stores each provide to store.c. */
 #pragma once
 
-#include "worker/store/pattern.h"
+#include "common/pattern.h"
 #include "worker/store/store.h"
 
 /* Each backend's file and writer start with these. */

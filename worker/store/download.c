@@ -76,6 +76,7 @@ struct progress {
     struct fetch *fetch;
     uint64_t
         position; /* of the reply's next byte, which lies before `arrived` if Range is ignored */
+    bool holds_last_byte; /* it is written, but readers get it only if the body ends there */
     char range[64], version[320];
 };
 
@@ -121,6 +122,9 @@ static bool check_same_object(const struct request *request, struct object *obje
 static bool begin(struct request *request, struct error *error) {
     struct progress *progress = request->context;
     progress->position = request->reply.first_byte;
+    progress->holds_last_byte = false;
+    if (request->reply.status != 200 && request->reply.status != 206)
+        return fail(error, "status %ld: the reply does not hold the file", request->reply.status);
     if (progress->position > progress->fetch->arrived)
         return fail(error, "the server sent another range than was asked for");
     downloads_lock();
@@ -142,15 +146,43 @@ static bool consume(struct request *request, struct bytes bytes, struct error *e
         if (written < 0 && errno != EINTR)
             return fail_errno(error, "cannot write to the scratch folder %s", store_scratch());
         arrived += written > 0 ? (uint64_t)written : 0;
-        request->advanced = true;
     }
     downloads_lock();
-    fetch->arrived = arrived;
-    request->satisfied = arrived == fetch->end || arrived == fetch->object->base.size;
+    uint64_t size = fetch->object->base.size;
+    if (progress->position <= size) {
+        progress->holds_last_byte = arrived == size && request->reply.object_size == SIZE_UNKNOWN;
+        arrived -= progress->holds_last_byte;
+        request->advanced |= arrived > fetch->arrived;
+        request->satisfied = arrived == fetch->end || arrived == size;
+        fetch->arrived = arrived;
+    }
     if (fetch->is_wanted)
         pthread_cond_broadcast(&advanced);
     downloads_unlock();
-    return true;
+    return progress->position <= size ||
+           fail(error,
+                "it runs past the %" PRIu64 " bytes that it was listed with: it was replaced, or "
+                "the server unpacks it on the way",
+                size);
+}
+
+/* Sends the request once more. `*is_over` says that no further one would bring anything. */
+static bool continue_download(struct request *request, bool *is_over, struct error *error) {
+    struct progress *progress = request->context;
+    const struct fetch *fetch = progress->fetch;
+    const struct reply *reply = &request->reply;
+    bool ok = request_send(request, error);
+    *is_over = !ok || request->satisfied || progress->holds_last_byte || !request->advanced;
+    if (fetch->object->base.size != SIZE_UNKNOWN)
+        return ok;
+    /* With no size to go by, it is whole if the reply says so, or if asking for more brings none.
+     */
+    *is_over |= reply->status == 200 && reply->marks_its_end;
+    if (!ok)
+        return reply->status == 416 && fetch->arrived > 0;
+    return progress->position >= fetch->arrived ||
+           fail(error, "cannot read %s: it ends at another place each time",
+                url_shown(fetch->object->location.url).text);
 }
 
 static bool download(struct fetch *fetch, struct error *error) {
@@ -163,12 +195,12 @@ static bool download(struct fetch *fetch, struct error *error) {
                               .context = &progress,
                               .cancelled = &object->cancelled};
     /* A reply may also end in good order before the range does. */
-    bool ok;
-    do
-        ok = request_send(&request, error);
-    while (ok && !request.satisfied && request.advanced && object->base.size != SIZE_UNKNOWN);
+    bool ok = true;
+    for (bool is_over = false; !is_over;)
+        ok = continue_download(&request, &is_over, error);
     reply_free(&request.reply);
     downloads_lock();
+    fetch->arrived += ok && progress.holds_last_byte;
     if (ok && object->base.size == SIZE_UNKNOWN)
         object->base.size = fetch->arrived;
     if (ok && fetch->arrived < fetch->end && fetch->arrived < object->base.size)

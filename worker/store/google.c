@@ -169,9 +169,6 @@ bool google_address(struct transfer *transfer, const struct credentials *credent
         transfer_add_header(transfer, "x-goog-if-generation-match", request->generation);
     else
         transfer_add_header(transfer, "If-Match", request->etag);
-    /* Asks for the bytes as stored. Otherwise a gzip object is inflated, and ranges are ignored. */
-    if (request->class == CLASS_READ)
-        transfer_add_header(transfer, "Accept-Encoding", "gzip");
     transfer_add_header(transfer, "x-goog-user-project", credentials->project);
     if (credentials->token != NULL) {
         char *bearer = xasprintf("Bearer %s", credentials->token);

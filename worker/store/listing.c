@@ -245,6 +245,19 @@ bool remote_list(const char *source, struct store_listing *out, struct error *er
     return ok;
 }
 
+bool remote_exists(const char *path) {
+    struct location location;
+    struct store_listing found = {0};
+    struct error unused;
+    /* A listing does not tell an empty object from a folder's marker. */
+    if (location_parse(path, &location, &unused) && !probe(&location, &found, &unused))
+        remote_list(path, &found, &unused);
+    bool exists = found.entries.count == 1 && strcmp(found.entries.items[0].path, path) == 0;
+    store_listing_free(&found);
+    location_free(&location);
+    return exists;
+}
+
 bool remote_explain_empty(const char *source, struct error *error) {
     error_set(error, ERROR_FAILED,
               "no data files are there; names that start with _ or . are skipped");

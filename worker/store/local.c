@@ -2,118 +2,33 @@
 #include "common/files.h"
 #include "common/machine.h"
 #include "common/text.h"
+#include "common/walk.h"
 #include "worker/store/backend.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Also ends a walk through links that lead in a circle. */
-#define FOLDER_DEPTH_MAX 32
-
-struct walk {
-    const char *glob;
-    size_t root_size;
-    struct store_listing *out;
-};
-
-static bool add_file(const char *path, size_t root_size, const struct stat *status,
-                     struct store_listing *out, struct error *error) {
+static bool add_file(void *listing, const char *path, size_t root_size, const struct stat *status,
+                     struct error *error) {
+    struct store_listing *out = listing;
     if (!S_ISREG(status->st_mode))
         return fail(error, "%s is a pipe or a device; save its contents to a file first", path);
-    array_push(&out->entries,
-               (struct store_entry){.path = xstrdup(path),
-                                    .version = xstrdup(""),
-                                    .size = (uint64_t)status->st_size,
-                                    .root_size = root_size,
-                                    .modified_ns = (uint64_t)status->st_mtim.tv_sec * 1000000000 +
-                                                   (uint64_t)status->st_mtim.tv_nsec});
+    struct file_id file = file_id_of(status);
+    array_push(&out->entries, (struct store_entry){.path = xstrdup(path),
+                                                   .version = xstrdup(""),
+                                                   .size = file.size,
+                                                   .root_size = root_size,
+                                                   .modified_ns = file.modified_ns,
+                                                   .file = file});
     return true;
 }
 
-static bool walk_folder(const struct walk *walk, const char *folder, int depth,
-                        struct error *error);
-
-static bool walk_path(const struct walk *walk, const char *path, int depth, struct error *error) {
-    const char *relative = path + walk->root_size;
-    if (!pattern_check_not_a_table(relative, error))
-        return fail_in(error, "%s", path);
-    if (!pattern_may_match_below(walk->glob, relative))
-        return true;
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return fail_errno(error, "%s", path);
-    if (S_ISDIR(status.st_mode))
-        return walk_folder(walk, path, depth + 1, error);
-    return !pattern_matches(walk->glob, relative) ||
-           add_file(path, walk->root_size, &status, walk->out, error);
-}
-
-static bool walk_folder(const struct walk *walk, const char *folder, int depth,
-                        struct error *error) {
-    if (depth > FOLDER_DEPTH_MAX)
-        return fail(error, "%s: folders nest more than %d deep", folder, FOLDER_DEPTH_MAX);
-    DIR *names = opendir(folder);
-    if (names == NULL)
-        return fail_errno(error, "%s", folder);
-    bool ok = true;
-    for (struct dirent *name; ok && (name = readdir(names)) != NULL;) {
-        if (strcmp(name->d_name, ".") == 0 || strcmp(name->d_name, "..") == 0)
-            continue;
-        char *path = store_join(folder, name->d_name);
-        ok = walk_path(walk, path, depth, error);
-        free(path);
-    }
-    closedir(names);
-    return ok;
-}
-
-/* A table's log lies above its partition folders, and beside Iceberg's data folder. */
-static bool check_not_inside_a_table(const char *root, struct error *error) {
-    static const char *const marks[] = {"_delta_log", ".hoodie", "metadata/*.metadata.json*"};
-    char *folder = xstrdup(root);
-    bool ok = true;
-    for (char *slash; ok && (slash = strrchr(folder, '/')) != NULL;) {
-        *slash = '\0';
-        for (size_t i = 0; ok && i < COUNT_OF(marks); i++) {
-            char *pattern = xasprintf("%s/%s", folder, marks[i]);
-            glob_t found = {0};
-            if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
-                ok = pattern_check_not_a_table(found.gl_pathv[0], error) ||
-                     fail_in(error, "%s", folder);
-            globfree(&found);
-            free(pattern);
-        }
-        const char *name = basename(folder);
-        if (strchr(name, '=') == NULL && strcmp(name, "data") != 0)
-            break;
-    }
-    free(folder);
-    return ok;
-}
-
 static bool local_list(const char *source, struct store_listing *out, struct error *error) {
-    struct stat status;
-    bool exists = stat(source, &status) == 0;
-    if (!exists && errno != ENOENT)
-        return fail_errno(error, "%s", source);
-    if (exists && !S_ISDIR(status.st_mode))
-        return add_file(source, strlen(source), &status, out, error);
-
-    size_t typed = exists ? strlen(source) : pattern_root_size(source);
-    char *folder = typed > 0 ? xstrndup(source, typed) : xstrdup(".");
-    char *root = store_join(folder, "");
-    struct walk walk = {.glob = source + typed, .root_size = strlen(root), .out = out};
-    bool ok = access(root, F_OK) != 0 ||
-              (check_not_inside_a_table(root, error) && walk_folder(&walk, root, 0, error));
-    free(folder);
-    free(root);
-    return ok;
+    return walk_source(source, &(struct walk_visitor){add_file, out}, error);
 }
 
 struct local_file {

@@ -3,7 +3,5 @@
 
 #include "worker/store/store.h"
 
-/* By its name ending in .manifest or, for a local file, by starting with nothing but URLs. */
-bool is_manifest(const char *source);
 /* Appends the entries in the manifest's order. */
 bool manifest_list(const char *source, struct store_listing *out, struct error *error);

@@ -11,6 +11,8 @@
 char *version_of(const char *etag, const char *generation);
 
 bool remote_list(const char *source, struct store_listing *out, struct error *error);
+/* False also if the credentials may neither read nor list it. */
+bool remote_exists(const char *path);
 /* Fails with the message for a listing that found nothing. */
 bool remote_explain_empty(const char *source, struct error *error);
 
@@ -27,3 +29,8 @@ bool remote_writer_open(const char *path, struct store_writer **out, struct erro
 bool remote_write(struct store_writer *writer, const void *data, size_t size, struct error *error);
 bool remote_commit(struct store_writer *writer, struct error *error);
 void remote_writer_close(struct store_writer *writer);
+/* Starts an upload in parts and drops it. Fails only for what would stop any write. */
+bool remote_check_upload(const char *path, struct error *error);
+/* Writes one byte. `*is_denied` says that it failed for what would stop any write. */
+bool remote_try_put(const char *path, bool *is_denied, struct error *error);
+bool remote_remove(const char *path, struct error *error);

@@ -18,6 +18,7 @@ struct reply {
     long status;          /* 0 if none came */
     uint64_t first_byte;  /* where in the object the body starts */
     uint64_t object_size; /* or SIZE_UNKNOWN */
+    bool marks_its_end;   /* otherwise a broken connection looks like the end of the body */
     char etag[256], generation[32], region[64], code[64];
     uint32_t retry_after_ms;
     struct buffer body; /* unless it was consumed */

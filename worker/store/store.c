@@ -1,3 +1,4 @@
+#include "common/manifest_text.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "worker/store/download.h"
@@ -60,7 +61,7 @@ static bool list_sorted(const char *folder, struct store_listing *out, struct er
 }
 
 bool store_list_output(const char *folder, struct store_listing *out, struct error *error) {
-    if (path_is_url(folder) && strncasecmp(folder, "http", 4) == 0)
+    if (url_is_http(folder))
         return true;
     return list_sorted(folder, out, error);
 }
@@ -167,6 +168,12 @@ bool store_writer_commit(struct store_writer *writer, struct error *error) {
 void store_writer_close(struct store_writer *writer) {
     if (writer != NULL)
         writer->backend->writer_close(writer);
+}
+
+bool store_remove(const char *path, struct error *error) {
+    if (path_is_url(path))
+        return remote_remove(path, error);
+    return unlink(path) == 0 || fail_errno(error, "cannot remove %s", path);
 }
 
 bool store_put(const char *path, struct bytes contents, struct error *error) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/array.h"
+#include "common/files.h"
 #include "common/json.h"
 
 /* Where downloads go: a folder that is removed with the job. The executor sets it. */
@@ -22,7 +23,8 @@ struct store_entry {
     size_t root_size; /* path + root_size is the part that the listing found, not the user typed */
     /* Do not share it among workers: `size` is a guess, or the server gives no ranges. */
     bool whole_only;
-    uint64_t modified_ns; /* of a local file, which has no version */
+    uint64_t modified_ns; /* of a local file, which has no version; 0 if a manifest names it */
+    struct file_id file;  /* of a local file, in the task that listed it */
 };
 
 struct store_listing {
@@ -84,6 +86,8 @@ bool store_writer_commit(struct store_writer *writer, struct error *error);
 void store_writer_close(struct store_writer *writer);
 
 bool store_put(const char *path, struct bytes contents, struct error *error);
+bool store_remove(const char *path, struct error *error);
 /* Finds a wrong bucket or missing permission before the work is done, by starting an upload in
- * parts and dropping it. Changes nothing, and passes what is not in a bucket. */
+ * parts and dropping it. If the object exists, it also overwrites a hidden one beside it. Leaves
+ * `path` as it is, and passes what is not in a bucket. */
 bool store_check_writable(const char *path, struct error *error);

@@ -81,6 +81,10 @@ static void read_headers(CURL *curl, struct reply *reply) {
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &wait_s);
     reply->retry_after_ms = (uint32_t)(wait_s < 60 ? wait_s : 60) * 1000;
     reply->object_size = reply->status == 200 && length >= 0 ? (uint64_t)length : SIZE_UNKNOWN;
+    long version = 0;
+    curl_easy_getinfo(curl, CURLINFO_HTTP_VERSION, &version);
+    reply->marks_its_end = length >= 0 || version >= CURL_HTTP_VERSION_2_0 ||
+                           strcasestr(header(curl, "Transfer-Encoding"), "chunked") != NULL;
     if (reply->status == 206) {
         const char *range = header(curl, "Content-Range"), *total = strchr(range, '/');
         int64_t size;
@@ -181,6 +185,18 @@ static void set_connection(struct transfer *transfer) {
     set_authorities(curl, request->location->service == SERVICE_S3 || request->sts_region != NULL);
 }
 
+/* Otherwise Google inflates a gzip-encoded object, and ignores ranges. Behind s3:// it shows itself
+ * by listing generations. The header is not among ours, since libcurl signs those and Google's
+ * front end rewrites this one. */
+static void ask_for_stored_bytes(CURL *curl, const struct request *request) {
+    enum service service = request->location->service;
+    if (request->class != CLASS_READ ||
+        !(service == SERVICE_GCS || (service == SERVICE_S3 && request->generation != NULL)))
+        return;
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
+    curl_easy_setopt(curl, CURLOPT_HTTP_CONTENT_DECODING, 0L);
+}
+
 static void set_request(struct transfer *transfer) {
     CURL *curl = transfer->curl;
     const struct request *request = transfer->request;
@@ -191,6 +207,7 @@ static void set_request(struct transfer *transfer) {
                          request->body.size > 0 ? (const char *)request->body.data : "");
         transfer->headers = curl_slist_append(transfer->headers, "Expect:");
     }
+    ask_for_stored_bytes(curl, request);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
     if (transfer->sigv4.size > 0) {
         curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, buffer_text(&transfer->sigv4));

@@ -156,7 +156,9 @@ bool remote_commit(struct store_writer *writer, struct error *error) {
     bool is_blob = is_azure(upload) || (upload->location.service == SERVICE_HTTP &&
                                         strstr(url_query(upload->location.url), "sig=") != NULL);
     request.headers[1] = (struct pair){"x-ms-blob-type", is_blob ? "BlockBlob" : NULL};
-    return send_and_forget(&request, error);
+    bool ok = send_noting_denial(upload, &request, error);
+    reply_free(&request.reply);
+    return ok;
 }
 
 void remote_writer_close(struct store_writer *writer) {
@@ -177,10 +179,8 @@ void remote_writer_close(struct store_writer *writer) {
     free(upload);
 }
 
-bool store_check_writable(const char *path, struct error *error) {
+bool remote_check_upload(const char *path, struct error *error) {
     struct store_writer *writer;
-    if (!path_is_url(path))
-        return true;
     if (!remote_writer_open(path, &writer, error))
         return false;
     struct upload *upload = (struct upload *)writer;
@@ -188,5 +188,25 @@ bool store_check_writable(const char *path, struct error *error) {
     bool ok = upload->location.service == SERVICE_HTTP ||
               (is_azure(upload) ? send_part : begin_parts)(upload, error) || !upload->is_denied;
     remote_writer_close(writer);
+    return ok;
+}
+
+bool remote_try_put(const char *path, bool *is_denied, struct error *error) {
+    struct store_writer *writer = NULL;
+    bool ok = remote_writer_open(path, &writer, error) && remote_write(writer, "", 1, error) &&
+              remote_commit(writer, error);
+    *is_denied = writer != NULL && ((struct upload *)writer)->is_denied;
+    store_writer_close(writer);
+    return ok;
+}
+
+bool remote_remove(const char *path, struct error *error) {
+    struct location location;
+    bool ok =
+        location_parse(path, &location, error) &&
+        send_and_forget(
+            &(struct request){.location = &location, .method = "DELETE", .class = CLASS_DELETE},
+            error);
+    location_free(&location);
     return ok;
 }

@@ -17,7 +17,7 @@ static const struct {
     {"judge", judge_task},       {"model", model_task},
     {"predict", predict_task},   {"write", write_task},
     {"seal", seal_task},         {"measure", measure_task},
-    {"metrics", metrics_task},
+    {"metrics", metrics_task},   {"spare-sources", spare_sources_task},
 };
 
 builtin_function *builtin_find(const char *name) {

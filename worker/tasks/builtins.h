@@ -12,6 +12,8 @@ builtin_function reach_task;
  * "fingerprint" of names, sizes and versions, a "stamp" that also covers times of change, and
  * "shares": [{"offset", "size", "bytes"}, ...]; pass a share on as the argument "part". */
 builtin_function list_task;
+/* For a job that lists nothing: fails if an output would replace the files of its dataset. */
+builtin_function spare_sources_task;
 /* Checks the parameters. Attaches the model to continue, if any: the input, or --init's URL. */
 builtin_function prepare_task;
 /* Checks that the GPUs it is given can train, and reports their memory. */

@@ -1,45 +1,27 @@
 #include "common/hash.h"
+#include "common/text.h"
 #include "common/url.h"
-#include "worker/table/filter.h"
+#include "worker/table/plan.h"
 #include "worker/tasks/builtins.h"
+#include "worker/tasks/sources.h"
 
 struct planning {
     const json_t *spec;
     ARRAY(uint32_t) threads;
     json_t *plans; /* by source */
     uint64_t files, bytes;
+    size_t repeats;
     uint64_t fingerprint; /* of all names, sizes and versions */
     uint64_t times;       /* a hash of when local files were changed */
     struct buffer text;   /* the result */
 };
 
-/* A file that two operands name would count twice. */
-static void drop_repeats(struct store_listing *listing) {
-    struct dictionary seen = {0};
-    struct store_listing repeats = {0};
-    size_t kept = 0;
-    array_each (entry, &listing->entries) {
-        if (dictionary_add(&seen, bytes_of_text(entry->path)) == kept)
-            listing->entries.items[kept++] = *entry;
-        else
-            array_push(&repeats.entries, *entry);
-    }
-    listing->entries.count = kept;
-    store_listing_free(&repeats);
-    dictionary_free(&seen);
-}
-
 /* `paths` is one path or an array of them. */
 static bool plan_source(struct planning *planning, const json_t *paths, struct error *error) {
     struct store_listing listing = {0};
-    bool several = json_is_array(paths), ok = true;
-    const char *path = "";
-    for (size_t i = 0; ok && i < (several ? json_array_size(paths) : 1); i++) {
-        path = json_string_value(several ? json_array_get(paths, i) : paths);
-        ok = store_list(path, &listing, error);
-    }
-    drop_repeats(&listing);
-    ok = ok && filter_listing(planning->spec, &listing, error);
+    bool ok = sources_list(planning->spec, paths, &listing, &planning->repeats, error);
+    const char *path = json_string_value(
+        json_is_array(paths) ? json_array_get(paths, json_array_size(paths) - 1) : paths);
     uint64_t bytes = 0;
     array_each (entry, &listing.entries) {
         bytes += entry->size;
@@ -90,9 +72,16 @@ bool list_task(struct task *task, struct error *error) {
     struct planning planning = {task_spec(task), .plans = json_array()};
     for (size_t i = 0; i < json_array_size(threads); i++)
         array_push(&planning.threads, json_integer_value(json_array_get(threads, i)));
-    bool ok = plan_source(&planning, json_object_get(task_spec(task), "data"), error);
+    bool ok = sources_check_models(task_spec(task), error) &&
+              plan_source(&planning, json_object_get(task_spec(task), "data"), error);
     for (size_t i = 0; ok && i < json_array_size(valid); i++)
         ok = plan_source(&planning, json_array_get(valid, i), error);
+    if (ok && planning.repeats > 0)
+        task_note(
+            task,
+            json_pack("{so}", "say",
+                      json_sprintf("skipping %s name%s of files that are read under another",
+                                   format_count(planning.repeats).text, plural(planning.repeats))));
     if (ok) {
         task_report(task, json_pack("{sI sI so so so}", "files", (json_int_t)planning.files,
                                     "bytes", (json_int_t)planning.bytes, "fingerprint",

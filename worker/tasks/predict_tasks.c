@@ -44,8 +44,6 @@ bool prediction_check(struct scorer *scorer, struct error *error) {
                fail(error, "--out: %s is there already; choose an empty folder",
                     url_shown(listing.entries.items[0].path).text)) &&
               store_writer_open(file, &trial, error) && store_check_writable(file, error);
-    if (ok && json_has_text(json_object_get(scorer->spec, "data"), out))
-        ok = fail_usage(error, "--out would replace the data");
     store_writer_close(trial);
     store_listing_free(&listing);
     outputs_free(&outputs);

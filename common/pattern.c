@@ -1,4 +1,4 @@
-#include "worker/store/pattern.h"
+#include "common/pattern.h"
 
 #include "common/array.h"
 #include "common/text.h"
