@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "proto/limits.h"
+#include "proto/release.h"
 
 #include <string.h>
 
@@ -169,6 +170,8 @@ bool job_specs_agree(const json_t *a, const json_t *b) {
         json_object_del(shown[0], flag->name);
         json_object_del(shown[1], flag->name);
     }
+    json_object_del(shown[0], SPEC_RELEASE);
+    json_object_del(shown[1], SPEC_RELEASE);
     bool agree = json_equal(shown[0], shown[1]);
     json_decref(shown[0]);
     json_decref(shown[1]);

@@ -2,10 +2,14 @@
 #include "scheduler/jobs/record.h"
 
 #include "proto/job_spec.h"
+#include "proto/release.h"
 #include "scheduler/jobs/kinds.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
+
+/* A record without a version is of release 0.1. */
+#define RECORD_VERSION 2
 
 static void add_blob(json_t *blobs, int64_t blob) {
     if (blob != 0)
@@ -37,6 +41,7 @@ static void write_record(const struct job *job, struct job_news *out) {
         (json_int_t)MAX(job->workers.count, job->hiring.expected), "model", (json_int_t)job->model,
         "uploads", json_deep_copy(job->uploads), "kept", json_deep_copy(job->kept), "phases",
         json_deep_copy(job->phase_seconds), "blobs", list_blobs(job));
+    json_object_set_new(out->record, "version", json_integer(RECORD_VERSION));
     json_object_set_new(out->record, "dataset", json_deep_copy(job_dataset_facts(job)));
     if (job->history != NULL)
         json_object_set_new(out->record, "history", json_deep_copy(job->history));
@@ -87,6 +92,16 @@ static void restore_history(struct job *job, const struct job_news *saved) {
     job->events_saved = job->events_dropped + job->events.count;
 }
 
+/* The mark is no option, so the checks must not see it. */
+static bool complete_spec(const struct job_schema *schema, json_t *spec, struct error *error) {
+    bool is_marked = spec_is_of_0_1(spec);
+    json_object_del(spec, SPEC_RELEASE);
+    bool ok = job_spec_complete(schema, spec, error);
+    if (is_marked)
+        spec_mark_as_of_0_1(spec);
+    return ok;
+}
+
 static void resume(struct job *job, const struct job_news *saved) {
     struct error error;
     const struct job_schema *schema = job_schema_find(job->kind->name, &error);
@@ -94,7 +109,7 @@ static void resume(struct job *job, const struct job_news *saved) {
         error_set(&error, ERROR_FAILED,
                   "the job's signed URLs were sealed with another cluster key: submit it again");
         job_fail(job, &error);
-    } else if (!job_spec_complete(schema, job->spec, &error)) {
+    } else if (!complete_spec(schema, job->spec, &error)) {
         job_fail(job, &error);
     } else {
         job_warn(job, "the scheduler was restarted");
@@ -112,6 +127,8 @@ bool jobs_restore(struct jobs *jobs, uint64_t id, const struct job_news *saved, 
     jobs->now_ms = now_ms;
     jobs_skip_ids(jobs, id);
     struct job *job = job_new(jobs, id, kind, spec, json_object_get(saved->record, "uploads"));
+    if (json_object_get(saved->record, "version") == NULL)
+        spec_mark_as_of_0_1(job->spec);
     restore_history(job, saved);
     for (int stage = JOB_DONE; stage <= JOB_CANCELLED; stage++)
         if (strcmp(state, job_stage_names[stage]) == 0)

@@ -158,6 +158,8 @@ static void take_attachment(struct job *job, struct train *train, const json_t *
         train->attempt.has_model = true;
     } else if (strcmp(what, "checkpoint") == 0) {
         train->attempt.has_handed_over |= json_get_bool(note, "last");
+    } else if (strcmp(what, "old checkpoint") == 0) {
+        release_keep_schema(job, blob);
     } else {
         task_id *input = strcmp(what, "plan") == 0   ? &train->loaded->plan
                          : strcmp(what, "cuts") == 0 ? &train->loaded->cuts
@@ -293,6 +295,7 @@ void train_let_go(struct job *job) {
         if (!share->is_loaded)
             share_unload(job, share);
     job_release_task(job, train->earlier_model);
+    job_release_task(job, train->old_model);
 }
 
 void train_free_state(void *state) {

@@ -67,6 +67,8 @@ struct attempt {
     holder_list holders;
     size_t parts;          /* for ranking: among how many workers the queries are spread */
     int cached_histograms; /* a limit for XGBoost, or 0 */
+    bool recalled_0_1;     /* the checkpoint is of that release */
+    bool weighs;           /* the bin edges follow the rows' weights */
     bool is_verified, must_reload, is_placed, is_boosting, was_told_to_stop;
     bool has_model, has_handed_over; /* the two ways in which the ranks end */
 };
@@ -76,6 +78,7 @@ struct loaded {
     ARRAY(struct share) shares; /* in the order of their rows */
     size_t last_share;
     task_id plan, cuts;        /* inputs that the scheduler holds; 0 until it does */
+    task_id old_model;         /* of release 0.1, by whose schema the rows are read, or 0 */
     json_t *listing;           /* the list task's report */
     json_t *stamp;             /* of the first listing */
     json_t *types;             /* with which text has to be read */
@@ -124,6 +127,7 @@ struct train {
     bool keeps;            /* the matrices, for another run */
     bool owns_loaded;      /* no dataset does */
     task_id earlier_model; /* 0 until the scheduler holds it */
+    task_id old_model;     /* of release 0.1, whose schema the job keeps, or 0 */
     size_t load_passes;
     bool has_settled, has_probed, is_rekeying;
     bool must_restaff; /* before the next run */
@@ -201,6 +205,15 @@ void loaded_take_settlement(struct job *job, const json_t *report);
 bool loaded_is_ready(struct job *job);
 /* The gang has its matrices, and is to keep them. */
 void loaded_note_matrices(struct job *job);
+
+/* train_release.c */
+
+/* Takes the recall task's report. A checkpoint of release 0.1 marks the run's spec. */
+void release_take_report(struct train *train, const json_t *report);
+/* Whether that checkpoint has yet to reach the scheduler. */
+bool release_awaits_model(const struct train *train);
+/* The job is to keep the features, kinds and categories of this model of release 0.1. */
+void release_keep_schema(struct job *job, blob_id model);
 
 /* train_memory.c */
 

@@ -78,6 +78,7 @@ void loaded_take_settlement(struct job *job, const json_t *report) {
         return;
     json_t *binning = json_object_get(report, "binning"),
            *classes = json_object_get(report, "classes");
+    train->attempt.weighs = json_get_bool(report, "weighs");
     const char *changed = difference(loaded->binning, binning);
     if (changed != NULL) {
         job_say(job, "rebuilding the bins from the spool, as %s is not what they were made for",

@@ -1,6 +1,19 @@
 /* The stages between the barrier and the gang: bin edges, and which worker trains on which rows. */
 #include "scheduler/jobs/train_stages.h"
 
+/* Returns the task that gives the scales of the rows' weights. */
+static task_id start_weighing(struct job *job, struct train *train) {
+    task_list sums = {0}, inputs = {0};
+    array_push(&sums, train->attempt.settle);
+    array_each (share, &train->loaded->shares) {
+        array_push(&inputs, train->attempt.settle);
+        array_push(&inputs, share->load);
+        array_push(&sums,
+                   attempt_add_task(job, "weigh", NULL, &inputs, worker_index(job, share->worker)));
+    }
+    return attempt_add_task(job, "scales", NULL, &sums, 0);
+}
+
 /* With the edges known already, surveys only count rows. */
 void start_surveys(struct job *job, struct train *train) {
     task_list surveys = {0}, inputs = {0};
@@ -8,10 +21,14 @@ void start_surveys(struct job *job, struct train *train) {
     loaded_drop_matrices(job);
     job_phase(job, "cuts");
     train_check_gpus(job);
+    task_id scales =
+        train->attempt.weighs && train->loaded->cuts == 0 ? start_weighing(job, train) : 0;
     array_push(&surveys, train->attempt.settle);
     array_each (share, &train->loaded->shares) {
         array_push(&inputs, train->attempt.settle);
         array_push(&inputs, share->load);
+        if (scales != 0)
+            array_push(&inputs, scales);
         share->survey =
             attempt_add_task(job, "survey", json_pack("{sb}", "has_cuts", train->loaded->cuts != 0),
                              &inputs, worker_index(job, share->worker));

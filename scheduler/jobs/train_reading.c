@@ -1,6 +1,7 @@
 /* The stages up to the barrier: what is to be read, and reading it. */
 #include "common/text.h"
 #include "common/url.h"
+#include "proto/release.h"
 #include "scheduler/jobs/train_stages.h"
 
 #define LOAD_PASSES_MAX 3
@@ -38,6 +39,8 @@ void start_listing(struct job *job, struct train *train) {
 static json_t *reading_spec(struct job *job, const struct train *train) {
     const struct job_dataset *dataset = job_dataset(job);
     json_t *spec = json_copy((json_t *)(dataset ? dataset->spec : job_spec(job)));
+    if (dataset == NULL && spec_is_of_0_1(train->orders.spec))
+        spec_mark_as_of_0_1(spec);
     json_t *column = json_object_get(job_spec(job), "fold-by");
     json_object_set(spec, "fold-key", column ? column : train->loaded->fold_column);
     return spec;
@@ -52,6 +55,8 @@ static void start_load(struct job *job, struct train *train, struct share *share
                                   (json_int_t)worker->memory_bytes);
     task_id inputs[] = {train->loaded->plan, job_dataset(job) ? attempt_own(train, add_nothing(job))
                                                               : train->earlier_model};
+    if (train->loaded->old_model != 0)
+        inputs[1] = train->loaded->old_model;
     loaded_drop_matrices(job);
     share->load = job_add_task(job, &(struct job_task){"load", arguments, inputs, 2, worker->id});
 }
@@ -67,7 +72,7 @@ static void start_loads(struct job *job, struct train *train) {
         array_push(&loads, share->load);
     }
     array_push(&inputs, attempt_await(train, job_add_barrier(job, loads.items, loads.count)));
-    array_push(&inputs, train->earlier_model);
+    array_push(&inputs, train->old_model ? train->old_model : train->earlier_model);
     array_each (load, &loads)
         array_push(&inputs, *load);
     json_t *arguments =

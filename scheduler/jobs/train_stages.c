@@ -79,6 +79,8 @@ void train_take_report(struct job *job, task_id task, const json_t *report) {
         take_listing(job, train, report);
     } else if (task == train->attempt.settle) {
         take_settlement(job, train, report);
+    } else if (task == train->attempt.checkpoint) {
+        release_take_report(train, report);
     } else if (task == train->attempt.cuts) {
         train->loaded->bins = json_get_int(report, "bins", 0);
     } else if (train->stage == STAGE_SURVEY) {
@@ -92,7 +94,7 @@ void train_take_report(struct job *job, task_id task, const json_t *report) {
 
 void train_advance(struct job *job) {
     struct train *train = job_state(job);
-    if (train->attempt.pending.count > 0 ||
+    if (train->attempt.pending.count > 0 || release_awaits_model(train) ||
         (train->attempt.list != 0 && !train->attempt.is_verified))
         return;
     switch (train->stage) {

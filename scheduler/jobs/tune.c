@@ -2,6 +2,7 @@
  * trial makes no model of all rows, so a last run does that for the best. */
 #include "common/text.h"
 #include "proto/job_spec.h"
+#include "proto/release.h"
 #include "scheduler/jobs/train.h"
 #include "scheduler/jobs/trials.h"
 
@@ -88,6 +89,7 @@ static void begin_trial(struct job *job, struct tune *tune, json_t *trial) {
 static void begin_refit(struct job *job, const json_t *best) {
     json_t *spec = run_spec_for(job, best);
     json_object_del(spec, "folds");
+    json_object_set_new(spec, "had-folds", json_true());
     json_object_del(spec, "early-stopping");
     json_object_set(spec, "rounds", json_object_get(best, "rounds"));
     job_say(job, "training the best trial, %d, on all rows", (int)json_get_int(best, "trial", 0));
@@ -242,6 +244,20 @@ static void on_model(struct job *job, blob_id model) {
     job_keep(job, KEPT_RESULT, model, NULL);
 }
 
+/* Any model of the search will do, unless trials differ in their labels or, as with folds, keep no
+ * trees and so no categories. */
+static void keep_schema_of_0_1(struct job *job, const struct tune *tune) {
+    const json_t *trials = json_object_get(tune->search, "trials");
+    const json_t *searched = json_object_get(json_array_get(trials, 0), "params");
+    if (has_folds(job) || json_object_get(searched, "objective") != NULL)
+        return;
+    blob_id model = job_model(job) ? job_model(job) : job_kept(job, KEPT_CHECKPOINT, NULL);
+    for (size_t i = 0; model == 0 && i < json_array_size(trials); i++)
+        model = job_kept(job, shelf_of(json_array_get(trials, i)).text, NULL);
+    if (model != 0)
+        release_keep_schema(job, model);
+}
+
 static void start(struct job *job) {
     static const struct course course = {on_round, NULL, on_model, on_ended, on_failed};
     struct tune *tune = job_state(job);
@@ -255,6 +271,8 @@ static void start(struct job *job) {
         return;
     }
     job_keep(job, KEPT_SEARCH, 0, tune->search);
+    if (spec_is_of_0_1(job_spec(job)))
+        keep_schema_of_0_1(job, tune);
     if (tune->train.loaded->stamp == NULL)
         tune->train.loaded->stamp = json_incref(json_object_get(tune->search, "stamp"));
     size_t count = json_array_size(json_object_get(tune->search, "trials"));

@@ -181,7 +181,7 @@ bool training_work(struct node *node, struct sim_run *run, uint64_t *value, json
         *value = rows_of_piece(run->arguments);
     } else if (strcmp(function, "settle") == 0) {
         check_barrier(node->world, run);
-        *report = json_object();
+        *report = json_pack("{sb}", "weighs", run->terms.run % 2 == 0);
     } else if (strcmp(function, "survey") == 0) {
         *report = json_pack("{sI}", "rows", (json_int_t)sum_from(run, 1));
     } else if (strcmp(function, "cuts") == 0) {

@@ -51,7 +51,14 @@ def states(cluster: Cluster) -> dict[str, str]:
 def test_jobs_start_at_once_and_leave_no_trace(cluster: Cluster, data: Path) -> None:
     cluster.add_workers("a", "b", threads=2)
     shape = f"--valid {data}/part-1.parquet --drop shop"
-    jobs = ["--balance", "", "--folds 2", "-p objective=reg:squarederror", "--positive 0", ""]
+    jobs = [
+        "--balance --folds 2",
+        "",
+        "--folds 2",
+        "-p objective=reg:squarederror",
+        "--positive 0",
+        "",
+    ]
     expected = [train(cluster, data, f"{shape} {flags}") for flags in jobs]
     Path("first.ubj").write_bytes(expected[1].model)
     jobs.insert(-1, "--init first.ubj")

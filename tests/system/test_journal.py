@@ -196,8 +196,9 @@ def test_a_folder_in_use_damaged_or_from_a_later_release_is_refused_and_left_who
 def test_a_journal_of_format_1_opens(new_cluster):
     Path("state/blobs").mkdir(parents=True)
     Path("state/blobs/blob-7").write_text("{L a model")
-    Path("state/blobs/blob-8").write_text("{L the first trial's model")
     copse("generate", "data", "--rows", 3000, "--features", 3)
+    copse(*TRAIN[:5], "first-trial.ubj", "--rounds", 1)
+    shutil.copy("first-trial.ubj", "state/blobs/blob-8")
     with contextlib.closing(sqlite3.connect("state/journal.sqlite")) as journal:
         journal.executescript((ROOT / "tests/stored/journal-1.sql").read_text())
     cluster = new_cluster.start_scheduler("--state", "state")
@@ -210,4 +211,4 @@ def test_a_journal_of_format_1_opens(new_cluster):
     assert cluster.add_workers("a").copse("wait", 5, "--json").done["rows"] == 100
     trials = cluster.copse("wait", 3, "--model", "best.ubj", "--json").done["trials"]
     assert [trial["state"] for trial in trials] == ["done"] * 2 and trials[0]["score"] == 0.25
-    assert Path("best.ubj").read_text() == "{L the first trial's model"
+    assert Path("best.ubj").read_bytes() == Path("first-trial.ubj").read_bytes()

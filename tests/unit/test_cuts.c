@@ -38,7 +38,7 @@ static struct buffer survey_rows(const struct dataset *dataset, uint64_t first, 
             cells[feature * rows + row] = cell(feature, first + row);
     }
     struct buffer out = {0};
-    struct survey *survey = survey_new(dataset, MAX_BIN);
+    struct survey *survey = survey_new(dataset, MAX_BIN, NULL);
     survey_add(survey, &block);
     survey_finish(survey, append, &out);
     free(cells);

@@ -35,10 +35,11 @@ bool checkpoint_mark(BoosterHandle booster, const struct progress *progress, con
     if (progress == NULL)
         return xgb_ok(XGBoosterSetAttr(booster, ATTRIBUTE, NULL), error);
     json_t *state =
-        json_pack("{si sO si sb si sf sO* sO*}", "format", CHECKPOINT_FORMAT, "identity", identity,
-                  "first_round", progress->first_round, "has_stopped", progress->has_stopped,
-                  "best_round", progress->best_round, "best_score", progress->best_score, "results",
-                  progress->results, "spreads", progress->spreads);
+        json_pack("{si sO si sb si sf sO* sO*}", "format",
+                  progress->is_of_0_1 ? CHECKPOINT_FORMAT_OF_0_1 : CHECKPOINT_FORMAT, "identity",
+                  identity, "first_round", progress->first_round, "has_stopped",
+                  progress->has_stopped, "best_round", progress->best_round, "best_score",
+                  progress->best_score, "results", progress->results, "spreads", progress->spreads);
     struct buffer text = {0};
     json_write(&text, state);
     bool ok = xgb_ok(XGBoosterSetAttr(booster, ATTRIBUTE, buffer_text(&text)), error);
@@ -77,15 +78,18 @@ bool checkpoint_read(BoosterHandle booster, const json_t *identity, struct progr
     if (!xgb_ok(XGBoosterGetAttr(booster, ATTRIBUTE, &text, &found), error))
         return false;
     json_t *state = found ? json_from_bytes(bytes_of_text(text), error) : NULL;
+    int64_t format = json_get_int(state, "format", 0);
     *out = (struct progress){.first_round = (int)json_get_int(state, "first_round", 0),
                              .has_stopped = json_get_bool(state, "has_stopped"),
+                             .is_of_0_1 = format == CHECKPOINT_FORMAT_OF_0_1,
                              .best_round = (int)json_get_int(state, "best_round", -1),
                              .best_score = json_get_number(state, "best_score", 0),
                              .results = json_incref(json_object_get(state, "results")),
                              .spreads = json_incref(json_object_get(state, "spreads"))};
-    bool ok = json_get_int(state, "format", 0) == CHECKPOINT_FORMAT
-                  ? check_identity(identity, json_object_get(state, "identity"), error)
-                  : fail(error, "it is a model, but no checkpoint of format %d", CHECKPOINT_FORMAT);
+    bool ok =
+        format == CHECKPOINT_FORMAT || out->is_of_0_1
+            ? check_identity(identity, json_object_get(state, "identity"), error)
+            : fail(error, "it is a model, but no checkpoint of format 1 or %d", CHECKPOINT_FORMAT);
     json_decref(state);
     return ok && xgb_ok(XGBoosterBoostedRounds(booster, &out->round), error);
 }

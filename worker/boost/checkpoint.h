@@ -4,13 +4,17 @@
 
 #include "worker/boost/xgb.h"
 
-#define CHECKPOINT_FORMAT 1
+/* Format 1 has the same members, but its training follows the rules of release 0.1: see
+ * proto/release.h. Such training goes on writing format 1. */
+#define CHECKPOINT_FORMAT 2
+#define CHECKPOINT_FORMAT_OF_0_1 1
 
 /* How far training has come, besides the trees. */
 struct progress {
     int first_round; /* of this job; earlier ones are from --init */
     int round;       /* the next */
     bool has_stopped;
+    bool is_of_0_1;
     int best_round; /* -1 without --early-stopping */
     double best_score;
     json_t *results; /* of the best round, or else the last */

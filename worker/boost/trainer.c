@@ -2,11 +2,13 @@
 
 #include "common/hash.h"
 #include "proto/job_options.h"
+#include "proto/release.h"
 #include "worker/boost/collective.h"
 #include "worker/boost/intercept.h"
 #include "worker/boost/model.h"
 #include "worker/boost/params.h"
 #include "worker/table/value_set.h"
+#include "worker/table/weighing.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -44,7 +46,7 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
         {params_max_bin(params), inputs->threads, .page_cells = inputs->page_cells},
         .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
                     params_integer(params, "num_class", 0), dataset->roles.group != NULL},
-        .progress.best_round = -1};
+        .progress = {.best_round = -1, .is_of_0_1 = spec_is_of_0_1(dataset->spec)}};
     /* Bins that are sketched anew would no longer fit the folds' trees. */
     if (cuts.size == 0 && json_object_get(dataset->spec, "folds") != NULL)
         trainer->inputs.checkpoint = (struct bytes){0};
@@ -122,9 +124,14 @@ static bool build_set(struct trainer *trainer, size_t set, BoosterHandle earlier
     bool survival = strcmp(json_get_text(trainer->params, "objective"), "survival:aft") == 0;
     struct row_info info;
     DMatrixHandle matrix = NULL;
+    /* XGBoost's own sketch goes by the weights that the rows have when the matrix is built. */
+    bool prepares_first = set == SET_TRAIN && (edges_follow_balance(dataset->spec) ||
+                                               !json_get_bool(dataset->spec, "balance"));
+    bool prepares_last = set == SET_TRAIN && !prepares_first;
     bool ok = row_info_read(dataset, set, &info, error) && count_rows(trainer, set, &info, error) &&
-              (set != SET_TRAIN || prepare_training_rows(trainer, &info, error)) &&
+              (!prepares_first || prepare_training_rows(trainer, &info, error)) &&
               get_matrix(trainer, set, &info, &matrix, error) &&
+              (!prepares_last || prepare_training_rows(trainer, &info, error)) &&
               (!earlier || matrix_correct_margins(dataset, set, earlier, matrix, &info, error)) &&
               row_info_attach(&info, survival, matrix, error);
     row_info_free(&info);

@@ -92,18 +92,16 @@ static int compare_floats(const void *a, const void *b) {
 }
 
 /* A radix sort: on the samples of a wide table, qsort would take seconds. */
-void floats_sort(float *values, size_t count) {
-    if (count < 64) {
-        if (count > 1)
-            qsort(values, count, sizeof(float), compare_floats);
-        return;
-    }
+static void sort_by_bytes(float *values, float *companions, size_t count) {
+    struct item {
+        uint32_t order;
+        float companion;
+    } *memory = xreallocarray(NULL, count, 2 * sizeof(*memory)), *from = memory, *to = from + count;
     size_t starts[4][256] = {0};
-    uint32_t *memory = xreallocarray(NULL, count, 8), *from = memory, *to = memory + count;
     for (size_t i = 0; i < count; i++) {
-        from[i] = float_order(values[i]);
+        from[i] = (struct item){float_order(values[i]), companions ? companions[i] : 0};
         for (int byte = 0; byte < 4; byte++)
-            starts[byte][from[i] >> byte * 8 & 255]++;
+            starts[byte][from[i].order >> byte * 8 & 255]++;
     }
     for (int byte = 0; byte < 4; byte++) {
         for (size_t digit = 0, total = 0; digit < 256; digit++) {
@@ -111,12 +109,28 @@ void floats_sort(float *values, size_t count) {
             starts[byte][digit] = total - starts[byte][digit];
         }
         for (size_t i = 0; i < count; i++)
-            to[starts[byte][from[i] >> byte * 8 & 255]++] = from[i];
-        uint32_t *sorted = to;
+            to[starts[byte][from[i].order >> byte * 8 & 255]++] = from[i];
+        struct item *sorted = to;
         to = from;
         from = sorted;
     }
-    for (size_t i = 0; i < count; i++)
-        values[i] = float_from_order(from[i]);
+    for (size_t i = 0; i < count; i++) {
+        values[i] = float_from_order(from[i].order);
+        if (companions != NULL)
+            companions[i] = from[i].companion;
+    }
     free(memory);
+}
+
+void floats_sort_with(float *values, float *companions, size_t count) {
+    if (count < 2)
+        return;
+    if (count < 64 && companions == NULL)
+        qsort(values, count, sizeof(float), compare_floats);
+    else
+        sort_by_bytes(values, companions, count);
+}
+
+void floats_sort(float *values, size_t count) {
+    floats_sort_with(values, NULL, count);
 }

@@ -43,3 +43,5 @@ struct float_tally {
 struct float_tally floats_tally(const float *values, size_t count);
 /* None may be NaN. */
 void floats_sort(float *values, size_t count);
+/* Moves each of `companions`, unless that is NULL, along with its value. */
+void floats_sort_with(float *values, float *companions, size_t count);

@@ -18,6 +18,7 @@ static const struct {
     {"predict", predict_task},   {"write", write_task},
     {"seal", seal_task},         {"measure", measure_task},
     {"metrics", metrics_task},   {"spare-sources", spare_sources_task},
+    {"weigh", weigh_task},       {"scales", scales_task},
 };
 
 builtin_function *builtin_find(const char *name) {

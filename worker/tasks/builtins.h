@@ -18,7 +18,8 @@ builtin_function spare_sources_task;
 builtin_function prepare_task;
 /* Checks that the GPUs it is given can train, and reports their memory. */
 builtin_function gpus_task;
-/* Checks and gives the checkpoint to resume, if any: the input, or the one of --checkpoint. */
+/* Checks and gives the checkpoint to resume, if any: the input, or the one of --checkpoint. One
+ * of release 0.1 is also attached, and reported as "is_of_0_1". */
 builtin_function recall_task;
 /* Input: the plan. Refuses more --folds than there are groups. */
 builtin_function folds_task;
@@ -26,7 +27,11 @@ builtin_function folds_task;
 builtin_function load_task;
 /* Inputs: the barrier, the earlier model and all loads. Gives what all ranks must agree on. */
 builtin_function settle_task;
-/* Inputs: the settle task and a load, on whose worker it runs. */
+/* Inputs: the settle task and a load, on whose worker it runs. Sums the training rows' weights. */
+builtin_function weigh_task;
+/* Inputs: the settle task and all weigh tasks. Gives what makes the weights add up to 1. */
+builtin_function scales_task;
+/* Inputs: the settle task, a load, on whose worker it runs, and the scales if rows are weighed. */
 builtin_function survey_task;
 /* Inputs: the settle task and all surveys. */
 builtin_function cuts_task;

@@ -7,6 +7,7 @@
 #include "worker/boost/objective.h"
 #include "worker/boost/params.h"
 #include "worker/table/text/types.h"
+#include "worker/table/weighing.h"
 #include "worker/tasks/builtins.h"
 #include "worker/tasks/earlier_model.h"
 
@@ -86,14 +87,17 @@ static json_t *hash_of(json_t *value) {
     return hash;
 }
 
-/* What a matrix depends on besides the rows, by the name under which a change is reported. Weights
- * count in XGBoost's own sketch. */
-static json_t *describe_binning(const json_t *spec, const json_t *schema, const json_t *params) {
+static bool has_exact_cuts(const json_t *spec) {
     const char *cuts = json_get_text(spec, "cuts");
-    bool is_exact = cuts != NULL && strcmp(cuts, "exact") == 0;
-    return json_pack("{sb sI sb sb sf so}", "the device", spec_wants_gpus(spec), "max_bin",
-                     (json_int_t)params_max_bin(params), "--cuts", is_exact, "--balance",
-                     is_exact && json_get_bool(spec, "balance"), "--valid-fraction",
+    return cuts != NULL && strcmp(cuts, "exact") == 0;
+}
+
+/* What a matrix depends on besides the rows, by the name under which a change is reported. */
+static json_t *describe_binning(const json_t *spec, const json_t *schema, const json_t *params) {
+    return json_pack("{sb sI sb sb sb sf so}", "the device", spec_wants_gpus(spec), "max_bin",
+                     (json_int_t)params_max_bin(params), "--cuts", has_exact_cuts(spec),
+                     "--balance", edges_follow_balance(spec), "the weighing of rows",
+                     edges_follow_weights(spec), "--valid-fraction",
                      json_get_number(spec, "valid-fraction", 0), "the choice of features",
                      hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
                                        json_object_get(schema, "width"))));
@@ -117,7 +121,9 @@ static void deliver(struct task *task, const struct merged *merged, const struct
     task_write_json(task, settled);
     task_report(
         task,
-        json_pack("{so so sI sO sI so}", "binning",
+        json_pack("{sb so so sI sO sI so}", "weighs",
+                  edges_follow_weights(task_spec(task)) && !has_exact_cuts(task_spec(task)),
+                  "binning",
                   describe_binning(task_spec(task), json_object_get(settled, "schema"), params),
                   "classes", hash_of(json_pack("[O?]", schema->classes)), "features",
                   (json_int_t)schema->width, "objective", json_object_get(params, "objective"),

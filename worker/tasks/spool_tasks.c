@@ -5,6 +5,7 @@
 #include "worker/table/cuts.h"
 #include "worker/table/records.h"
 #include "worker/table/spool.h"
+#include "worker/table/weighing.h"
 #include "worker/tasks/builtins.h"
 
 #include <malloc.h>
@@ -22,9 +23,60 @@ static void write_result(void *task, const void *data, size_t size) {
     task_write(task, data, size);
 }
 
+static bool sum_weights(const struct dataset *dataset, struct buffer *out, struct error *error) {
+    struct weight_sums *sums = weight_sums_new(dataset);
+    struct cursor *cursor = cursor_new(dataset, SET_TRAIN, false);
+    const struct block *block;
+    bool ok;
+    while ((ok = cursor_next(cursor, &block, error)) && block != NULL)
+        weight_sums_add(sums, block);
+    weight_sums_write(sums, out);
+    cursor_free(cursor);
+    weight_sums_free(sums);
+    return ok;
+}
+
+bool weigh_task(struct task *task, struct error *error) {
+    struct dataset dataset;
+    struct buffer result = {0};
+    bool ok = task_dataset(task, 1, 1, &dataset, error) && sum_weights(&dataset, &result, error);
+    if (ok && result.size > 0)
+        task_write(task, result.data, result.size);
+    buffer_free(&result);
+    dataset_free(&dataset);
+    return ok;
+}
+
+bool scales_task(struct task *task, struct error *error) {
+    struct dataset dataset;
+    bool ok = task_dataset(task, 1, 0, &dataset, error);
+    if (ok) {
+        struct weight_sums *sums = weight_sums_new(&dataset);
+        struct buffer result = {0};
+        for (size_t i = 1; i < task_input_count(task); i++)
+            weight_sums_merge(sums, task_input(task, i));
+        weight_sums_write_scales(sums, &result);
+        task_write(task, result.data, result.size);
+        buffer_free(&result);
+        weight_sums_free(sums);
+    }
+    dataset_free(&dataset);
+    return ok;
+}
+
+/* A copy, since an input need not be aligned. NULL if rows count equally. */
+static double *read_scales(const struct task *task) {
+    enum { INPUT_SCALES = 2 };
+    if (task_input_count(task) <= INPUT_SCALES)
+        return NULL;
+    struct bytes scales = task_input(task, INPUT_SCALES);
+    return xmemdup(scales.data, scales.size);
+}
+
 static bool survey_share(struct task *task, const struct dataset *dataset, struct error *error) {
     bool samples = cuts_are_sampled(task) && !json_get_bool(task_arguments(task), "has_cuts");
-    struct survey *survey = samples ? survey_new(dataset, max_bin_of(dataset)) : NULL;
+    double *scales = read_scales(task);
+    struct survey *survey = samples ? survey_new(dataset, max_bin_of(dataset), scales) : NULL;
     struct cursor *cursor = cursor_new(dataset, SET_TRAIN, survey != NULL);
     const struct block *block;
     int64_t rows = 0, all_rows = 0;
@@ -37,6 +89,7 @@ static bool survey_share(struct task *task, const struct dataset *dataset, struc
     cursor_free(cursor);
     if (survey != NULL)
         survey_finish(survey, write_result, task);
+    free(scales);
     const json_t *sets = json_object_get(dataset->loads.items[0], "sets");
     for (size_t set = 0; set < json_array_size(sets); set++)
         all_rows += json_get_int(json_array_get(sets, set), "rows", 0);
