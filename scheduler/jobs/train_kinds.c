@@ -13,6 +13,17 @@ static void take_checkpoint(struct job *job, blob_id checkpoint, int64_t rounds)
 }
 
 static void finish(struct job *job, json_t *summary) {
+    const char *undelivered = json_get_text(summary, "undelivered");
+    if (undelivered != NULL) {
+        struct error error;
+        error_set(&error, ERROR_FAILED,
+                  "--model: %s; the scheduler has the model, which `copse wait JOB --model FILE` "
+                  "collects",
+                  undelivered);
+        json_decref(summary);
+        job_fail(job, &error);
+        return;
+    }
     json_object_del(summary, "standing");
     job_finish(job, summary);
 }

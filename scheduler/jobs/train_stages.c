@@ -56,6 +56,7 @@ void train_begin_attempt(struct job *job) {
                    (struct holder){workers[i].id, .scratch_free = UINT64_MAX});
     json_object_del(train->summary, "rounds");
     json_object_del(train->summary, "refusal");
+    json_object_del(train->summary, "undelivered");
     if (train->orders.goal == GOAL_PUBLISH)
         start_publishing(job, train);
     else

@@ -8,7 +8,11 @@
 
 #include <inttypes.h>
 
-/* Besides what trials.h names, it has the data's "stamp" and the "summary" of the best run. */
+/* Besides what trials.h names, it has the data's "stamp", the "summary" of the best run, how many
+ * "workers" the search began on, and whether they "have_changed". If the best run's model depends
+ * on the workers, "best_workers" is their number then, and "is_unrepeatable" whether they had
+ * changed.
+ */
 #define KEPT_SEARCH "search"
 #define KEPT_RESULT "result"
 
@@ -43,8 +47,9 @@ static json_t *spec_for(const struct job *job, const json_t *base, const json_t 
     static const char *const searching[] = {"search", "trials", "seed", "halving"};
     json_t *spec = json_deep_copy(base), *params = json_array(), *value;
     const char *key;
-    /* So that a trial draws the same random numbers whether or not it is paused. */
-    if (json_get_bool(spec, "halving") &&
+    /* So that a booster draws the same random numbers whether or not it is paused, or has those of
+     * folds beside it. */
+    if ((json_get_bool(spec, "halving") || (has_folds(job) && !spec_is_of_0_1(job_spec(job)))) &&
         strcmp(json_get_text(job_spec(job), "cuts"), "exact") == 0)
         json_array_append_new(params, json_string("seed_per_iteration=1"));
     json_array_extend(params, json_object_get(spec, "param"));
@@ -101,6 +106,10 @@ static void finish(struct job *job, const struct tune *tune, const json_t *ranke
     json_t *summary = json_deep_copy(json_object_get(tune->search, "summary"));
     json_t *trials = json_array(),
            *spec = spec_for(job, job_spec_given(job), json_array_get(ranked, 0));
+    json_object_set(spec, "workers", json_object_get(tune->search, "best_workers"));
+    if (json_get_bool(tune->search, "is_unrepeatable"))
+        job_warn(job, "the best model depends on how rows were shared, and the workers changed "
+                      "during the search, so training it again gives a slightly different one");
     for (size_t i = 0; i < json_array_size(ranked); i++)
         json_array_append_new(trials, trial_shown(tune->search, json_array_get(ranked, i)));
     json_object_update_new(summary,
@@ -172,7 +181,7 @@ static bool take_score(struct tune *tune, const json_t *summary, struct error *e
                     usual);
     json_t *score = json_object_get(json_object_get(summary, "metrics"), metric);
     if (!json_is_number(score))
-        return fail(error, "%s has no value", metric);
+        return fail(error, "%s has no finite value", metric);
     json_object_set_new(tune->search, "metric", json_string(metric));
     json_object_set(tune->search, "is_maximised", json_object_get(standing, "is_maximised"));
     json_object_update_new(tune->trial,
@@ -182,9 +191,31 @@ static bool take_score(struct tune *tune, const json_t *summary, struct error *e
     return true;
 }
 
+/* Rows that a lost worker had are spread otherwise than a new job would spread them. */
+static void note_workers(const struct job *job, struct tune *tune) {
+    size_t count;
+    job_workers(job, &count);
+    int64_t first = json_get_int(tune->search, "workers", (int64_t)count);
+    json_object_set_new(tune->search, "workers", json_integer(first));
+    if (tune->train.attempts > 1 || first != (int64_t)count)
+        json_object_set_new(tune->search, "have_changed", json_true());
+}
+
+/* Notes what it takes to repeat the run that has just given the best model. */
+static void note_best_workers(struct tune *tune, const json_t *summary) {
+    bool matter = json_get_bool(json_object_get(summary, "standing"), "follows_ranks");
+    size_t count = json_array_size(json_object_get(summary, "workers"));
+    json_object_del(tune->search, "best_workers");
+    if (matter)
+        json_object_set_new(tune->search, "best_workers", json_integer((json_int_t)count));
+    json_object_set_new(tune->search, "is_unrepeatable",
+                        json_boolean(matter && json_get_bool(tune->search, "have_changed")));
+}
+
 static void keep_if_best(struct job *job, struct tune *tune, json_t *summary) {
     json_t *ranked = trials_ranked(tune->search);
     if (json_array_get(ranked, 0) == tune->trial) {
+        note_best_workers(tune, summary);
         json_object_del(summary, "standing");
         json_object_set(tune->search, "summary", summary);
         if (!has_folds(job))
@@ -212,10 +243,12 @@ static void end_trial(struct job *job, struct tune *tune, json_t *summary) {
 
 static void on_ended(struct job *job, json_t *summary) {
     struct tune *tune = job_state(job);
+    note_workers(job, tune);
     if (tune->trial != NULL) {
         end_trial(job, tune, summary);
     } else {
         if (tune->train.orders.goal == GOAL_MODEL) {
+            note_best_workers(tune, summary);
             job_set_model(job, job_kept(job, KEPT_RESULT, NULL));
             json_object_set(json_object_get(tune->search, "summary"), "importance",
                             json_object_get(summary, "importance"));

@@ -9,6 +9,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cluster import BUILD, Cluster, Result, copse
 from store_fixtures import Folder
@@ -215,3 +216,66 @@ def test_mistakes_are_refused_before_loading(cluster: Cluster, data: Path) -> No
     assert "needs rows to validate on" in tune(cluster, data, "--search eta=1,2", 2).stderr
     cluster.copse("load", data, "--label", "y", "--name", "sales")
     assert "load the dataset with --valid" in tune(cluster, "@sales", "--search eta=1", 2).stderr
+
+
+def test_a_search_may_not_change_the_definition_of_its_metric(cluster: Cluster, data: Path) -> None:
+    cluster.add_workers("a")
+    huber = "-p objective=reg:pseudohubererror --search huber_slope=0.01,10"
+    tweedie = "-p objective=reg:tweedie --search tweedie_variance_power=1.1,1.9"
+    flags = "--valid-fraction 0.3 --rounds 2"
+    for search in [
+        huber,
+        "-p eval_metric=rmse,mphe --search huber_slope=0.1..10",
+        "--search quantile_alpha=0.1,0.5",
+        tweedie,
+        "--group town --search ndcg_exp_gain=true,false",
+        "--group town --search lambdarank_num_pair_per_sample=2,8",
+    ]:
+        result = tune(cluster, data, f"{flags} {search}", status=2)
+        assert "such as -p eval_metric=" in result.stderr
+        assert "load" not in [event.get("phase") for event in result.events]
+    for search in [
+        f"{huber} -p eval_metric=mphe,mae",
+        f"{tweedie} -p eval_metric=tweedie-nloglik@1.5",
+        "--group town -p eval_metric=ndcg@10 --search lambdarank_num_pair_per_sample=2,8",
+    ]:
+        trials = tune(cluster, data, f"{flags} {search}").done["trials"]
+        assert [trial["state"] for trial in trials] == ["done", "done"]
+
+
+def test_a_search_over_survival_distributions_says_what_it_ranks(
+    trainer: Trainer, cluster: Cluster
+) -> None:
+    data = trainer.split("times", table().assign(y=lambda rows: rows.y + 1.5))
+    flags = "--valid-fraction 0.3 --rounds 2 -p objective=survival:aft"
+    result = tune(
+        cluster.add_workers("a"), data, f"{flags} --search aft_loss_distribution_scale=1,2"
+    )
+    assert result.stderr.count("takes each trial's own distribution") == 1
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--valid-fraction 0.3 --search subsample=0.5,0.7",
+        "--folds 2 -p subsample=0.5 --search eta=0.1,0.3",
+        "--valid-fraction 0.3 --cuts exact --search eta=0.1,0.3",
+        "--valid-fraction 0.3 --group q -p lambdarank_pair_method=mean --search eta=0.1,0.3",
+    ],
+)
+def test_the_command_repeats_the_best_on_a_cluster_that_has_grown(
+    trainer: Trainer, cluster: Cluster, flags: str
+) -> None:
+    data = trainer.split("data", table().assign(q=np.arange(3000) // 20))
+    done = tune(cluster.add_workers("b", "c"), data, f"{flags} --rounds 4").done
+    assert reproduce(cluster.add_workers("a"), done).model == Path("best.ubj").read_bytes()
+
+
+def test_a_search_says_when_its_best_cannot_be_repeated(cluster: Cluster, data: Path) -> None:
+    class Sampling(Search):
+        FLAGS = f"{Search.FLAGS} -p subsample=0.5"
+
+    search = Sampling(cluster.add_workers("a", "b"), data)
+    search.until("trial", trial=2, state="running")
+    kill(cluster, "a")
+    assert "training it again gives a slightly different one" in search.finish().said

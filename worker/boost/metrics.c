@@ -143,6 +143,15 @@ const char *metric_deciding(const json_t *results) {
     return last;
 }
 
+const char *metric_without_value(const json_t *results) {
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)results, key, value)
+        if (!json_is_number(value))
+            return key;
+    return NULL;
+}
+
 bool metric_is_maximised(const char *key) {
     static const char *const starts[] = {"auc", "map", "ndcg", "pre", "ams", "interval-regression"};
     const char *name = strchr(key, '-') + 1;

@@ -20,5 +20,7 @@ bool metrics_evaluate(const struct metrics *metrics, BoosterHandle booster, DMat
 
 /* The key of the last metric of the last set, by which models are compared, or NULL. */
 const char *metric_deciding(const json_t *results);
+/* The key of the first metric that is not finite, or NULL. */
+const char *metric_without_value(const json_t *results);
 /* For a key such as "valid-ndcg@10". */
 bool metric_is_maximised(const char *key);

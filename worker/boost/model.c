@@ -1,5 +1,7 @@
 #include "worker/boost/model.h"
 
+#include "worker/boost/model_check.h"
+
 #define ATTRIBUTE "copse"
 
 static const struct {
@@ -19,6 +21,8 @@ bool model_load(struct bytes model, BoosterHandle *out, struct error *error) {
     *out = NULL;
     if (model.size < 2 || model.data[0] != '{')
         return fail(error, "not an XGBoost model in JSON or UBJSON");
+    if (!model_check(model, error))
+        return fail_in(error, "not a whole XGBoost model");
     if (xgb_ok(XGBoosterCreate(NULL, 0, out), error) &&
         xgb_ok(XGBoosterLoadModelFromBuffer(*out, model.data, model.size), error))
         return true;

@@ -3,8 +3,13 @@
 
 #include "worker/boost/xgb.h"
 
-/* From the spec's `-p KEY=VALUE` options. The last of a key wins, but metrics add up. */
+/* From the spec's `-p KEY=VALUE` options. The last of a parameter wins, under either of its names,
+ * but metrics add up. */
 json_t *params_from_spec(const json_t *spec);
+/* As "learning_rate" for "eta". The key itself if the parameter has one name. */
+const char *params_other_name(const char *key);
+/* Whether the model depends on which rows share a rank, by more than the rounding of sums. */
+bool params_follow_ranks(const json_t *params, const json_t *spec);
 int64_t params_integer(const json_t *params, const char *key, int64_t absent);
 size_t params_max_bin(const json_t *params);
 /* The metrics' names, each once, in order. */

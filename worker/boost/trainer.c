@@ -1,17 +1,23 @@
 #include "worker/boost/trainer.h"
 
 #include "common/hash.h"
+#include "common/text.h"
 #include "proto/job_options.h"
 #include "proto/release.h"
+#include "worker/boost/best_model.h"
 #include "worker/boost/collective.h"
+#include "worker/boost/divergence.h"
 #include "worker/boost/intercept.h"
+#include "worker/boost/kept_params.h"
 #include "worker/boost/model.h"
 #include "worker/boost/params.h"
 #include "worker/table/value_set.h"
 #include "worker/table/weighing.h"
 
 #include <malloc.h>
+#include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 void matrices_free(struct matrices *matrices) {
     array_each (matrix, &matrices->sets)
@@ -169,10 +175,28 @@ static bool build_sets(struct trainer *trainer, struct error *error) {
     return ok;
 }
 
+static bool copies_best(const struct trainer *trainer) {
+    return trainer->progress.best_round >= 0 && params_drop_trees(trainer->params) &&
+           !trainer->inputs.only_folds && XGCommunicatorGetRank() == 0;
+}
+
+static bool recall_best(struct trainer *trainer, struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    if (!copies_best(trainer))
+        return true;
+    if (!best_model_read(trainer->booster, &trainer->best, error))
+        return false;
+    if (trainer->best != NULL)
+        return true;
+    trainer->has_lost_best = progress->best_round + 1 < progress->round;
+    return best_model_take(trainer->booster, progress->best_round + 1, &trainer->best, error);
+}
+
 static bool find_progress(struct trainer *trainer, struct error *error) {
     struct progress *progress = &trainer->progress;
     if (trainer->inputs.checkpoint.size > 0)
-        return checkpoint_read(trainer->booster, trainer->identity, progress, error);
+        return checkpoint_read(trainer->booster, trainer->identity, progress, error) &&
+               recall_best(trainer, error);
     bool ok = xgb_ok(XGBoosterBoostedRounds(trainer->booster, &progress->round), error);
     progress->first_round = progress->round;
     return ok;
@@ -239,92 +263,175 @@ static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct e
     return ok;
 }
 
-/* By the last metric of the last set, as rank 0 has it. */
-static bool judge_round(struct progress *progress, json_t *results, bool *best,
-                        struct error *error) {
+/* By the last metric of the last set, as rank 0 has it. NaN if that is not finite. */
+static bool agree_on_score(const json_t *results, double *score, struct error *error) {
     const char *last = metric_deciding(results);
     if (last == NULL)
         return fail_usage(error, "--early-stopping needs a metric: add -p eval_metric=NAME");
-    if (!json_is_number(json_object_get(results, last)))
-        return fail(
-            error, "--early-stopping: %s has no value; is there only one class in that set?", last);
-    double score = XGCommunicatorGetRank() == 0 ? json_get_number(results, last, 0) : 0;
-    if (!sum_over_ranks(&score, 1, error))
+    *score = XGCommunicatorGetRank() == 0 ? json_get_number(results, last, NAN) : 0;
+    return sum_over_ranks(score, 1, error);
+}
+
+static bool is_best_yet(const struct progress *progress, const json_t *results, double score) {
+    if (isnan(score) || progress->best_round < 0)
+        return !isnan(score);
+    return metric_is_maximised(metric_deciding(results)) ? score > progress->best_score
+                                                         : score < progress->best_score;
+}
+
+/* A model is looked at whenever it may be the one that is delivered, which with early stopping is
+ * every round, and whenever a metric has no value. */
+static bool look_for_divergence(struct trainer *trainer, const json_t *results, bool is_candidate,
+                                struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    bool is_last = progress->round + 1 - progress->first_round >=
+                   json_get_int(trainer->dataset->spec, "rounds", 1);
+    enum scrutiny scrutiny = is_candidate ? SCRUTINY_MARGINS : SCRUTINY_NONE;
+    if (is_last || metric_without_value(results) != NULL)
+        scrutiny = SCRUTINY_PREDICTIONS;
+    if (trainer->inputs.only_folds)
+        return true;
+    if (!divergence_find(trainer->booster, trainer->inputs.matrices->sets.items[SET_TRAIN],
+                         scrutiny, &trainer->has_diverged, error))
         return false;
-    *best = progress->best_round < 0 || (metric_is_maximised(last) ? score > progress->best_score
-                                                                   : score < progress->best_score);
-    if (*best) {
+    return !trainer->has_diverged || progress->best_round >= 0 ||
+           fail(error,
+                "training diverged: after round %d, predictions are not finite; " DIVERGENCE_ADVICE,
+                progress->round);
+}
+
+static void keep_scores(struct progress *progress, json_t *results, json_t *spreads) {
+    json_decref(progress->results);
+    json_decref(progress->spreads);
+    progress->results = json_incref(results);
+    progress->spreads = json_incref(spreads);
+}
+
+/* An area under a curve that has no value at first will never have one. */
+static bool check_scorable(const struct trainer *trainer, const char *metric, struct error *error) {
+    if (trainer->progress.best_round >= 0)
+        return true;
+    if (text_starts_with(strchr(metric, '-') + 1, "auc"))
+        return fail(error,
+                    "--early-stopping: %s has no value; is there only one class in that set?",
+                    metric);
+    return !trainer_is_done(trainer) ||
+           fail(error,
+                "--early-stopping: %s was not finite in any round; choose a metric that suits the "
+                "labels, or if training diverged, " DIVERGENCE_ADVICE,
+                metric);
+}
+
+/* A score that is not finite is no improvement. */
+static bool judge_round(struct trainer *trainer, int64_t patience, json_t *results, json_t *spreads,
+                        struct error *error) {
+    struct progress *progress = &trainer->progress;
+    double score;
+    if (!agree_on_score(results, &score, error))
+        return false;
+    if (!look_for_divergence(trainer, results, true, error))
+        return false;
+    if (is_best_yet(progress, results, score) && !trainer->has_diverged) {
         progress->best_round = progress->round;
         progress->best_score = score;
+        keep_scores(progress, results, spreads);
+        trainer->has_lost_best = false;
+        if (copies_best(trainer) &&
+            !best_model_take(trainer->booster, progress->round + 1, &trainer->best, error))
+            return false;
     }
+    int waited = progress->round - MAX(progress->best_round, progress->first_round - 1);
+    progress->has_stopped = trainer->has_diverged || waited >= patience;
+    progress->round++;
+    return check_scorable(trainer, metric_deciding(results), error);
+}
+
+static bool accept_round(struct trainer *trainer, json_t *results, json_t *spreads,
+                         struct error *error) {
+    if (!look_for_divergence(trainer, results, false, error))
+        return false;
+    keep_scores(&trainer->progress, results, spreads);
+    trainer->progress.round++;
     return true;
 }
 
 bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error) {
-    struct progress *progress = &trainer->progress;
     int64_t patience = json_get_int(trainer->dataset->spec, "early-stopping", 0);
     json_t *results = json_object(), *spreads = trainer->folds ? json_object() : NULL;
     *scores = json_pack("{so so*}", "metrics", results, "spread", spreads);
-    bool keep = true;
-    if ((!trainer->inputs.only_folds && !boost_on_all_rows(trainer, results, error)) ||
-        (trainer->folds &&
-         !folds_round(trainer->folds, progress->round, results, spreads, error)) ||
-        (patience > 0 && !judge_round(progress, results, &keep, error))) {
+    bool ok = (trainer->inputs.only_folds || boost_on_all_rows(trainer, results, error)) &&
+              (trainer->folds == NULL ||
+               folds_round(trainer->folds, trainer->progress.round, results, spreads, error)) &&
+              (patience > 0 ? judge_round(trainer, patience, results, spreads, error)
+                            : accept_round(trainer, results, spreads, error));
+    if (!ok)
         json_decref(*scores);
-        return false;
-    }
-    if (keep) {
-        json_decref(progress->results);
-        json_decref(progress->spreads);
-        progress->results = json_incref(results);
-        progress->spreads = json_incref(spreads);
-    }
-    progress->has_stopped = patience > 0 && progress->round - progress->best_round >= patience;
-    progress->round++;
-    return true;
+    return ok;
 }
 
-static bool save(struct trainer *trainer, const struct progress *checkpoint, struct bytes *out,
+/* With no `checkpoint`, as a plain model. */
+static bool mark(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
                  struct error *error) {
-    BoosterHandle booster = trainer->booster;
+    const struct dataset *dataset = trainer->dataset;
     char round[16], score[32];
     bool chosen = trainer->progress.best_round >= 0;
+    bool carries_best = checkpoint != NULL && checkpoint->best_round + 1 < checkpoint->round &&
+                        copies_best(trainer) && !trainer->has_lost_best;
     snprintf(round, sizeof(round), "%d", trainer->progress.best_round);
     snprintf(score, sizeof(score), "%.17g", trainer->progress.best_score);
+    /* Those of an earlier model would have Python's estimators ignore the new rounds. */
+    return xgb_ok(XGBoosterSetAttr(booster, "best_iteration", chosen ? round : NULL), error) &&
+           xgb_ok(XGBoosterSetAttr(booster, "best_score", chosen ? score : NULL), error) &&
+           model_write_schema(booster, &dataset->schema, error) &&
+           kept_params_write(booster, json_object_get(dataset->settled, "params"), dataset->spec,
+                             error) &&
+           checkpoint_mark(booster, checkpoint, trainer->identity, error) &&
+           best_model_mark(booster, carries_best ? trainer->best : NULL, error) &&
+           (!trainer->folds || folds_mark(trainer->folds, booster, checkpoint != NULL, error));
+}
+
+static bool save(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
+                 struct bytes *out, struct error *error) {
     const char *format = spec_wants_json_model(trainer->dataset->spec) ? "{\"format\":\"json\"}"
                                                                        : "{\"format\":\"ubj\"}";
     const char *data = NULL;
     bst_ulong size = 0;
-    /* Those of an earlier model would have Python's estimators ignore the new rounds. */
-    bool ok = xgb_ok(XGBoosterSetAttr(booster, "best_iteration", chosen ? round : NULL), error) &&
-              xgb_ok(XGBoosterSetAttr(booster, "best_score", chosen ? score : NULL), error) &&
-              model_write_schema(booster, &trainer->dataset->schema, error) &&
-              checkpoint_mark(booster, checkpoint, trainer->identity, error) &&
-              (!trainer->folds || folds_mark(trainer->folds, booster, checkpoint != NULL, error)) &&
+    bool ok = mark(trainer, booster, checkpoint, error) &&
               xgb_ok(XGBoosterSaveModelToBuffer(booster, format, &size, &data), error);
     *out = (struct bytes){(const uint8_t *)data, size};
     return ok;
 }
 
+/* Trees that are not finite would make a checkpoint that cannot be read back. Training has ended
+ * then, so the best round is all that it needs. */
 bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error) {
-    return save(trainer, &trainer->progress, out, error);
+    struct progress progress = trainer->progress;
+    if (!trainer->has_diverged)
+        return (trainer->best == NULL || mark(trainer, trainer->best, NULL, error)) &&
+               save(trainer, trainer->booster, &progress, out, error);
+    progress.round = progress.best_round + 1;
+    return (trainer->best != NULL ||
+            best_model_take(trainer->booster, progress.round, &trainer->best, error)) &&
+           save(trainer, trainer->best, &progress, out, error);
 }
 
 bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error) {
     int rounds = trainer->progress.best_round + 1;
-    if (rounds > 0 && rounds < trainer->progress.round && !trainer->inputs.only_folds) {
-        BoosterHandle best;
-        if (!xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &best), error))
-            return false;
-        XGBoosterFree(trainer->booster);
-        trainer->booster = best;
-    }
-    return save(trainer, NULL, out, error);
+    bool is_cut = trainer->best == NULL && rounds > 0 && rounds < trainer->progress.round &&
+                  !trainer->inputs.only_folds;
+    return (!is_cut || best_model_take(trainer->booster, rounds, &trainer->best, error)) &&
+           save(trainer, trainer_model(trainer), NULL, out, error);
+}
+
+BoosterHandle trainer_model(const struct trainer *trainer) {
+    return trainer->best ? trainer->best : trainer->booster;
 }
 
 void trainer_free(struct trainer *trainer) {
     if (trainer->booster != NULL)
         XGBoosterFree(trainer->booster);
+    if (trainer->best != NULL)
+        XGBoosterFree(trainer->best);
     free_reference(trainer);
     folds_free(trainer->folds);
     json_decref(trainer->params);

@@ -35,8 +35,11 @@ struct trainer {
     bool has_built;      /* the matrices were not there */
     struct folds *folds; /* NULL without --folds */
     BoosterHandle booster;
+    BoosterHandle best; /* on the first rank, if it has been copied: see best_model.h */
     struct metrics metrics;
     struct progress progress;
+    bool has_diverged;                          /* which ends training at the best round */
+    bool has_lost_best;                         /* the checkpoint should have carried it */
     uint64_t rows, queries, single_row_queries; /* over all ranks */
 };
 
@@ -48,11 +51,14 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
  * so do all ranks, and the matrices are whole. */
 bool trainer_build(struct trainer *trainer, struct error *error);
 bool trainer_is_done(const struct trainer *trainer);
-/* Boosts once, and gives the round's "metrics" and, with folds, their "spread". */
+/* Boosts once, and gives the round's "metrics" and, with folds, their "spread". Fails if
+ * training has diverged, unless early stopping has a round to go back to. */
 bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error);
 
 /* These two involve no other rank. Their bytes are valid until the trainer is used again. */
 bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error);
-/* Cuts the booster back to the best round. */
+/* Of the best round, with early stopping. */
 bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error);
+/* The booster that was saved as the model. */
+BoosterHandle trainer_model(const struct trainer *trainer);
 void trainer_free(struct trainer *trainer);

@@ -102,10 +102,13 @@ json_t *xgb_config(BoosterHandle booster, struct error *error) {
     return json_from_bytes(bytes_of_text(text), error);
 }
 
-bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
-                 struct error *error) {
-    const char *config = "{\"type\":1,\"training\":false,\"iteration_begin\":0,"
-                         "\"iteration_end\":0,\"strict_shape\":true}";
+static bool predict(BoosterHandle booster, DMatrixHandle matrix, bool wants_margins,
+                    const float **out, size_t *count, struct error *error) {
+    char config[128];
+    snprintf(config, sizeof(config),
+             "{\"type\":%d,\"training\":false,\"iteration_begin\":0,\"iteration_end\":0,"
+             "\"strict_shape\":true}",
+             wants_margins);
     const bst_ulong *shape;
     bst_ulong dimensions;
     if (!xgb_ok(XGBoosterPredictFromDMatrix(booster, matrix, config, &shape, &dimensions, out),
@@ -113,4 +116,14 @@ bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out,
         return false;
     *count = shape[0] * shape[1];
     return true;
+}
+
+bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
+                 struct error *error) {
+    return predict(booster, matrix, true, out, count, error);
+}
+
+bool xgb_predictions(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
+                     struct error *error) {
+    return predict(booster, matrix, false, out, count, error);
 }

@@ -41,3 +41,6 @@ json_t *xgb_config(BoosterHandle booster, struct error *error);
 /* Margins by row, valid until this thread's next prediction. */
 bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
                  struct error *error);
+/* The same for what the objective makes of them. */
+bool xgb_predictions(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
+                     struct error *error);

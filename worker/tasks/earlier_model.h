@@ -1,12 +1,14 @@
 /* The model that --init names. */
 #pragma once
 
+#include "worker/boost/kept_params.h"
 #include "worker/table/schema.h"
 
 struct earlier_model {
     struct schema schema; /* zeroed if there is no model */
     char *objective;
     int64_t class_count; /* of a multi-class model, or 0 */
+    struct kept_params kept;
 };
 
 /* `bytes` may be empty. Free the model also after a failure. */

@@ -1,10 +1,12 @@
 #include "common/text.h"
 #include "common/url.h"
+#include "proto/release.h"
 #include "proto/search.h"
 #include "worker/boost/constraints.h"
 #include "worker/boost/model.h"
 #include "worker/boost/objective.h"
 #include "worker/boost/params.h"
+#include "worker/boost/search_metric.h"
 #include "worker/store/store.h"
 #include "worker/tasks/builtins.h"
 #include "worker/tasks/earlier_model.h"
@@ -20,6 +22,7 @@ bool earlier_model_read(struct bytes bytes, struct earlier_model *out, struct er
     out->class_count = params_integer(
         json_object_get(json_object_get(config, "learner"), "learner_model_param"), "num_class", 0);
     bool ok = config != NULL && model_read_schema(booster, &out->schema, error) &&
+              kept_params_read(booster, &out->kept, error) &&
               (out->objective = model_objective(booster, error)) != NULL;
     json_decref(config);
     XGBoosterFree(booster);
@@ -29,6 +32,7 @@ bool earlier_model_read(struct bytes bytes, struct earlier_model *out, struct er
 void earlier_model_free(struct earlier_model *model) {
     schema_free(&model->schema);
     free(model->objective);
+    json_decref(model->kept.params);
 }
 
 /* A column has one role. */
@@ -65,8 +69,19 @@ static bool check_params(const struct task *task, json_t *params, const char *ea
            (objective == NULL || objective_check_options(objective, spec, error));
 }
 
+/* A search that release 0.1 accepted goes on, with a warning. */
+static bool check_metric(struct task *task, const json_t *trials, struct error *error) {
+    const char *warning = NULL;
+    bool ok = search_metric_check(task_spec(task), trials, &warning, error);
+    if (!ok && !spec_is_of_0_1(task_spec(task)))
+        return false;
+    if (!ok || warning != NULL)
+        task_note(task, json_pack("{ss}", "warn", ok ? warning : error->message));
+    return true;
+}
+
 /* A search is refused only if none of its trials could start: one bad value just fails its own. */
-static bool check_trials(const struct task *task, struct error *error) {
+static bool check_trials(struct task *task, struct error *error) {
     json_t *trials = search_trials(task_spec(task), error);
     if (json_object_get(json_array_get(trials, 0), "device") != NULL) {
         json_decref(trials);
@@ -83,22 +98,27 @@ static bool check_trials(const struct task *task, struct error *error) {
     }
     if (!ok && trials != NULL)
         error_prefix(error, "no trial of --search can start");
+    ok = ok && check_metric(task, trials, error);
     json_decref(trials);
     return ok;
 }
 
-static bool check_job(const struct task *task, const struct earlier_model *earlier,
-                      struct error *error) {
+static bool check_job(struct task *task, const struct earlier_model *earlier, struct error *error) {
     const json_t *spec = task_spec(task), *missing = earlier->schema.missing;
     /* Its rows were read without the model's markers. */
     if (json_get_bool(task_arguments(task), "is_dataset") && missing != NULL &&
         !json_equal(missing, json_object_get(spec, "missing")))
         return fail_usage(error, "--init: the model has other --missing values than the dataset");
     json_t *params = params_from_spec(spec);
+    json_t *inherited = kept_params_inherit(&earlier->kept, params);
     bool ok =
         check_roles(spec, error) &&
         (json_object_get(spec, "search") ? check_trials(task, error)
                                          : check_params(task, params, earlier->objective, error));
+    if (!ok && json_object_size(inherited) > 0)
+        error_set(error, error->code, "%s (the model of --init adds the parameters that it keeps)",
+                  error->message);
+    json_decref(inherited);
     json_decref(params);
     return ok;
 }

@@ -1,25 +1,21 @@
-#include "common/clock.h"
 #include "common/text.h"
 #include "proto/job_options.h"
 #include "worker/boost/collective.h"
+#include "worker/boost/divergence.h"
 #include "worker/boost/gpu.h"
 #include "worker/boost/model.h"
+#include "worker/boost/params.h"
 #include "worker/boost/trainer.h"
 #include "worker/store/store.h"
 #include "worker/tasks/builtins.h"
+#include "worker/tasks/checkpointing.h"
 
 #include <signal.h>
-#include <sys/param.h>
 
 #define TRACKER_WAIT_MS 120000
 /* How long a rank that lost a peer keeps quiet, so that the job hears of the cause first. */
 #define CAUSE_WAIT_MS 3000
 #define IMPORTANT_FEATURES_MAX 10
-/* After a checkpoint, training goes on for this many times its cost: the time that rank 0 took, and
- * an allowance for sending it. */
-#define CHECKPOINT_SPACING 100
-#define CHECKPOINT_TRANSFER_NS_PER_BYTE 5
-#define CHECKPOINT_INTERVAL_MIN_MS 1000
 
 enum { INPUT_SETTLE, INPUT_CUTS, INPUT_EARLIER_MODEL, INPUT_CHECKPOINT, INPUT_FIRST_LOAD };
 
@@ -74,24 +70,6 @@ static void pass_on_warnings(struct task *task) {
     json_decref(warnings);
 }
 
-/* On rank 0. `*due_ms` becomes the time for the next. */
-static bool save_checkpoint(struct task *task, struct trainer *trainer, bool last, uint64_t *due_ms,
-                            struct error *error) {
-    uint64_t started_ns = clock_ns();
-    char *path = checkpoint_path(task_spec(task));
-    struct bytes bytes = {0};
-    bool ok = trainer_save_checkpoint(trainer, &bytes, error) &&
-              (path == NULL || store_put(path, bytes, error)) &&
-              task_note_with(task,
-                             json_pack("{ss si sb}", "attached", "checkpoint", "rounds",
-                                       trainer->progress.round, "last", last),
-                             bytes, error);
-    free(path);
-    uint64_t cost_ns = clock_ns() - started_ns + bytes.size * CHECKPOINT_TRANSFER_NS_PER_BYTE;
-    *due_ms = clock_ms() + MAX(CHECKPOINT_INTERVAL_MIN_MS, cost_ns * CHECKPOINT_SPACING / 1000000);
-    return ok || fail_in(error, "save a checkpoint");
-}
-
 /* The job tells rank 0 when a worker wants to leave. */
 static bool agree_to_stop(struct task *task, bool *stop, struct error *error) {
     json_t *words = task_rank(task) == 0 ? task_hear(task, 0) : NULL;
@@ -118,14 +96,27 @@ static bool has_arrived(const struct task *task, const struct trainer *trainer) 
                                            json_get_int(task_arguments(task), "until", INT64_MAX);
 }
 
+/* Returns whether there was anything to tell. */
+static bool tell_of_lost_values(struct task *task, const struct trainer *trainer,
+                                const json_t *scores) {
+    const char *metric = metric_without_value(json_object_get(scores, "metrics"));
+    if (metric == NULL || trainer->has_diverged)
+        return false;
+    task_note(task, json_pack("{so}", "warn",
+                              json_sprintf("%s is not finite in round %d: it does not suit the "
+                                           "labels of that set, or training is diverging",
+                                           metric, trainer->progress.round - 1)));
+    return true;
+}
+
 /* Until training has arrived, or has been handed over in a checkpoint. */
-static bool boost(struct task *task, struct trainer *trainer, struct error *error) {
+static bool boost(struct task *task, struct trainer *trainer, struct checkpointing *checkpointing,
+                  struct error *error) {
     const struct progress *progress = &trainer->progress;
-    uint64_t due_ms = clock_ms() + CHECKPOINT_INTERVAL_MIN_MS;
-    bool first = task_rank(task) == 0, stop = false;
+    bool first = task_rank(task) == 0, has_told = false;
     if (first)
         announce(task, trainer);
-    while (!stop && !has_arrived(task, trainer)) {
+    while (!has_arrived(task, trainer)) {
         json_t *scores;
         if (!trainer_round(trainer, &scores, error))
             return false;
@@ -134,50 +125,80 @@ static bool boost(struct task *task, struct trainer *trainer, struct error *erro
             pass_on_warnings(task);
         json_object_update_new(scores,
                                json_pack("{si si}", "round", progress->round - 1, "done", done));
-        if (first)
+        if (first) {
             task_note(task, json_incref(scores));
+            has_told = has_told || tell_of_lost_values(task, trainer, scores);
+        }
         json_decref(scores);
+        bool stop;
         if (has_arrived(task, trainer))
             break;
-        if (!agree_to_stop(task, &stop, error) ||
-            (first && (stop || clock_ms() >= due_ms) &&
-             !save_checkpoint(task, trainer, stop, &due_ms, error)))
+        if (!agree_to_stop(task, &stop, error))
             return false;
+        if (stop)
+            return !first || checkpointing_hand_over(checkpointing, task, trainer, error);
+        if (first)
+            checkpointing_go_on(checkpointing, task, trainer);
     }
     return true;
 }
 
-static void report(struct task *task, const struct trainer *trainer, json_t *importance) {
+static void tell_of_best_round(struct task *task, const struct trainer *trainer) {
+    const struct progress *progress = &trainer->progress;
+    if (trainer->has_diverged)
+        task_note(
+            task,
+            json_pack(
+                "{so}", "warn",
+                json_sprintf("training diverged: after round %d, predictions are "
+                             "not finite, so it ends with its best round, %d; " DIVERGENCE_ADVICE,
+                             progress->round - 1, progress->best_round)));
+    if (trainer->has_lost_best)
+        task_note(task, json_pack("{ss}", "warn",
+                                  "the checkpoint is of release 0.1, and lacks the weights that "
+                                  "the trees had in the best round, so the model does not have the "
+                                  "score that is reported"));
+}
+
+/* `undelivered` is NULL, or why the model is not at the URL of --model. */
+static void report(struct task *task, const struct trainer *trainer, json_t *importance,
+                   const char *undelivered) {
     const struct progress *progress = &trainer->progress;
     const char *metric = metric_deciding(progress->results);
     bool chosen = progress->best_round >= 0;
-    task_report(
-        task,
-        json_pack("{si so* sO* sO* so* so* s{ss* sb sb}}", "rounds",
-                  chosen ? progress->best_round + 1 : progress->round, "best_round",
-                  chosen ? json_integer(progress->best_round) : NULL, "metrics", progress->results,
-                  "spread", progress->spreads, "importance", importance, "queries",
-                  trainer->queries ? json_integer((json_int_t)trainer->queries) : NULL, "standing",
-                  "metric", metric, "is_maximised", metric != NULL && metric_is_maximised(metric),
-                  "is_paused", !trainer_is_done(trainer)));
+    json_t *standing = json_pack("{ss* sb sb sb}", "metric", metric, "is_maximised",
+                                 metric != NULL && metric_is_maximised(metric), "is_paused",
+                                 !trainer_is_done(trainer), "follows_ranks",
+                                 params_follow_ranks(trainer->params, task_spec(task)));
+    task_report(task,
+                json_pack("{si so* sO* sO* so* so* so so*}", "rounds",
+                          chosen ? progress->best_round + 1 : progress->round, "best_round",
+                          chosen ? json_integer(progress->best_round) : NULL, "metrics",
+                          progress->results, "spread", progress->spreads, "importance", importance,
+                          "queries",
+                          trainer->queries ? json_integer((json_int_t)trainer->queries) : NULL,
+                          "standing", standing, "undelivered",
+                          undelivered ? json_readable(bytes_of_text(undelivered)) : NULL));
 }
 
-/* Paused training gives a checkpoint in place of the model. */
-static bool deliver(struct task *task, struct trainer *trainer, struct error *error) {
+/* Paused training gives a checkpoint in place of the model. The scheduler gets either first. A
+ * failure of the bucket is reported and not failed, as that could overtake the model on its way. */
+static bool deliver(struct task *task, struct trainer *trainer, struct checkpointing *checkpointing,
+                    struct error *error) {
     const char *path = json_get_text(task_spec(task), "model");
     struct bytes model;
-    json_t *importance = NULL;
-    /* So that the same command, if its client is lost now, has nothing left to train. */
-    if (json_get_text(task_spec(task), "checkpoint") != NULL &&
-        !save_checkpoint(task, trainer, false, &(uint64_t){0}, error))
+    bool ok = trainer_is_done(trainer) ? trainer_save_model(trainer, &model, error)
+                                       : trainer_save_checkpoint(trainer, &model, error);
+    if (!ok || !task_attach(task, "model", model, error))
         return false;
-    if (!(trainer_is_done(trainer) ? trainer_save_model : trainer_save_checkpoint)(trainer, &model,
-                                                                                   error) ||
-        (path != NULL && strstr(path, "://") && !store_put(path, model, error)) ||
-        !task_attach(task, "model", model, error) ||
-        (importance = model_importance(trainer->booster, IMPORTANT_FEATURES_MAX, error)) == NULL)
+    struct error refusal;
+    bool is_delivered = path == NULL || !strstr(path, "://") || store_put(path, model, &refusal);
+    checkpointing_finish(checkpointing, task, trainer);
+    json_t *importance = model_importance(trainer_model(trainer), IMPORTANT_FEATURES_MAX, error);
+    if (importance == NULL)
         return false;
-    report(task, trainer, importance);
+    tell_of_best_round(task, trainer);
+    report(task, trainer, importance, is_delivered ? NULL : refusal.message);
     return true;
 }
 
@@ -186,9 +207,11 @@ static bool work(struct task *task, struct trainer *trainer, struct error *error
     bool ok = trainer_build(trainer, error);
     if (!ok && error->code != ERROR_USAGE)
         return false;
+    struct checkpointing checkpointing = checkpointing_start();
     if (ok && json_get_int(task_arguments(task), "until", INT64_MAX) > 0)
-        return boost(task, trainer, error) && (task_rank(task) > 0 || !has_arrived(task, trainer) ||
-                                               deliver(task, trainer, error));
+        return boost(task, trainer, &checkpointing, error) &&
+               (task_rank(task) > 0 || !has_arrived(task, trainer) ||
+                deliver(task, trainer, &checkpointing, error));
     if (task_rank(task) == 0)
         announce(task, trainer);
     if (!ok)

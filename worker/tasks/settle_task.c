@@ -2,6 +2,7 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "proto/job_options.h"
+#include "proto/release.h"
 #include "worker/boost/constraints.h"
 #include "worker/boost/memory_needs.h"
 #include "worker/boost/objective.h"
@@ -133,12 +134,25 @@ static void deliver(struct task *task, const struct merged *merged, const struct
     json_decref(settled);
 }
 
+/* Work of release 0.1 inherits none, and its earlier model may be a checkpoint of its own. */
+static void inherit_params(const struct settling *settling, const json_t *spec,
+                           const struct earlier_model *earlier, json_t *params) {
+    if (earlier->objective == NULL || spec_is_of_0_1(spec))
+        return;
+    json_t *inherited = kept_params_inherit(&earlier->kept, params);
+    json_t *notes = kept_params_notes(&earlier->kept, inherited, spec);
+    json_array_extend(settling->notes, notes);
+    json_decref(notes);
+    json_decref(inherited);
+}
+
 static bool settle(struct task *task, const struct merged *merged, const struct roles *roles,
                    struct earlier_model *earlier, struct error *error) {
     const json_t *spec = task_spec(task);
     struct settling settling = {roles, merged->sets, merged->set_count, json_array()};
     struct schema *schema = &earlier->schema;
     json_t *params = params_from_spec(spec);
+    inherit_params(&settling, spec, earlier, params);
     if (earlier->objective != NULL)
         json_object_set_new(params, "objective", json_string(earlier->objective));
     if (earlier->class_count > 0)
