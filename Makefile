@@ -2,6 +2,7 @@
 # make demo       generate a data set and train on it with two workers
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
 # make test-deploy  the tests of packaging/ and deploy/, with Kubernetes and Slurm (needs root)
+# make test-upgrade  builds release 0.1.0 from the history, and opens what it stores
 # make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
 # make fuzz       each parser under libFuzzer for ten minutes (needs clang); FUZZ_SECONDS=N for others
 # make lint       formatters, linters and the type checker; `make format` mends the layout
@@ -59,7 +60,7 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo fuzz fuzzers test test-deploy test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
+.PHONY: all chaos demo fuzz fuzzers old-release test test-deploy test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -176,6 +177,18 @@ test-system: $(system_test_needs)
 	@scripts/make-env $(@D) $<
 test-deploy: all $(test_deps_ready) .deps-deploy/made-from.yml
 	@COPSE_DEPLOY_TOOLS=$(abspath .deps-deploy) $(run_system_tests) -m deploy
+
+# Release 0.1.0, with today's libraries. Without the history it is not built, and its tests skip.
+old_commit := 149d06394c5faa3acf3e8ed5043d7847682ce3ff
+old_release := $(BUILD)/release-0.1.0
+$(old_release)/built: | $(deps_ready)
+	rm -rf $(@D) && mkdir -p $(@D) && git archive $(old_commit) | tar -xC $(@D)
+	$(MAKE) -C $(@D) all BUILD=build DEPS=$(abspath $(DEPS)) CFLAGS=-O0 CXXFLAGS=-O0 SANITIZE= WERROR=
+	@touch $@
+old-release:
+	@if git cat-file -e $(old_commit) 2> /dev/null; then $(MAKE) $(old_release)/built; fi
+test-upgrade: all old-release $(test_deps_ready)
+	@COPSE_OLD_BUILD=$(abspath $(old_release))/build $(run_system_tests) tests/system/test_upgrade.py
 
 chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py

@@ -72,12 +72,13 @@ class Cluster:
         self.workers: dict[str, subprocess.Popen] = {}
         self.daemons: list[subprocess.Popen] = []
         self.address = ""
+        self.build = BUILD  # whose programs are started
         self.prefix: Sequence[str] = ()  # of the scheduler's and the clients' commands
         folder.mkdir()
 
     def _spawn(self, name: str, prefix: Sequence[str], program: str, *flags: object):
         with open(self.folder / f"{name}.log", "a") as log:
-            command = [*prefix, BUILD / "bin" / program, *map(str, flags)]
+            command = [*prefix, self.build / "bin" / program, *map(str, flags)]
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         self.daemons.append(process)
         return process
@@ -110,7 +111,7 @@ class Cluster:
 
     def start(self, command: str, *arguments: object) -> subprocess.Popen:
         flags = ("--scheduler", self.address, "--connect-timeout", "20s")
-        return start(BUILD / "bin/copse", command, *flags, *arguments, prefix=self.prefix)
+        return start(self.build / "bin/copse", command, *flags, *arguments, prefix=self.prefix)
 
     def copse(self, command: str, *arguments: object, status: int | None = 0) -> Result:
         return finish(self.start(command, *arguments), status)
