@@ -194,7 +194,7 @@ chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py
 
 code_folders := $(wildcard common proto scheduler worker client examples bench tests)
-c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc' | grep -v /node_modules/)
+c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc' -o -name '*.hh' | grep -v /node_modules/)
 python_sources := $(wildcard bench/*.py)
 shell_scripts := $(wildcard .ci/run scripts/* bench/python packaging/*.bash packaging/bundle-* deploy/slurm/*)
 

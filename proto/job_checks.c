@@ -51,12 +51,27 @@ static bool check_files(const json_t *spec, const char *option, struct error *er
     return true;
 }
 
+char spec_separator(const json_t *spec) {
+    static const struct {
+        const char *spelling;
+        char byte;
+    } unprintable[] = {{"\\t", '\t'}, {"tab", '\t'},  {"\\x01", 1},
+                       {"\\001", 1},  {"\\u0001", 1}, {"^A", 1}};
+    const char *separator = json_get_text(spec, "separator");
+    for (size_t i = 0; separator != NULL && i < COUNT_OF(unprintable); i++)
+        if (strcmp(separator, unprintable[i].spelling) == 0)
+            return unprintable[i].byte;
+    return separator != NULL && strlen(separator) == 1 ? separator[0] : '\0';
+}
+
+bool spec_is_from_0_1(const json_t *spec) {
+    const char *release = json_get_text(spec, "release");
+    return release != NULL && strcmp(release, "0.1") == 0;
+}
+
 static bool check_formats(const json_t *spec, struct error *error) {
     const char *separator = json_get_text(spec, "separator");
-    bool is_tab =
-        separator != NULL && (strcmp(separator, "\\t") == 0 || strcmp(separator, "tab") == 0);
-    if (separator != NULL && !is_tab &&
-        (strlen(separator) != 1 || strchr("\"\r\n", *separator) != NULL))
+    if (separator != NULL && strchr("\"\r\n", spec_separator(spec)) != NULL)
         return fail_usage(error, "--separator \"%s\": give one character, or \\t for a tab",
                           separator);
     struct conditions conditions = {0};

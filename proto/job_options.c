@@ -11,9 +11,12 @@ static const struct flag reading[] = {
      OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
     {"missing", "TEXT", "a value that means missing, such as ? or -999", OPTION_TEXT,
      OPTION_REPEATS},
+    {"no-default-missing", NULL,
+     "in CSV and folders, NA, None, null and the like are text among text", OPTION_SWITCH},
     {"where", "TEST", "read only these rows, as in \"day >= 2026-01-01 and country = NO\"",
      OPTION_TEXT},
-    {"separator", "CHAR", "of CSV fields; \\t for a tab (default: as the file shows)", OPTION_TEXT},
+    {"separator", "CHAR",
+     "of CSV fields; \\t for a tab, \\x01 for Hive's (default: as the file shows)", OPTION_TEXT},
     {"encoding", "NAME", "of text files, such as windows-1252 (default: UTF-8)", OPTION_TEXT},
     {"no-header", NULL, "CSV files start with data; call the columns f0, f1 and so on",
      OPTION_SWITCH},
@@ -112,11 +115,20 @@ static const struct flag unloading[] = {
     {0},
 };
 
+/* How a model is applied, for predicting and evaluating. */
+static const struct flag applying[] = {
+    {"best-round", NULL, "leave out a model's rounds after its best, as scikit-learn's classes do",
+     OPTION_SWITCH},
+    {0},
+};
+
 static const struct flag predicting[] = {
     {"model", "MODEL", "an XGBoost model, from Copse or from elsewhere", OPTION_UPLOAD,
      OPTION_REQUIRED},
     {"out", "PATH", "a .csv or .parquet file, or an empty folder for Parquet files", OPTION_PATH,
      OPTION_REQUIRED},
+    {"label", "COL", "the column that is the label, where columns are matched by position",
+     OPTION_TEXT, LIST},
     {"keep", "A,B", "copy these columns into the output", OPTION_TEXT, LIST},
     {"margin", NULL, "give raw margins", OPTION_SWITCH},
     {"contributions", NULL, "give each feature's SHAP contribution to the margin", OPTION_SWITCH},
@@ -129,6 +141,8 @@ static const struct flag predicting[] = {
 static const struct flag evaluating[] = {
     {"model", "MODEL", "an XGBoost model; several are shown side by side", OPTION_UPLOAD,
      OPTION_REQUIRED | OPTION_REPEATS},
+    {"classes", "A,B", "the labels that a model from elsewhere knows as 0, 1 and so on",
+     OPTION_TEXT, LIST},
     {"metric", "A,B", "XGBoost's metrics (default: the usual ones for the objective)", OPTION_TEXT,
      LIST},
     {0},
@@ -156,9 +170,9 @@ const struct job_schema job_schemas[] = {
     {"load", "Keep data ready on the workers, for later jobs to use as @NAME",
      GROUPS(reading, naming, targets, features, building, validating), check_load},
     {"unload", "Free a dataset", GROUPS(unloading), check_unload},
-    {"predict", "Score data with a model", GROUPS(reading, predicting), check_predict},
+    {"predict", "Score data with a model", GROUPS(reading, predicting, applying), check_predict},
     {"evaluate", "Compare models by their metrics on the same data",
-     GROUPS(reading, targets, evaluating), check_reading},
+     GROUPS(reading, targets, evaluating, applying), check_reading},
     {"inspect", "Show how training would read the data, and what would stop it",
      GROUPS(reading, targets, features), check_reading},
     {"generate", "Write a classification data set as Parquet", GROUPS(generating), check_generate},

@@ -103,7 +103,8 @@ static void tell_warnings(struct job *job, const struct score *score) {
     const char *text;
     const json_t *value;
     json_object_foreach (json_object_get(score->findings, "warnings"), text, value)
-        job_warn(job, "%s", text);
+        if (json_object_get(json_object_get(score->findings, "withdrawn"), text) == NULL)
+            job_warn(job, "%s", text);
     json_object_foreach (json_object_get(score->summary, "unseen"), text, value)
         job_warn(job,
                  "column \"%s\": %s value%s not among the model's categories, and taken as missing",

@@ -25,7 +25,8 @@ static inline bool count_dropped(void *rows, struct reader *reader, struct error
 }
 
 /* -1 if it is refused. */
-static inline int64_t count_rows(const char *path, size_t size, size_t cut, const json_t *spec) {
+static inline int64_t count_rows(const char *path, size_t size, size_t cut, const json_t *spec,
+                                 bool keeps_empty_rows) {
     const json_int_t bounds[] = {0, (json_int_t)cut, (json_int_t)size};
     json_t *findings = json_array(), *types = NULL;
     struct error error = {0};
@@ -34,14 +35,15 @@ static inline int64_t count_rows(const char *path, size_t size, size_t cut, cons
     for (size_t i = 0; ok && i < 2 && bounds[i] < bounds[2]; i++) {
         json_t *share = json_pack("[{s{ss sI} sI sI}]", "file", "path", path, "size", bounds[2],
                                   "begin", bounds[i], "end", bounds[i + 1]);
-        struct read_options options = {spec, .findings = json_object()};
+        struct read_options options = {spec, .keeps_empty_rows = keeps_empty_rows,
+                                       .findings = json_object()};
         json_array_append_new(findings, options.findings);
         ok = scan_share(share, &options, &(struct scan_visitor){count_batch, count_dropped, &rows},
                         &error);
         json_decref(share);
     }
     if (ok)
-        types_settle(findings, spec, NULL, NULL, &types, &error);
+        types_settle((struct type_evidence){findings}, spec, NULL, NULL, &types, &error);
     json_decref(findings);
     json_decref(types);
     return ok ? rows : -1;
@@ -60,8 +62,8 @@ static inline void try_table(const char *lead, const uint8_t *data, size_t size)
     char *path = xasprintf("/proc/self/fd/%d", fd);
     json_t *spec = json_loads(specs[data[0] % 4], 0, NULL);
     size += strlen(lead) - 1;
-    int64_t whole = count_rows(path, size, size, spec);
-    int64_t shared = count_rows(path, size, 1 + data[0] / 4 * (size - 1) / 64, spec);
+    int64_t whole = count_rows(path, size, size, spec, size % 2);
+    int64_t shared = count_rows(path, size, 1 + data[0] / 4 * (size - 1) / 64, spec, size % 2);
     INSIST(whole < 0 || shared < 0 || whole == shared);
     json_decref(spec);
     free(path);

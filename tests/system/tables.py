@@ -19,7 +19,12 @@ def read(
 ) -> dict[str, list[Any]]:
     spec = json.dumps({name.replace("_", "-"): value for name, value in options.items()})
     command, env = (
-        [str(BUILD / "tools/dump_table"), str(path), str(workers), spec],
+        [
+            str(BUILD / "tools/dump_table"),
+            str(path if "://" in str(path) else Path(path).absolute()),
+            str(workers),
+            spec,
+        ],
         os.environ | (env or {}),
     )
     with tempfile.TemporaryDirectory() as scratch:

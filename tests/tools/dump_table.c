@@ -61,7 +61,7 @@ static bool read_table(const json_t *shares, const json_t *spec, json_t *table, 
         ok = scan_share(json_array_get(shares, i), &options,
                         &(struct scan_visitor){add_batch, NULL, table}, error);
     }
-    ok = ok && types_settle(findings, spec, NULL, NULL, types, error);
+    ok = ok && types_settle((struct type_evidence){findings}, spec, NULL, NULL, types, error);
     json_decref(findings);
     json_decref(given);
     return ok;

@@ -67,10 +67,13 @@ static bool fail_about_classes(const struct label *label, const json_t *classes,
 
 static bool class_is_called(const json_t *value, const char *text) {
     char *name = class_name(value);
+    struct value spelt = value_of_text(bytes_of_text(text), 0);
     double number;
     bool same = json_is_string(value)
                     ? strcmp(name, text) == 0
                     : strcasecmp(name, text) == 0 ||
+                          (spelt.kind == KIND_BOOLEAN && json_is_boolean(value) &&
+                           spelt.whole == json_is_true(value)) ||
                           (text_to_number(text, &number) && (float)number == class_number(value));
     free(name);
     return same;

@@ -67,6 +67,23 @@ static bool read_categories(const json_t *exported, struct feature *feature, str
     return true;
 }
 
+static bool read_types(BoosterHandle booster, struct schema *schema, struct error *error) {
+    bst_ulong count;
+    const char **types;
+    if (!xgb_ok(XGBoosterGetStrFeatureInfo(booster, "feature_type", &count, &types), error))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        bool takes_codes = strcmp(types[i], "c") == 0;
+        schema->takes_unnamed_codes |= takes_codes && i >= schema->features.count;
+        if (i >= schema->features.count)
+            continue;
+        struct feature *feature = &schema->features.items[i];
+        feature->is_indicator = strcmp(types[i], "i") == 0;
+        feature->lacks_categories = takes_codes && !feature->categorical;
+    }
+    return true;
+}
+
 static bool read_features(BoosterHandle booster, struct schema *schema, struct error *error) {
     bst_ulong count;
     const char **names, *text = NULL;
@@ -113,7 +130,10 @@ static bool read_attribute(const char *text, struct schema *schema, struct error
         schema->missing = checked_array(json, "missing", false);
         schema->margins = checked_array(json, "margins", false);
         schema->conventions = checked_array(json, "conventions", false);
+        schema->unnamed_columns = json_get_int(json, "unnamed_columns", 0);
+        schema->features_after_label = json_get_int(json, "features_after_label", 0);
         array_each (feature, &schema->features) {
+            feature->had_no_gaps = json_has_text(json_object_get(json, "gapless"), feature->name);
             const char *kind = json_get_text(json_object_get(json, "kinds"), feature->name);
             if (!feature->categorical && kind_from_name(kind) < KIND_TEXT)
                 feature->kind = kind_from_name(kind);
@@ -133,9 +153,11 @@ bool model_read_schema(BoosterHandle booster, struct schema *out, struct error *
     if (!xgb_ok(XGBoosterGetNumFeature(booster, &width), error))
         return false;
     out->width = width;
-    return read_features(booster, out, error) &&
-           xgb_ok(XGBoosterGetAttr(booster, ATTRIBUTE, &attribute, &found), error) &&
-           (!found || read_attribute(attribute, out, error));
+    if (!read_features(booster, out, error) || !read_types(booster, out, error) ||
+        !xgb_ok(XGBoosterGetAttr(booster, ATTRIBUTE, &attribute, &found), error))
+        return false;
+    out->is_foreign = !found;
+    return !found || read_attribute(attribute, out, error);
 }
 
 const char **feature_types(const struct schema *schema) {
@@ -143,6 +165,23 @@ const char **feature_types(const struct schema *schema) {
     for (size_t i = 0; i < schema->features.count; i++)
         types[i] = schema->features.items[i].categorical ? "c" : "float";
     return types;
+}
+
+/* Members that most models have no need of are left out of them. */
+static void add_rare_members(json_t *json, const struct schema *schema) {
+    json_t *gapless = json_array();
+    array_each (feature, &schema->features)
+        if (feature->had_no_gaps)
+            json_array_append_new(gapless, json_string(feature->name));
+    if (json_array_size(gapless) > 0)
+        json_object_set(json, "gapless", gapless);
+    json_decref(gapless);
+    if (schema->unnamed_columns > 0)
+        json_object_set_new(json, "unnamed_columns",
+                            json_integer((json_int_t)schema->unnamed_columns));
+    if (schema->features_after_label > 0)
+        json_object_set_new(json, "features_after_label",
+                            json_integer((json_int_t)schema->features_after_label));
 }
 
 bool model_write_schema(BoosterHandle booster, const struct schema *schema, struct error *error) {
@@ -159,6 +198,7 @@ bool model_write_schema(BoosterHandle booster, const struct schema *schema, stru
                              schema->labels, "classes", schema->classes, "missing", schema->missing,
                              "conventions", schema->conventions, "margins", schema->margins,
                              "sparse", schema->sparse, "kinds", kinds);
+    add_rare_members(json, schema);
     struct buffer text = {0};
     json_write(&text, json);
     bool ok = xgb_ok(XGBoosterSetStrFeatureInfo(booster, "feature_name", names, count), error) &&

@@ -4,6 +4,7 @@
 #include "worker/boost/classes.h"
 #include "worker/boost/metrics.h"
 #include "worker/boost/row_info.h"
+#include "worker/table/text/census.h"
 
 #include <math.h>
 
@@ -21,62 +22,64 @@ size_t evaluation_record_size(const struct scorer *scorer) {
     return key_size(scorer) + (info_count(scorer) + scorer->groups) * sizeof(float);
 }
 
-static bool fail_unknown_class(const struct scorer *scorer, const struct column *column, size_t row,
-                               struct error *error) {
-    char *list = classes_list(scorer->schema.classes);
-    if (column->field.kind == KIND_TEXT)
-        error_set(error, ERROR_FAILED, "\"%.*s\" is not one of the model's classes, %s",
-                  BYTES_ARG(column_text(column, row)), list);
+/* Starts the message with the cell. */
+static void show_cell(struct value cell, struct error *error) {
+    if (cell.kind != KIND_TEXT)
+        error_set(error, ERROR_FAILED, "%.15g", cell.number);
     else
-        error_set(error, ERROR_FAILED, "%g is not one of the model's classes, %s",
-                  column_number(column, row), list);
+        error_set(error, ERROR_FAILED, "\"%s\"", example_make(0, cell.text).text);
+}
+
+static bool read_class(struct scorer *scorer, struct value cell, float *out, struct error *error) {
+    uint32_t code = 0;
+    enum category_match match = category_find(&scorer->class_finder, cell, &code);
+    *out = match == CATEGORY_FOUND ? (float)code : NAN;
+    if (match == CATEGORY_FOUND || match == CATEGORY_MISSING)
+        return true;
+    char *list = classes_list(scorer->schema.classes);
+    show_cell(cell, error);
+    error_set(error, ERROR_FAILED, "%s is not one of the model's classes, %s", error->message,
+              list);
     free(list);
     return false;
 }
 
-/* `name` is the value as text, or as digits if it is whole. Large integers are alike as floats. */
-static bool is_class(const json_t *class, struct bytes name, float number) {
-    if (json_is_string(class))
-        return bytes_equal(name, bytes_of_text(json_string_value(class)));
-    if (class_number(class) != number || !json_is_integer(class) || fabsf(number) < 0x1p24F)
-        return class_number(class) == number;
-    char *digits = class_name(class);
-    bool same = bytes_equal(name, bytes_of_text(digits));
-    free(digits);
-    return same;
+/* A classifier that stores no classes takes 0, 1 and so on, or with two classes a probability. */
+static bool is_label_for(const struct scorer *scorer, struct value label) {
+    if (text_starts_with(scorer->objective, "multi:"))
+        return label.kind != KIND_REAL && label.number >= 0 &&
+               label.number < (double)scorer->groups;
+    if (text_starts_with(scorer->objective, "binary:"))
+        return label.number >= 0 && label.number <= 1;
+    return value_is_number(label) || label.kind == KIND_TIME;
 }
 
 /* NaN if it is missing. */
-static bool read_info(const struct scorer *scorer, enum role role, const struct column *column,
+static bool read_info(struct scorer *scorer, enum role role, const struct column *column,
                       size_t row, float *out, struct error *error) {
-    const json_t *classes = role == ROLE_LABEL ? scorer->schema.classes : NULL;
-    char digits[CELL_DIGITS_BYTES];
-    struct bytes name = {0};
-    /* `--missing 0` is about features: 0 is a class in most labels. */
-    bool is_missing =
-        column_name(column, row, &scorer->roles.markers, digits, &name) == CELL_MISSING &&
-        column_number(column, row) != 0;
-    *out = is_missing ? NAN : (float)column_number(column, row);
-    if (is_missing || (classes == NULL && column->field.kind != KIND_TEXT))
+    struct value cell = value_unless_marked(column, row, &scorer->roles.label_markers);
+    if (role == ROLE_LABEL && scorer->schema.classes != NULL)
+        return read_class(scorer, cell, out, error);
+    struct value value = cell.kind == KIND_TEXT ? value_of_text(cell.text, DECIMAL_POINT) : cell;
+    *out = (float)value.number;
+    if (value.kind == KIND_EMPTY ||
+        (role == ROLE_LABEL ? is_label_for(scorer, value) : value.kind != KIND_TEXT))
         return true;
-    if (classes == NULL)
-        return fail(error, "it holds names, such as \"%.*s\", but the model needs numbers",
-                    BYTES_ARG(name));
-    for (size_t i = 0; i < json_array_size(classes); i++) {
-        const json_t *class = json_array_get(classes, i);
-        if (is_class(class, name, *out)) {
-            *out = (float)i;
-            return true;
-        }
-    }
-    return fail_unknown_class(scorer, column, row, error);
+    show_cell(cell, error);
+    bool is_classifier = role == ROLE_LABEL && (text_starts_with(scorer->objective, "multi:") ||
+                                                text_starts_with(scorer->objective, "binary:"));
+    if (is_classifier)
+        return fail(error,
+                    "%s is no class of a model that knows only 0, 1 and so on; name its classes in "
+                    "their order with --classes",
+                    error->message);
+    return fail(error, "it holds names, such as %s, but the model needs numbers", error->message);
 }
 
 /* `columns` are those of the record's floats, and then the queries'. Sets `*lacking` to the first
  * that has no usable value. */
-static bool read_record(const struct scorer *scorer, const struct column *const *columns,
-                        size_t row, uint8_t *record, const struct column **lacking,
-                        struct error *error) {
+static bool read_record(struct scorer *scorer, const struct column *const *columns, size_t row,
+                        uint8_t *record, const struct column **lacking, struct error *error) {
     size_t count = info_count(scorer);
     for (size_t i = 0; i < count; i++) {
         enum role role = scorer->roles.info.items[i].role;
@@ -90,8 +93,8 @@ static bool read_record(const struct scorer *scorer, const struct column *const 
     }
     char digits[CELL_DIGITS_BYTES];
     struct bytes name = {0};
-    if (key_size(scorer) > 0 &&
-        column_name(columns[count], row, NULL, digits, &name) != CELL_PRESENT)
+    if (key_size(scorer) > 0 && column_name(columns[count], row, &scorer->roles.label_markers,
+                                            digits, &name) != CELL_PRESENT)
         *lacking = columns[count];
     memcpy(record, &(uint64_t){hash_bytes(name)}, key_size(scorer));
     return true;
@@ -102,14 +105,11 @@ bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct 
     size_t count = info_count(scorer), size = evaluation_record_size(scorer);
     size_t margin_bytes = scorer->groups * sizeof(float);
     const struct column **columns = xcalloc(count + 1, sizeof(*columns));
-    bool ok = true;
-    for (size_t i = 0; ok && i < count + (key_size(scorer) > 0); i++) {
-        const char *name = i < count ? scorer->roles.info.items[i].name : scorer->roles.group;
-        if (!(ok = (columns[i] = batch_column(batch, name)) != NULL))
-            batch_fail_absent(batch, name, error);
-    }
+    for (size_t i = 0; i < count + (key_size(scorer) > 0); i++)
+        columns[i] = batch_column(
+            batch, (i < count ? scorer->matching.info.items[i] : scorer->matching.group)->name);
     struct scores margins;
-    ok = ok && scorer_run(scorer, batch, batch->picks, SCORE_MARGIN, &margins, error);
+    bool ok = scorer_run(scorer, batch, batch->picks, SCORE_MARGIN, &margins, error);
     for (size_t i = 0; ok && i < batch->picks.count; i++) {
         uint8_t *record = buffer_reserve(records, size);
         const struct column *lacking = NULL;

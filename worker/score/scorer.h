@@ -2,8 +2,8 @@
 #pragma once
 
 #include "worker/boost/model.h"
-#include "worker/table/reader.h"
-#include "worker/table/roles.h"
+#include "worker/score/matching.h"
+#include "worker/table/categories.h"
 
 /* XGBoost's numbers. */
 enum score_type { SCORE_VALUE = 0, SCORE_MARGIN = 1, SCORE_CONTRIBUTIONS = 2, SCORE_LEAF = 6 };
@@ -17,8 +17,16 @@ struct scorer {
     bool is_linear;
     size_t groups; /* margins for each row: one, or one for each class, target or quantile */
 
-    json_t *unseen;   /* by feature: values that were not among its categories */
-    json_t *warnings; /* an object, whose keys are the warnings */
+    bool uses_first, uses_last; /* of its features */
+
+    struct matching matching;
+    ARRAY(struct category_finder) finders; /* by feature */
+    struct feature label;                  /* its classes, if it has any */
+    struct category_finder class_finder;
+
+    json_t *unseen;    /* by feature: values that were not among its categories */
+    json_t *warnings;  /* an object, whose keys are the warnings */
+    json_t *withdrawn; /* the same, of those that some row has shown to be wrong */
 
     ARRAY(float) by_column, by_row, margins, values;
     ARRAY(uint64_t) starts;
@@ -30,14 +38,11 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
                  struct error *error);
 void scorer_free(struct scorer *scorer);
 
-/* Options that read what all these scorers need. Free them with scorer_options_free. */
-struct scorer_set {
-    struct scorer *items;
-    size_t count;
-    bool wants_labels;
-};
-struct read_options scorer_options(const struct scorer_set *scorers);
-void scorer_options_free(struct read_options *options);
+/* For evaluating a model from elsewhere, which knows neither. Takes a reference to each that is not
+ * NULL. */
+void scorer_adopt_labels(struct scorer *scorer, json_t *labels, json_t *classes);
+void scorer_warn(struct scorer *scorer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Valid until this thread's next prediction. */
 struct scores {

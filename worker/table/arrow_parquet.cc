@@ -1,13 +1,18 @@
+#include "worker/table/arrow_uuid.hh"
+
 #include <arrow/array.h>
 #include <arrow/array/builder_base.h>
 #include <arrow/buffer.h>
 #include <arrow/c/bridge.h>
 #include <arrow/compute/cast.h>
+#include <arrow/extension/json.h>
+#include <arrow/extension/uuid.h>
 #include <arrow/extension_type.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/table.h>
+#include <arrow/util/key_value_metadata.h>
 #include <jansson.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
@@ -114,7 +119,18 @@ class Sink : public arrow::io::OutputStream {
     int64_t position_ = 0;
 };
 
+bool is_extension(const arrow::DataType &type, const char *name) {
+    return type.id() == arrow::Type::EXTENSION &&
+           static_cast<const arrow::ExtensionType &>(type).extension_name() == name;
+}
+
+bool is_uuid(const arrow::DataType &type) {
+    return is_extension(type, "arrow.uuid");
+}
+
 std::shared_ptr<arrow::DataType> plain(const std::shared_ptr<arrow::DataType> &type) {
+    if (is_uuid(*type))
+        return arrow::utf8();
     switch (type->id()) {
     case arrow::Type::DICTIONARY:
         return plain(static_cast<const arrow::DictionaryType &>(*type).value_type());
@@ -157,6 +173,7 @@ bool arrow_parquet_open(store_file *file, arrow_parquet **out, struct error *err
         pages.set_page_checksum_verification(true);
         parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
         arrays.set_pre_buffer(false);
+        arrays.set_arrow_extensions_enabled(true);
         // Nanoseconds overflow outside the years 1677 to 2262.
         arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
         auto parquet = std::make_unique<arrow_parquet>();
@@ -182,6 +199,17 @@ bool arrow_parquet_schema(arrow_parquet *parquet, ArrowSchema *out, struct error
                 return Status::Invalid("a row group has a negative size");
         return arrow::ExportSchema(*plain(*schema), out);
     });
+}
+
+const char *arrow_parquet_logical_format(const arrow_parquet *parquet, int field) {
+    const auto &type = *parquet->file->manifest().schema_fields[field].field->type();
+    return is_uuid(type) ? FORMAT_UUID : is_extension(type, "arrow.json") ? FORMAT_JSON : nullptr;
+}
+
+const char *arrow_parquet_metadata(const arrow_parquet *parquet, const char *key) {
+    const auto &metadata = parquet->footer->key_value_metadata();
+    int index = metadata != nullptr ? metadata->FindKey(key) : -1;
+    return index >= 0 ? metadata->value(index).c_str() : "";
 }
 
 int arrow_parquet_group_count(const arrow_parquet *parquet) {
@@ -251,8 +279,10 @@ bool arrow_parquet_next(arrow_parquet *parquet, ArrowArray *out, struct error *e
             if (columns[i]->type()->Equals(type))
                 continue;
             ARROW_ASSIGN_OR_RAISE(
-                columns[i],
-                arrow::compute::Cast(*columns[i], type, arrow::compute::CastOptions(), &context));
+                columns[i], is_uuid(*columns[i]->type())
+                                ? uuids_to_text(*columns[i], pool())
+                                : arrow::compute::Cast(*columns[i], type,
+                                                       arrow::compute::CastOptions(), &context));
         }
         return arrow::ExportRecordBatch(
             *arrow::RecordBatch::Make(parquet->batch_schema, batch->num_rows(), columns), out);
@@ -260,7 +290,7 @@ bool arrow_parquet_next(arrow_parquet *parquet, ArrowArray *out, struct error *e
 }
 
 struct arrow_parquet_writer {
-    std::shared_ptr<arrow::Schema> schema;
+    std::shared_ptr<arrow::Schema> given, schema;
     std::unique_ptr<parquet::arrow::FileWriter> file;
 };
 
@@ -268,7 +298,19 @@ bool arrow_parquet_create(store_writer *sink, ArrowSchema *schema, arrow_parquet
                           struct error *error) {
     return guarded(error, [&] {
         auto writer = std::make_unique<arrow_parquet_writer>();
-        ARROW_ASSIGN_OR_RAISE(writer->schema, arrow::ImportSchema(schema));
+        arrow::DataTypeVector logical(schema->n_children);
+        for (size_t i = 0; i < logical.size(); i++) {
+            std::string_view format = schema->children[i]->format;
+            logical[i] = format == FORMAT_UUID   ? arrow::extension::uuid()
+                         : format == FORMAT_JSON ? arrow::extension::json()
+                                                 : nullptr;
+            schema->children[i]->format = logical[i] ? "u" : schema->children[i]->format;
+        }
+        ARROW_ASSIGN_OR_RAISE(writer->given, arrow::ImportSchema(schema));
+        arrow::FieldVector fields = writer->given->fields();
+        for (size_t i = 0; i < logical.size(); i++)
+            fields[i] = logical[i] ? fields[i]->WithType(logical[i]) : fields[i];
+        writer->schema = arrow::schema(fields);
         parquet::WriterProperties::Builder pages;
         pages.memory_pool(pool())->compression(parquet::Compression::SNAPPY);
         for (const auto &field : writer->schema->fields())
@@ -286,8 +328,17 @@ bool arrow_parquet_create(store_writer *sink, ArrowSchema *schema, arrow_parquet
 
 bool arrow_parquet_write(arrow_parquet_writer *writer, ArrowArray *rows, struct error *error) {
     return guarded(error, [&] {
-        ARROW_ASSIGN_OR_RAISE(auto batch, arrow::ImportRecordBatch(rows, writer->schema));
-        ARROW_ASSIGN_OR_RAISE(auto table, arrow::Table::FromRecordBatches({batch}));
+        ARROW_ASSIGN_OR_RAISE(auto batch, arrow::ImportRecordBatch(rows, writer->given));
+        arrow::ArrayVector columns = batch->columns();
+        for (size_t i = 0; i < columns.size(); i++) {
+            const auto &type = writer->schema->field(i)->type();
+            if (is_uuid(*type)) {
+                ARROW_ASSIGN_OR_RAISE(columns[i], uuids_from_text(*columns[i], pool()));
+            } else if (type->id() == arrow::Type::EXTENSION) {
+                columns[i] = arrow::ExtensionType::WrapArray(type, columns[i]);
+            }
+        }
+        auto table = arrow::Table::Make(writer->schema, columns, batch->num_rows());
         return writer->file->WriteTable(*table, std::max<int64_t>(1, batch->num_rows()));
     });
 }

@@ -6,6 +6,10 @@
 #include <arrow/c/abi.h>
 #include <stddef.h>
 
+/* Formats for text that has a logical type in Parquet. They start as Arrow's for text does. */
+#define FORMAT_UUID "uuid"
+#define FORMAT_JSON "ujson"
+
 struct store_file;
 struct store_writer;
 
@@ -14,9 +18,14 @@ struct arrow_parquet;
 bool arrow_parquet_open(struct store_file *file, struct arrow_parquet **out, struct error *error);
 /* Accepts NULL. */
 void arrow_parquet_close(struct arrow_parquet *parquet);
-/* Dictionaries are decoded, text and bytes of every layout are "u" and "z", and float16 is "f". */
+/* Dictionaries are decoded, text and bytes of every layout are "u" and "z", float16 is "f", and
+ * a UUID is text in its standard spelling. */
 bool arrow_parquet_schema(struct arrow_parquet *parquet, struct ArrowSchema *out,
                           struct error *error);
+/* FORMAT_UUID or FORMAT_JSON for a field of that logical type, and otherwise NULL. */
+const char *arrow_parquet_logical_format(const struct arrow_parquet *parquet, int field);
+/* The footer's value for a key, or empty text. It is valid until the file is closed. */
+const char *arrow_parquet_metadata(const struct arrow_parquet *parquet, const char *key);
 int arrow_parquet_group_count(const struct arrow_parquet *parquet);
 int64_t arrow_parquet_group_rows(const struct arrow_parquet *parquet, int group);
 /* Where a flat field of a row group lies in the file. */
@@ -33,7 +42,8 @@ bool arrow_parquet_next(struct arrow_parquet *parquet, struct ArrowArray *out, s
 
 struct arrow_parquet_writer;
 
-/* These release the schema or array that they are given. */
+/* These release the schema or array that they are given. Text of FORMAT_UUID or FORMAT_JSON gets
+ * that logical type. */
 bool arrow_parquet_create(struct store_writer *sink, struct ArrowSchema *schema,
                           struct arrow_parquet_writer **out, struct error *error);
 /* Writes one row group. */

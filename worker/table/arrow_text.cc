@@ -3,6 +3,7 @@
 #include <arrow/util/compression.h>
 #include <arrow/util/formatting.h>
 #include <arrow/util/value_parsing.h>
+#include <arrow/vendored/datetime.h>
 
 extern "C" {
 #include "worker/table/arrow_text.h"
@@ -30,6 +31,7 @@ bool arrow_csv_parse(struct syntax syntax, size_t columns, struct bytes block,
     options.delimiter = syntax.separator;
     options.escaping = syntax.escaping;
     options.newlines_in_values = true;
+    options.ignore_empty_lines = !syntax.keeps_empty_lines;
     options.invalid_row_handler = [=](const arrow::csv::InvalidRow &row) {
         misfit(context, row.text.data() - text.data(), row.actual_columns);
         return arrow::csv::InvalidRowResult::Skip;
@@ -43,9 +45,10 @@ size_t arrow_csv_rows(const arrow_csv *csv) {
     return csv->num_rows();
 }
 
-void arrow_csv_column(const arrow_csv *csv, size_t column, struct bytes *cells) {
+void arrow_csv_column(const arrow_csv *csv, size_t column, struct bytes *cells, bool *quoted) {
     std::ignore = csv->VisitColumn(static_cast<int32_t>(column),
-                                   [&](const uint8_t *data, uint32_t size, bool) {
+                                   [&](const uint8_t *data, uint32_t size, bool is_quoted) {
+                                       *quoted++ = is_quoted;
                                        *cells++ = {data, size};
                                        return Status::OK();
                                    });
@@ -68,6 +71,19 @@ size_t arrow_format_float(float value, char *out) {
 size_t arrow_format_double(double value, char *out) {
     static arrow::internal::FloatToStringFormatter formatter;
     return formatter.FormatFloat(value, out, ARROW_NUMBER_BYTES);
+}
+
+bool arrow_zone_offset(struct bytes zone, int64_t local_seconds, int64_t *offset_seconds) {
+    namespace date = arrow_vendored::date;
+    try {
+        const auto *found =
+            date::locate_zone({reinterpret_cast<const char *>(zone.data), zone.size});
+        auto local = date::local_seconds(std::chrono::seconds(local_seconds));
+        *offset_seconds = found->get_info(local).first.offset.count();
+        return true;
+    } catch (const std::exception &) {
+        return false;
+    }
 }
 
 struct arrow_inflater {

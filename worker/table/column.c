@@ -60,29 +60,27 @@ struct field field_make(const char *name, const char *format) {
     field.format = format;
     if (field.storage == STORAGE_DECIMAL) { /* d:precision,scale[,bits] */
         char *rest = strchr(format, ',');
-        field.divisor = pow(10, strtod(rest + 1, &rest));
+        field.scale = (int)strtol(rest + 1, &rest, 10);
+        field.divisor = pow(10, field.scale);
+        field.kind = field.scale == 0 ? KIND_INTEGER : KIND_REAL;
         if (*rest == ',')
             field.width = strtoul(rest + 1, NULL, 10) / 8;
     }
     return field;
 }
 
-struct markers markers_make(const json_t *texts) {
-    struct markers markers = {0};
-    size_t index;
-    const json_t *text;
-    json_array_foreach (texts, index, text) {
-        double number;
-        array_push(&markers.texts, bytes_of_text(json_string_value(text)));
-        if (text_to_number(json_string_value(text), &number))
-            array_push(&markers.numbers, number);
-    }
-    return markers;
-}
-
-void markers_free(struct markers *markers) {
-    array_free(&markers->texts);
-    array_free(&markers->numbers);
+bool column_stored_integer(const struct column *column, size_t row, __int128_t *out) {
+    const struct field *field = &column->field;
+    const uint8_t *bytes = (const uint8_t *)column->values + (column->offset + row) * field->width;
+    size_t width = field->width < sizeof(*out) ? field->width : sizeof(*out);
+    bool is_unsigned = field->storage >= 'A' && field->storage <= 'Z';
+    bool is_negative = !is_unsigned && bytes[width - 1] >= 0x80;
+    *out = is_negative ? -1 : 0;
+    memcpy(out, bytes, width);
+    for (size_t at = width; at < field->width; at++)
+        if (bytes[at] != (is_negative ? 0xff : 0))
+            return false;
+    return true;
 }
 
 /* A little-endian two's complement integer of a multiple of four bytes. */
@@ -155,7 +153,7 @@ double column_number(const struct column *column, size_t row) {
     return number;
 }
 
-static void copy_floats(const struct column *column, size_t count, float *out) {
+void column_copy_floats(const struct column *column, size_t count, float *out) {
     const float *values = (const float *)column->values + column->offset;
     const uint8_t *valid = column->valid;
     if (valid == NULL) {
@@ -164,80 +162,6 @@ static void copy_floats(const struct column *column, size_t count, float *out) {
     }
     for (size_t i = 0, bit = column->offset; i < count; i++, bit++)
         out[i] = values[i] + gap_unless[valid[bit / 8] >> (bit % 8) & 1];
-}
-
-bool column_to_floats(const struct column *column, struct picks picks,
-                      const struct markers *markers, float *out) {
-    enum { STEP = 1024 };
-    bool narrow = column->field.storage == STORAGE_F32, exact = true;
-    if (narrow && picks.rows == NULL && markers->numbers.count == 0 && picks.count > 0) {
-        copy_floats(column, picks.count, out);
-        return true;
-    }
-    for (size_t done = 0; done < picks.count; done += STEP) {
-        double wide[STEP];
-        struct column part = *column;
-        struct picks step = {picks.rows ? picks.rows + done : NULL, picks.count - done};
-        step.count = step.count < STEP ? step.count : STEP;
-        part.offset += picks.rows ? 0 : done;
-        column_to_doubles(&part, step, wide);
-        array_each (number, &markers->numbers) {
-            double marker = narrow ? (float)*number : *number;
-            for (size_t i = 0; i < step.count; i++)
-                wide[i] = wide[i] == marker ? NAN : wide[i];
-        }
-        for (size_t i = 0; i < step.count; i++)
-            out[done + i] = (float)wide[i];
-        if (column->field.kind == KIND_INTEGER)
-            for (size_t i = 0; i < step.count; i++)
-                exact &= !islessgreater(wide[i], out[done + i]);
-    }
-    return exact;
-}
-
-static struct bytes write_digits(uint64_t size, bool negative, char digits[CELL_DIGITS_BYTES]) {
-    char *end = digits + CELL_DIGITS_BYTES, *at = end;
-    do
-        *--at = (char)('0' + size % 10);
-    while (size /= 10);
-    if (negative)
-        *--at = '-';
-    return (struct bytes){(const uint8_t *)at, end - at};
-}
-
-static enum cell_state name_number(const struct column *column, size_t row,
-                                   char digits[CELL_DIGITS_BYTES], struct bytes *out) {
-    const struct field *field = &column->field;
-    if (field->kind == KIND_INTEGER && field->width == 8) {
-        uint64_t bits = ((const uint64_t *)column->values)[column->offset + row];
-        bool negative = field->storage == STORAGE_I64 && bits >> 63;
-        *out = write_digits(negative ? -bits : bits, negative, digits);
-        return CELL_PRESENT;
-    }
-    double number = column_number(column, row);
-    if (isnan(number))
-        return CELL_MISSING;
-    if (number != trunc(number) || fabs(number) > 0x1p53)
-        return CELL_NOT_WHOLE;
-    *out = write_digits((uint64_t)fabs(number), number < 0, digits);
-    return CELL_PRESENT;
-}
-
-enum cell_state column_name(const struct column *column, size_t row, const struct markers *markers,
-                            char digits[CELL_DIGITS_BYTES], struct bytes *out) {
-    if (!column_has(column, row))
-        return CELL_MISSING;
-    if (column->field.kind == KIND_TEXT) {
-        *out = column_text(column, row);
-        for (size_t i = 0; markers != NULL && i < markers->texts.count; i++)
-            if (bytes_equal(markers->texts.items[i], *out))
-                return CELL_MISSING;
-        return CELL_PRESENT;
-    }
-    for (size_t i = 0; markers != NULL && i < markers->numbers.count; i++)
-        if (markers->numbers.items[i] == column_number(column, row))
-            return CELL_MISSING;
-    return name_number(column, row, digits, out);
 }
 
 static const uint8_t *take_bits(const uint8_t *bits, size_t offset, struct picks picks,

@@ -1,4 +1,4 @@
-/* Columns as readers give them, laid out as in Apache Arrow, and their conversion to numbers. */
+/* Columns as readers give them, laid out as in Apache Arrow. value.h says what their cells mean. */
 #pragma once
 
 #include "common/array.h"
@@ -41,12 +41,14 @@ enum column_storage {
 struct field {
     const char *name;
     /* A format of Arrow's C data interface: "f" float32, "g" float64, "l" int64, "b" boolean,
-     * "u" text, "tsu:UTC" microseconds since 1970, "n" nothing. */
+     * "u" text, "tsu:UTC" microseconds since 1970, "n" nothing. Or one of Copse's own for text:
+     * see arrow_parquet.h. */
     const char *format;
     enum column_kind kind;
     enum column_storage storage;
     uint32_t width; /* bytes per value; 0 for bits and text */
     double divisor; /* a stored value over this is the number */
+    int scale;      /* a decimal's digits after the point */
 };
 
 /* Borrows both strings. */
@@ -81,30 +83,13 @@ static inline struct bytes column_text(const struct column *column, size_t row) 
     return (struct bytes){(const uint8_t *)column->values + start[0], start[1] - start[0]};
 }
 
-/* The values that --missing names. */
-struct markers {
-    ARRAY(struct bytes) texts;
-    ARRAY(double) numbers; /* those that read as numbers */
-};
-
-/* Borrows from `texts`, an array of strings or NULL. */
-struct markers markers_make(const json_t *texts);
-void markers_free(struct markers *markers);
-
-/* The next three are for any column but text. Missing values become NaN. */
+/* The stored number of an integer, a time or a decimal. False for a decimal beyond 128 bits. */
+bool column_stored_integer(const struct column *column, size_t row, __int128_t *out);
+/* These two are for any column but text. Missing values become NaN. */
 void column_to_doubles(const struct column *column, struct picks picks, double *out);
-/* What is too large for float32 becomes infinite. Returns false if an integer lost digits. */
-bool column_to_floats(const struct column *column, struct picks picks,
-                      const struct markers *markers, float *out);
 double column_number(const struct column *column, size_t row);
-
-enum cell_state { CELL_PRESENT, CELL_MISSING, CELL_NOT_WHOLE };
-
-#define CELL_DIGITS_BYTES 24
-/* A value as an exact name, for categories and keys: text as it is, and a whole number in decimal,
- * written into `digits`. `markers` may be NULL. */
-enum cell_state column_name(const struct column *column, size_t row, const struct markers *markers,
-                            char digits[CELL_DIGITS_BYTES], struct bytes *out);
+/* The first `count` rows of a float32 column. */
+void column_copy_floats(const struct column *column, size_t count, float *out);
 
 /* A column that owns its values. A zeroed one is ready for column_take, and may be used again. */
 struct column_copy {

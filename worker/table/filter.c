@@ -2,19 +2,24 @@
 
 #include "worker/table/hive.h"
 
-#define ORDER_OF(a, b)                                                                             \
-    ((a) < (b) ? ORDER_LESS : (a) > (b) ? ORDER_GREATER : (a) == (b) ? ORDER_EQUAL : 0)
+/* Besides the bits of `enum order`. */
+enum { ORDER_MISSING = 0, ORDER_UNSUITED = -1 };
 
 /* A condition made ready for one column. */
 struct test {
     const struct condition *condition;
-    const struct column *column;
-    struct token value;
-    bool is_ordering; /* not = or != */
+    unsigned conventions;
+    enum token_class class; /* of the condition's value */
+    struct value value;     /* what that spells */
+    struct value text;      /* and it as it stands */
+    bool is_ordering;       /* not = or != */
+    bool is_guessed;        /* these rows may be the numbers of a column that is text elsewhere */
 };
 
 bool filter_init(struct filter *filter, const json_t *spec, struct error *error) {
-    *filter = (struct filter){.markers = markers_make(json_object_get(spec, "missing"))};
+    *filter = (struct filter){.markers = markers_make(json_object_get(spec, "missing")),
+                              .conventions = DECIMAL_POINT |
+                                             convention_named(json_get_text(spec, "date-order"))};
     return conditions_parse("where", json_get_text(spec, "where"), &filter->where, error) &&
            conditions_parse("valid-where", json_get_text(spec, "valid-where"), &filter->valid_where,
                             error);
@@ -29,116 +34,121 @@ void filter_free(struct filter *filter) {
     array_free(&filter->held_out);
 }
 
-static bool mention(const struct conditions *conditions, const char *column) {
-    for (size_t i = 0; i < conditions->all.count; i++)
-        if (strcmp(conditions->all.items[i].column, column) == 0)
-            return true;
-    return false;
-}
-
-bool filter_tests(const struct filter *filter, const char *column) {
-    return mention(&filter->where, column) || mention(&filter->valid_where, column);
-}
-
-static bool is_number(enum token_class class) {
-    return class == TOKEN_INTEGER || class == TOKEN_REAL;
-}
-
-static struct test test_make(const struct condition *condition, const struct column *column) {
-    struct test test = {condition, column,
-                        token_read(bytes_of_text(condition->value), DECIMAL_POINT)};
-    test.is_ordering = !(condition->passes & ORDER_LESS) != !(condition->passes & ORDER_GREATER);
-    if (test.value.class == TOKEN_TIME)
-        test.value.real = (double)test.value.integer / 1e6;
-    if (column->field.kind == KIND_BOOLEAN &&
-        (test.value.class == TOKEN_BOOLEAN || test.value.class == TOKEN_YES_NO))
-        test.value =
-            (struct token){TOKEN_INTEGER, 0, test.value.integer, (double)test.value.integer};
-    if (column->field.storage == STORAGE_F32)
-        test.value.real = (float)test.value.real;
+static struct test test_make(const struct filter *filter, const struct condition *condition,
+                             enum column_storage storage) {
+    struct bytes text = bytes_of_text(condition->value);
+    struct test test = {.condition = condition,
+                        .conventions = filter->conventions,
+                        .class = token_read(token_trim(text), filter->conventions).class,
+                        .value = value_of_text(text, filter->conventions),
+                        .text = {KIND_TEXT, .text = text},
+                        .is_ordering = !(condition->passes & ORDER_LESS) !=
+                                       !(condition->passes & ORDER_GREATER)};
+    if (storage == STORAGE_F32 && value_is_number(test.value))
+        test.value = (struct value){KIND_REAL, .number = (float)test.value.number};
     return test;
 }
 
-static bool test_suits_column(const struct test *test) {
-    enum column_kind kind = test->column->field.kind;
-    if (kind == KIND_EMPTY || kind == KIND_TEXT)
-        return true;
-    return kind == KIND_TIME ? test->value.class == TOKEN_TIME
-                             : kind != KIND_NESTED && is_number(test->value.class);
+static bool names_unknown_time(const struct test *test) {
+    return test->class == TOKEN_UNKNOWN_TIME || test->class == TOKEN_UNCLEAR_DATE;
 }
 
-/* Text is ordered by its bytes, but not against a number or a date: "9" is not after "10". */
-static bool test_reads_text(const struct test *test) {
-    return test->is_ordering && (is_number(test->value.class) || test->value.class == TOKEN_TIME);
+/* Text is compared by its bytes, but not always: "9" is not after "10", and "t" is true. */
+static bool reads_text(const struct test *test) {
+    return test->class == TOKEN_TIME ||
+           (test->is_ordering ? test->class == TOKEN_INTEGER || test->class == TOKEN_REAL
+                              : test->class == TOKEN_BOOLEAN);
 }
 
-/* 0 if the value is missing, and -1 if it is text that is not what it is compared with. */
-static int order_of_row(const struct test *test, size_t row) {
-    const struct column *column = test->column;
-    if (!column_has(column, row))
-        return 0;
-    if (column->field.kind == KIND_TEXT) {
-        struct bytes text = column_text(column, row), value = bytes_of_text(test->condition->value);
-        if (!test_reads_text(test)) {
-            int order =
-                memcmp(text.data, value.data, text.size < value.size ? text.size : value.size);
-            return order != 0 ? ORDER_OF(order, 0) : ORDER_OF(text.size, value.size);
-        }
-        struct token token = token_read(token_trim(text), DECIMAL_POINT);
-        if (token.class == TOKEN_TIME && test->value.class == TOKEN_TIME)
-            return ORDER_OF(token.integer, test->value.integer);
-        if (is_number(token.class) && is_number(test->value.class))
-            return ORDER_OF(token.real, test->value.real);
-        return token.class <= TOKEN_GAP ? 0 : -1;
-    }
-    if (column->field.kind == KIND_INTEGER && column->field.width == 8 &&
-        test->value.class == TOKEN_INTEGER) {
-        int64_t value = ((const int64_t *)column->values)[column->offset + row];
-        return value < 0 && column->field.storage == STORAGE_U64
-                   ? ORDER_GREATER
-                   : ORDER_OF(value, test->value.integer);
-    }
-    double number = column_number(column, row);
-    return ORDER_OF(number, test->value.real);
+static int order_between(struct value cell, struct value value) {
+    int order = value_compare(cell, value);
+    return order < 0 ? ORDER_LESS : order > 0 ? ORDER_GREATER : ORDER_EQUAL;
 }
 
-static bool fail_unsuited(const struct test *test, struct error *error) {
-    enum column_kind kind = test->column->field.kind;
+static bool is_comparable(const struct test *test, struct value cell) {
+    if (cell.kind == KIND_TIME || test->class == TOKEN_TIME)
+        return cell.kind == KIND_TIME && test->class == TOKEN_TIME;
+    if (test->class == TOKEN_YES || test->class == TOKEN_NO)
+        return cell.kind == KIND_BOOLEAN;
+    return value_is_number(cell) && value_is_number(test->value);
+}
+
+static int order_of_text(const struct test *test, struct value cell) {
+    if (test->is_ordering && names_unknown_time(test))
+        return ORDER_UNSUITED;
+    if (!reads_text(test))
+        return order_between(cell, test->text);
+    struct value spelt = value_of_text(cell.text, test->conventions);
+    if (is_comparable(test, spelt) && !(test->is_ordering && spelt.kind == KIND_BOOLEAN))
+        return order_between(spelt, test->value);
+    if (!test->is_ordering)
+        return order_between(cell, test->text);
+    return token_read(token_trim(cell.text), 0).class <= TOKEN_GAP ? ORDER_MISSING : ORDER_UNSUITED;
+}
+
+static int order_of(const struct test *test, struct value cell) {
+    if (cell.kind == KIND_EMPTY)
+        return ORDER_MISSING;
+    if (cell.kind == KIND_TEXT)
+        return order_of_text(test, cell);
+    if (is_comparable(test, cell))
+        return order_between(cell, test->value);
+    bool is_word =
+        (test->class >= TOKEN_YES || test->class <= TOKEN_GAP) && !names_unknown_time(test);
+    return test->is_guessed && is_word && !test->is_ordering ? ORDER_LESS : ORDER_UNSUITED;
+}
+
+static bool fail_unsuited(const struct test *test, enum column_kind kind, struct error *error) {
+    const struct condition *condition = test->condition;
+    if (kind == KIND_TEXT && names_unknown_time(test))
+        return fail(error,
+                    "column \"%s\" cannot be ordered against \"%s\", which looks like a time that "
+                    "Copse cannot read; write dates as 2026-01-31, or say --date-order",
+                    condition->column, condition->value);
     return fail(error, "column \"%s\" is %s, and cannot be compared with \"%s\"%s",
-                test->condition->column, kind_name(kind), test->condition->value,
+                condition->column, kind_name(kind), condition->value,
                 kind == KIND_TIME ? "; write a date as 2026-01-31" : "");
 }
 
+/* `region = NA` can never pass where NA is read as missing. */
+static bool check_can_pass(const struct test *test, const struct heading *heading,
+                           const struct read_options *options, struct error *error) {
+    const char *value = test->condition->value;
+    if (!heading->is_untyped || test->class != TOKEN_MISSING || *value == '\0' ||
+        test->condition->passes != ORDER_EQUAL ||
+        json_get_bool(options->spec, "no-default-missing") ||
+        json_has_text(types_get(options->types, heading->name).fragile_categories, value))
+        return true;
+    return fail(error,
+                "column \"%s\": %s means missing in CSV files and folders, and so passes no test; "
+                "with --no-default-missing it is text",
+                heading->name, value);
+}
+
 /* Leaves in `rows` those that pass. */
-static bool narrow(const struct filter *filter, const struct conditions *conditions,
+static bool narrow(const struct filter *filter, const struct condition *condition,
                    const struct batch *batch, uint32_t *rows, size_t *count, struct error *error) {
-    for (size_t c = 0; c < conditions->all.count; c++) {
-        const struct condition *condition = &conditions->all.items[c];
-        const struct column *column = batch_column(batch, condition->column);
-        if (column == NULL)
-            return batch_fail_absent(batch, condition->column, error);
-        struct test test = test_make(condition, column);
-        /* These rows may be the numbers of a column that turns out to be text. */
-        bool differs =
-            !test_suits_column(&test) && !test.is_ordering && test.value.class >= TOKEN_YES_NO &&
-            batch->reader->options->findings != NULL && batch->reader->format == &text_format;
-        size_t kept = 0;
-        for (size_t i = 0; i < *count; i++) {
-            char digits[CELL_DIGITS_BYTES];
-            struct bytes name;
-            if (filter->markers.texts.count > 0 &&
-                column_name(column, rows[i], &filter->markers, digits, &name) == CELL_MISSING)
-                continue;
-            int order = differs                    ? ORDER_LESS * column_has(column, rows[i])
-                        : test_suits_column(&test) ? order_of_row(&test, rows[i])
-                                                   : -1;
-            if (order < 0)
-                return fail_unsuited(&test, error) || batch_fail_at(batch, rows[i], error);
-            if (order & condition->passes)
-                rows[kept++] = rows[i];
-        }
-        *count = kept;
+    const struct read_options *options = batch->reader->options;
+    const struct heading *heading = reader_find(batch->reader, condition->column);
+    if (heading == NULL)
+        return reader_fail_absent(batch->reader, condition->column, error);
+    const struct column *column = batch_column(batch, heading->name);
+    struct test test = test_make(filter, condition, column->field.storage);
+    test.is_guessed = heading->is_untyped && !types_convert(options->types, heading->name);
+    if (!check_can_pass(&test, heading, options, error))
+        return false;
+    size_t kept = 0;
+    for (size_t i = 0; i < *count; i++) {
+        int order = column->field.kind == KIND_NESTED
+                        ? ORDER_UNSUITED
+                        : order_of(&test, value_unless_marked(column, rows[i], &filter->markers));
+        if (order == ORDER_UNSUITED)
+            return fail_unsuited(&test, column->field.kind, error) ||
+                   batch_fail_at(batch, rows[i], error);
+        if (order & condition->passes)
+            rows[kept++] = rows[i];
     }
+    *count = kept;
     return true;
 }
 
@@ -149,71 +159,107 @@ bool filter_apply(struct filter *filter, struct batch *batch, struct error *erro
     uint32_t *passed = array_reserve(&filter->passed, count);
     for (size_t i = 0; i < count; i++)
         passed[i] = picked(batch->picks, i);
-    if (!narrow(filter, &filter->where, batch, passed, &count, error))
-        return false;
+    array_each (condition, &filter->where.all)
+        if (!narrow(filter, condition, batch, passed, &count, error))
+            return false;
     batch->picks = (struct picks){count < rows ? passed : NULL, count};
     if (filter->valid_where.all.count == 0)
         return true;
     uint32_t *held = memcpy(array_reserve(&filter->held, rows), passed, count * sizeof(uint32_t));
-    if (!narrow(filter, &filter->valid_where, batch, held, &count, error))
-        return false;
+    array_each (condition, &filter->valid_where.all)
+        if (!narrow(filter, condition, batch, held, &count, error))
+            return false;
     batch->held_out = memset(array_reserve(&filter->held_out, rows), 0, rows);
     for (size_t i = 0; i < count; i++)
         filter->held_out.items[held[i]] = true;
     return true;
 }
 
-/* Whether the rows from `low` to `high` bound values that all fail. */
-static bool excludes(const struct filter *filter, const struct column *column, size_t low,
-                     size_t high) {
-    for (size_t i = 0; i < filter->where.all.count; i++) {
-        const struct condition *condition = &filter->where.all.items[i];
-        struct test test = test_make(condition, column);
-        if (strcmp(condition->column, column->field.name) != 0 || !test_suits_column(&test) ||
-            (low != high && column->field.kind == KIND_TEXT && test_reads_text(&test)))
-            continue;
-        int lowest = order_of_row(&test, low), highest = order_of_row(&test, high);
-        if (lowest < 0 || highest < 0 || (low != high && (lowest == 0 || lowest > highest)))
-            continue;
-        unsigned between = lowest == ORDER_LESS && highest == ORDER_GREATER ? ORDER_EQUAL : 0;
-        if (!((lowest | highest | between) & condition->passes))
-            return true;
+bool filter_excludes_range(const struct filter *filter, const struct condition *condition,
+                           const struct column *bounds) {
+    struct test test = test_make(filter, condition, bounds->field.storage);
+    if (bounds->field.kind == KIND_TEXT && reads_text(&test))
+        return false;
+    int lowest = order_of(&test, value_at(bounds, 0)),
+        highest = order_of(&test, value_at(bounds, 1));
+    if (lowest <= ORDER_MISSING || lowest > highest)
+        return false;
+    unsigned between = lowest == ORDER_LESS && highest == ORDER_GREATER ? ORDER_EQUAL : 0;
+    return !((lowest | highest | between) & condition->passes);
+}
+
+/* A folder's value, read as a number or the like if it spells one. */
+static struct value folder_value(const struct filter *filter, const struct hive_column *folder) {
+    struct bytes text = token_trim(bytes_of_text(folder->value));
+    if (markers_have_text(&filter->markers, text) || token_read(text, 0).class <= TOKEN_GAP)
+        return (struct value){KIND_EMPTY};
+    return value_of_text(text, filter->conventions);
+}
+
+static const struct hive_column *tested_folder(const struct hive *hive, const struct test *test) {
+    const struct hive_column *folder = hive_find(hive, test->condition->column);
+    return folder != NULL && strcmp(folder->name, test->condition->column) == 0 ? folder : NULL;
+}
+
+/* One word among the folders makes them all text, so that 007 is then not 7. */
+static bool folders_have_words(const struct filter *filter, const struct test *test,
+                               const struct store_listing *listing) {
+    bool has_words = false;
+    for (size_t i = 0; !has_words && i < listing->entries.count; i++) {
+        struct hive hive = hive_parse(&listing->entries.items[i]);
+        const struct hive_column *folder = tested_folder(&hive, test);
+        has_words = folder != NULL && folder_value(filter, folder).kind == KIND_TEXT;
+        hive_free(&hive);
     }
-    return false;
+    return has_words;
 }
 
-bool filter_excludes_range(const struct filter *filter, const struct column *bounds) {
-    return excludes(filter, bounds, 0, 1);
+static bool fails(const struct test *test, struct value cell) {
+    int order = order_of(test, cell);
+    return order != ORDER_UNSUITED && !(order & test->condition->passes);
 }
 
-static bool excludes_folder(const struct filter *filter, const json_t *spec,
+/* A model may know the folder as text or as what it spells, so it has to fail as both. */
+static bool excludes_folder(const struct filter *filter, const struct test *test, bool is_text,
                             const struct store_entry *entry) {
     struct hive hive = hive_parse(entry);
-    struct error left_to_the_reader;
-    bool excluded = false;
-    array_each (column, &hive.columns)
-        excluded =
-            excluded || (hive_convert(column, &(struct read_options){spec}, &left_to_the_reader) &&
-                         excludes(filter, &column->converter.result.column, 0, 0));
+    const struct hive_column *folder = tested_folder(&hive, test);
+    bool is_excluded = folder != NULL && folder->is_null;
+    if (folder != NULL && !folder->is_null) {
+        struct value spelt = folder_value(filter, folder);
+        is_excluded =
+            fails(test, (struct value){KIND_TEXT, .text = bytes_of_text(folder->value)}) &&
+            ((is_text && spelt.kind != KIND_TEXT) || fails(test, spelt));
+    }
     hive_free(&hive);
-    return excluded;
+    return is_excluded;
+}
+
+static void remove_folders(const struct filter *filter, const struct condition *condition,
+                           struct store_listing *listing) {
+    struct test test = test_make(filter, condition, STORAGE_NONE);
+    test.is_guessed = true;
+    bool is_text = folders_have_words(filter, &test, listing);
+    struct store_listing removed = {0};
+    size_t kept = 0;
+    array_each (entry, &listing->entries) {
+        if (excludes_folder(filter, &test, is_text, entry))
+            array_push(&removed.entries, *entry);
+        else
+            listing->entries.items[kept++] = *entry;
+    }
+    listing->entries.count = kept;
+    store_listing_free(&removed);
 }
 
 bool filter_listing(const json_t *spec, struct store_listing *listing, struct error *error) {
     struct filter filter;
     bool ok = filter_init(&filter, spec, error);
-    size_t kept = 0, before = listing->entries.count;
-    array_each (entry, &listing->entries) {
-        if (ok && filter.where.all.count > 0 && excludes_folder(&filter, spec, entry)) {
-            free(entry->path);
-            free(entry->version);
-        } else {
-            listing->entries.items[kept++] = *entry;
-        }
-    }
-    listing->entries.count = kept;
+    size_t before = listing->entries.count;
+    for (size_t i = 0; ok && i < filter.where.all.count; i++)
+        remove_folders(&filter, &filter.where.all.items[i], listing);
     filter_free(&filter);
-    return ok && (kept > 0 || before == 0 ||
+    return ok && (listing->entries.count > 0 || before == 0 ||
                   fail(error, "--where \"%s\" leaves none of the folders of %s file%s",
                        json_get_text(spec, "where"), format_count(before).text, plural(before)));
 }

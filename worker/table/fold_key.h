@@ -2,7 +2,7 @@
  * each file, and numbers and times keep their order. */
 #pragma once
 
-#include "worker/table/column.h"
+#include "worker/table/value.h"
 
 enum { FOLD_KEY_MISSING };
 /* Text is hashed to below this, where no number is. */

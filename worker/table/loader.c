@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/url.h"
+#include "worker/table/categories.h"
 #include "worker/table/fold_key.h"
 #include "worker/table/spool.h"
 
@@ -22,7 +23,7 @@ struct input {
 
 struct loader {
     const struct roles *roles;
-    struct markers label_markers;
+    struct category_finder *finders; /* by feature of the model, if there is one */
     struct summary summary;
     char *path;
     int fd;
@@ -41,17 +42,15 @@ struct loader *loader_new(const struct roles *roles, const char *spool_path, boo
     struct loader *loader = NEW(struct loader);
     *loader = (struct loader){roles, .path = spool_path ? xstrdup(spool_path) : NULL, .fd = -1,
                               .tolerant = tolerant};
-    /* `--missing 0` is about features: 0 is a class in most labels. */
-    array_each (text, &roles->markers.texts)
-        array_push(&loader->label_markers.texts, *text);
-    array_each (number, &roles->markers.numbers)
-        if (*number != 0)
-            array_push(&loader->label_markers.numbers, *number);
+    size_t known = roles->model != NULL ? roles->model->features.count : 0;
+    loader->finders = xcalloc(known + 1, sizeof(struct category_finder));
+    for (size_t i = 0; i < known; i++)
+        loader->finders[i].feature = &roles->model->features.items[i];
     return loader;
 }
 
 static const struct markers *markers_for(const struct loader *loader, enum role role) {
-    return role == ROLE_FEATURE ? &loader->roles->markers : &loader->label_markers;
+    return role == ROLE_FEATURE ? &loader->roles->markers : &loader->roles->label_markers;
 }
 
 static bool check_columns(const struct loader *loader, struct error *error) {
@@ -61,18 +60,19 @@ static bool check_columns(const struct loader *loader, struct error *error) {
         return fail_usage(error, "name the column to predict with --label");
     array_each (column, &roles->info)
         if (batch_column(batch, column->name) == NULL)
-            return batch_fail_absent(batch, column->name, error);
+            return reader_fail_absent(batch->reader, column->name, error);
     if (roles->group != NULL && loader->group == NULL)
-        return batch_fail_absent(batch, roles->group, error);
+        return reader_fail_absent(batch->reader, roles->group, error);
     /* A validation set has no folds. */
     if (roles->fold_key != NULL && loader->fold_key == NULL && !loader->tolerant)
-        return batch_fail_absent(batch, roles->fold_key, error);
+        return reader_fail_absent(batch->reader, roles->fold_key, error);
     if (loader->fold_key != NULL && loader->fold_key->field.kind == KIND_NESTED)
         return fail_usage(error, "column \"%s\" is nested, and cannot make folds", roles->fold_key);
     for (size_t i = 0; i < dictionary_count(&roles->features); i++) {
         char *name = bytes_to_text(dictionary_name(&roles->features, i));
         const struct column_summary *column = summary_find(&loader->summary, name);
-        bool ok = (column && !column->absent_from) || batch_fail_absent(batch, name, error);
+        bool ok =
+            (column && !column->absent_from) || reader_fail_absent(batch->reader, name, error);
         free(name);
         if (!ok)
             return false;
@@ -108,8 +108,8 @@ static void match_columns(struct loader *loader) {
                 keep_first(&summary->columns.items[slot].absent_from, loader->file);
         free(here);
     }
-    array_each (name, &batch->reader->names)
-        dictionary_add(&summary->all_names, bytes_of_text(*name));
+    array_each (heading, &batch->reader->headings)
+        dictionary_add(&summary->all_names, bytes_of_text(heading->name));
     keep_first(batch->sparse.starts ? &summary->sparse_file : &summary->dense_file, loader->file);
 }
 
@@ -187,15 +187,40 @@ static bool check_new_name(const struct loader *loader, const struct input *inpu
                 input->role == ROLE_FEATURE ? "leave it out with --drop, or " : "");
 }
 
+/* NULL unless the input is a categorical feature of the model that is being continued. */
+static struct category_finder *finder_for(const struct loader *loader, const struct input *input) {
+    const struct roles *roles = loader->roles;
+    if (roles->model == NULL || input->role != ROLE_FEATURE)
+        return NULL;
+    uint32_t index = dictionary_find(&roles->features, bytes_of_text(input->column->field.name));
+    return loader->finders[index].feature->categorical ? &loader->finders[index] : NULL;
+}
+
+/* Gives a cell the model's own name for it, if the model knows it. */
+static bool respell(struct category_finder *finder, struct value *cell) {
+    uint32_t code;
+    enum category_match match = category_find(finder, *cell, &code);
+    if (match == CATEGORY_FOUND)
+        *cell =
+            (struct value){KIND_TEXT, .text = dictionary_name(&finder->feature->categories, code)};
+    cell->kind = match == CATEGORY_MISSING ? KIND_EMPTY : cell->kind;
+    return match != CATEGORY_AMBIGUOUS;
+}
+
 static bool encode_names(struct loader *loader, const struct input *input, struct picks picks,
                          float *out, struct error *error) {
     struct dictionary *names = &loader->summary.columns.items[input->slot].names;
     const struct markers *markers = markers_for(loader, input->role);
+    struct category_finder *finder = finder_for(loader, input);
     for (size_t i = 0; i < picks.count; i++) {
         char digits[CELL_DIGITS_BYTES];
         struct bytes name;
         size_t row = picked(picks, i);
-        enum cell_state state = column_name(input->column, row, markers, digits, &name);
+        struct value cell = value_unless_marked(input->column, row, markers);
+        if (finder != NULL && !respell(finder, &cell))
+            return category_fail_ambiguous(input->column, row, error) ||
+                   batch_fail_at(loader->batch, row, error);
+        enum cell_state state = value_name(cell, digits, &name);
         out[i] = NAN;
         if (state == CELL_MISSING)
             continue;
@@ -216,7 +241,10 @@ static void note_kind(const struct loader *loader, struct column_summary *summar
                       const struct column *column, size_t row) {
     enum column_kind kind = column->field.kind;
     if (kind != KIND_TEXT)
-        summary_note_integer(summary, kind == KIND_INTEGER ? column->field.storage : STORAGE_I64);
+        summary_note_integer(summary,
+                             kind == KIND_INTEGER && column->field.storage != STORAGE_DECIMAL
+                                 ? column->field.storage
+                                 : STORAGE_I64);
     if (summary->kind_files[kind] != NULL)
         return;
     summary->kind_files[kind] = xstrdup(loader->file);
@@ -281,7 +309,7 @@ static bool convert_keys(const struct loader *loader, struct picks picks, uint64
         char digits[CELL_DIGITS_BYTES];
         struct bytes name;
         size_t row = picked(picks, i);
-        switch (column_name(loader->group, row, &loader->label_markers, digits, &name)) {
+        switch (column_name(loader->group, row, &loader->roles->label_markers, digits, &name)) {
         case CELL_PRESENT: keys[i] = key_of(name); break;
         case CELL_MISSING:
             return fail_at_value(loader, &(struct input){loader->group, ROLE_GROUP}, row,
@@ -296,10 +324,7 @@ static bool convert_keys(const struct loader *loader, struct picks picks, uint64
 }
 
 static bool is_gap(const struct markers *markers, float value) {
-    array_each (marker, &markers->numbers)
-        if (value == (float)*marker)
-            return true;
-    return isnan(value);
+    return isnan(value) || markers_have_float(markers, value);
 }
 
 static uint64_t count_entries(const struct loader *loader, struct picks picks) {
@@ -356,7 +381,7 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
     }
     for (size_t i = 0; chunk->header.has_fold_keys && i < picks.count; i++)
         chunk->fold_keys[i] =
-            fold_key_of(loader->fold_key, picked(picks, i), &loader->label_markers);
+            fold_key_of(loader->fold_key, picked(picks, i), &loader->roles->label_markers);
     return (!chunk->header.keyed || convert_keys(loader, picks, chunk->keys, error)) &&
            (!chunk->header.sparse || convert_sparse(loader, picks, chunk, error));
 }
@@ -413,7 +438,9 @@ void loader_free(struct loader *loader) {
         return;
     if (loader->fd >= 0)
         close(loader->fd);
-    markers_free(&loader->label_markers);
+    for (struct category_finder *finder = loader->finders; finder->feature != NULL; finder++)
+        category_finder_free(finder);
+    free(loader->finders);
     summary_free(&loader->summary);
     array_free(&loader->inputs);
     array_free(&loader->good_rows);

@@ -1,5 +1,6 @@
 #include "worker/table/arrow_parquet.h"
 #include "worker/table/filter.h"
+#include "worker/table/text/types.h"
 
 #include <stdio.h>
 
@@ -64,19 +65,26 @@ static void view_array(struct column *column, const struct ArrowArray *array) {
     column->values = column->values ? column->values : "";
 }
 
-static bool bounds_exclude(const struct reader *reader, int group, int field) {
+static bool bounds_exclude(const struct reader *reader, int group,
+                           const struct condition *condition) {
     const struct parquet *parquet = reader->state;
-    const char *name = parquet->schema.children[field]->name;
+    const struct heading *heading = reader_find(reader, condition->column);
+    if (heading == NULL || heading->origin >= ORIGIN_FOLDER)
+        return false;
+    int field = (int)(heading - reader->headings.items);
+    const char *format = parquet->schema.children[field]->format;
+    enum column_kind kind = field_make("", format).kind;
     struct ArrowArray array;
     struct ArrowSchema type;
-    if (!filter_tests(reader->filter, name) ||
+    if (kind == KIND_NESTED ||
+        (kind == KIND_TEXT && types_convert(reader->options->types, heading->name)) ||
         !arrow_parquet_bounds(parquet->file, group, field, &array, &type))
         return false;
-    struct column bounds = {field_make(name, type.format)};
+    struct column bounds = {field_make(heading->name, type.format)};
     view_array(&bounds, &array);
     /* Statistics of another type than the column's are not in its units. */
-    bool excluded = strncmp(type.format, parquet->schema.children[field]->format, 3) == 0 &&
-                    filter_excludes_range(reader->filter, &bounds);
+    bool excluded = strncmp(type.format, format, 3) == 0 &&
+                    filter_excludes_range(reader->filter, condition, &bounds);
     array.release(&array);
     type.release(&type);
     return excluded;
@@ -86,8 +94,8 @@ static void exclude_groups(const struct reader *reader) {
     struct parquet *parquet = reader->state;
     for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
         bool excluded = false;
-        for (size_t i = 0; reader->filter->where.all.count > 0 && i < parquet->fields.count; i++)
-            excluded = excluded || bounds_exclude(reader, group, parquet->fields.items[i]);
+        array_each (condition, &reader->filter->where.all)
+            excluded = excluded || bounds_exclude(reader, group, condition);
         array_push(&parquet->excluded, excluded);
     }
 }
@@ -106,6 +114,32 @@ static bool announce_chunks(const struct reader *reader, struct error *error) {
     return true;
 }
 
+static bool choose_columns(struct reader *reader, struct error *error) {
+    struct parquet *parquet = reader->state;
+    json_t *pandas = json_loads(arrow_parquet_metadata(parquet->file, "pandas"), 0, NULL);
+    for (int i = 0; i < parquet->schema.n_children; i++) {
+        const char *name = parquet->schema.children[i]->name;
+        bool is_index = json_has_text(json_object_get(pandas, "index_columns"), name);
+        array_push(&reader->headings,
+                   (struct heading){name, is_index ? ORIGIN_INDEX : ORIGIN_FILE});
+    }
+    json_decref(pandas);
+    if (!reader_choose_columns(reader, error))
+        return false;
+    for (int i = 0; i < parquet->schema.n_children; i++) {
+        const struct heading *heading = &reader->headings.items[i];
+        if (!heading->is_wanted && !heading->is_kept)
+            continue;
+        const char *logical = arrow_parquet_logical_format(parquet->file, i);
+        struct field field =
+            field_make(heading->name, logical ? logical : parquet->schema.children[i]->format);
+        array_push(&parquet->columns, (struct column){.field = field});
+        if (field.kind != KIND_NESTED)
+            array_push(&parquet->fields, i);
+    }
+    return true;
+}
+
 static bool open_parquet(struct reader *reader, struct error *error) {
     struct parquet *parquet = reader->state = NEW(struct parquet);
     if (!arrow_parquet_open(reader->file, &parquet->file, error)) {
@@ -113,19 +147,9 @@ static bool open_parquet(struct reader *reader, struct error *error) {
             return fail(error, "the Parquet file is truncated: it has no footer");
         return false;
     }
-    if (!arrow_parquet_schema(parquet->file, &parquet->schema, error))
+    if (!arrow_parquet_schema(parquet->file, &parquet->schema, error) ||
+        !choose_columns(reader, error))
         return false;
-    for (int i = 0; i < parquet->schema.n_children; i++) {
-        const struct ArrowSchema *child = parquet->schema.children[i];
-        struct field field = field_make(child->name, child->format);
-        array_push(&reader->names, field.name);
-        if (!read_wants(reader->options, field.name) &&
-            !json_has_text(reader->options->verbatim, field.name))
-            continue;
-        array_push(&parquet->columns, (struct column){.field = field});
-        if (field.kind != KIND_NESTED)
-            array_push(&parquet->fields, i);
-    }
     uint64_t rows = 0;
     array_push(&parquet->group_starts, 0);
     for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++)

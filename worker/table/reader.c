@@ -1,22 +1,36 @@
 #include "worker/table/reader.h"
 
 #include "common/url.h"
-#include "worker/table/dictionary.h"
 #include "worker/table/filter.h"
 #include "worker/table/hive.h"
+
+#include <stdarg.h>
 
 /* Below this, one request for the whole file beats several for parts of it. */
 #define RANGED_FILE_BYTES_MIN (32U << 20)
 #define TOLERATED_FILES_MAX 20
+#define WARNINGS_MAX 20
 
 struct scan {
-    const struct read_options *asked;
-    struct read_options options; /* those, also wanting the columns that the filter tests */
+    const struct read_options *options;
     const struct scan_visitor *visitor;
     struct filter filter;
-    struct hive hive; /* of the open partition; only the wanted columns have a converter */
-    ARRAY(struct column) columns; /* the format's, and then the folders' */
+    /* Of the open partition. */
+    struct hive hive;
+    ARRAY(struct converter) converters; /* for Parquet's text that is something else to the job */
+    ARRAY(struct column) columns, verbatim;
 };
+
+void read_warn(const struct read_options *options, const char *subject, const char *format, ...) {
+    char text[ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    findings_note(options->findings, subject, "warn", "%s", text);
+    if (options->warnings != NULL && json_object_size(options->warnings) < WARNINGS_MAX)
+        json_object_set_new(options->warnings, text, json_true());
+}
 
 const struct column *batch_column(const struct batch *batch, const char *name) {
     for (size_t i = 0; i < batch->column_count; i++)
@@ -25,11 +39,11 @@ const struct column *batch_column(const struct batch *batch, const char *name) {
     return NULL;
 }
 
-const struct column *batch_verbatim(const struct batch *batch, const char *name) {
+const struct column *batch_verbatim(const struct batch *batch, const struct heading *heading) {
     for (size_t i = 0; i < batch->verbatim_count; i++)
-        if (strcmp(batch->verbatim[i].field.name, name) == 0)
+        if (strcmp(batch->verbatim[i].field.name, heading->name) == 0)
             return &batch->verbatim[i];
-    return batch_column(batch, name);
+    return batch_column(batch, heading->name);
 }
 
 /* The store's errors name the file already. */
@@ -45,43 +59,6 @@ bool batch_fail_at(const struct batch *batch, size_t row, struct error *error) {
                    reader->format->place(reader, row).text);
 }
 
-bool batch_fail_absent(const struct batch *batch, const char *name, struct error *error) {
-    enum { SHOWN_MAX = 12 };
-    const struct reader *reader = batch->reader;
-    struct nearest search = {.wanted = name};
-    struct buffer hint = {0};
-    array_each (other, &reader->names)
-        nearest_offer(&search, *other);
-    if (search.best != NULL) {
-        buffer_printf(&hint, "; did you mean \"%s\"?", search.best);
-    } else {
-        for (size_t i = 0; i < reader->names.count && i < SHOWN_MAX; i++)
-            buffer_printf(&hint, "%s\"%s\"", i ? ", " : "; it has ", reader->names.items[i]);
-        if (reader->names.count > SHOWN_MAX)
-            buffer_printf(&hint, " and %zu more", reader->names.count - SHOWN_MAX);
-    }
-    error_set(error, ERROR_FAILED, "%s has no column \"%s\"%s",
-              url_shown(reader->partition.entry.path).text, name, buffer_text(&hint));
-    buffer_free(&hint);
-    return false;
-}
-
-static bool check_names(const struct reader *reader, struct error *error) {
-    struct dictionary seen = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < reader->names.count; i++) {
-        const char *name = reader->names.items[i];
-        size_t count = dictionary_count(&seen);
-        if (!utf8_is_valid(bytes_of_text(name)))
-            ok = fail(error, "the name of column %zu is not UTF-8", i + 1);
-        else if (read_wants(reader->options, name) &&
-                 dictionary_add(&seen, bytes_of_text(name)) < count)
-            ok = fail(error, "two columns are named \"%s\": rename one, or --drop both", name);
-    }
-    dictionary_free(&seen);
-    return ok;
-}
-
 static bool open_reader(struct reader *reader, struct error *error) {
     if (!store_open(&reader->partition.entry, &reader->file, error))
         return false;
@@ -91,55 +68,77 @@ static bool open_reader(struct reader *reader, struct error *error) {
     if (!store_read(reader->file, 0, start.size, head, error))
         return false;
     reader->format = is_parquet(start) ? &parquet_format : &text_format;
-    return reader->format->open(reader, error) && check_names(reader, error);
+    return reader->format->open(reader, error);
 }
 
-static bool scan_wants(const void *context, const char *name) {
-    const struct scan *scan = context;
-    return read_wants(scan->asked, name) || filter_tests(&scan->filter, name);
-}
-
-static bool has_name(const struct reader *reader, const char *name) {
-    for (size_t i = 0; i < reader->names.count; i++)
-        if (strcmp(reader->names.items[i], name) == 0)
-            return true;
-    return false;
-}
-
-/* A file's own column wins over a folder's, and an inner folder over an outer one. */
-static bool open_folders(struct scan *scan, struct reader *reader, struct error *error) {
-    const struct read_options *options = reader->options;
-    for (size_t i = scan->hive.columns.count; i-- > 0;) {
-        struct hive_column *column = &scan->hive.columns.items[i];
-        bool is_kept = json_has_text(options->verbatim, column->name);
-        bool is_wanted = is_kept || read_wants(options, column->name);
-        bool is_named = is_kept || options->few_columns ||
-                        filter_tests(&scan->filter, column->name) ||
-                        json_object_get(options->types, column->name) != NULL;
-        if (has_name(reader, column->name) || (column->is_typed && !is_named))
+static bool open_folders(struct scan *scan, const struct reader *reader, struct error *error) {
+    array_each (heading, &reader->headings) {
+        if (heading->origin < ORIGIN_FOLDER)
             continue;
-        array_push(&reader->names, column->name);
-        if (is_wanted && !hive_convert(column, options, error))
+        struct hive_column *folder = hive_find(&scan->hive, heading->name);
+        if (!hive_convert(folder, heading, scan->options, error))
             return false;
-        if (is_wanted && column->converter.is_provisional)
-            findings_add_census(options->findings, (struct findings_place){""}, column->name,
-                                &column->converter.census);
+        if (folder->converter.is_provisional)
+            findings_add_census(scan->options->findings, (struct findings_place){""}, heading->name,
+                                &folder->converter.census);
     }
     return true;
 }
 
-static void add_folders(struct scan *scan, struct batch *batch) {
-    if (scan->hive.columns.count == 0)
-        return;
-    scan->columns.count = 0;
-    for (size_t i = 0; i < batch->column_count; i++)
+static struct converter *converter_for(struct scan *scan, const char *name) {
+    array_each (converter, &scan->converters)
+        if (converter->name == name)
+            return converter;
+    array_push(&scan->converters, converter_make(name, scan->options));
+    return &scan->converters.items[scan->converters.count - 1];
+}
+
+/* Text in a typed file is read as a CSV cell would be, if the job takes it for something else. */
+static bool convert_text(struct scan *scan, const struct batch *batch, struct column *column,
+                         struct error *error) {
+    if (column->field.kind != KIND_TEXT || !types_convert(scan->options->types, column->field.name))
+        return true;
+    struct converter *converter = converter_for(scan, column->field.name);
+    size_t row;
+    if (!converter_run_column(converter, column, batch->picks, &scan->filter.markers, &row, error))
+        return batch_fail_at(batch, row, error);
+    array_push(&scan->verbatim, *column);
+    *column = converter->result.column;
+    return true;
+}
+
+/* Makes the format's batch the job's: with converted text, and the folders' columns. */
+static bool complete_batch(struct scan *scan, struct batch *batch, struct error *error) {
+    scan->columns.count = scan->verbatim.count = 0;
+    for (size_t i = 0; i < batch->verbatim_count; i++)
+        array_push(&scan->verbatim, batch->verbatim[i]);
+    for (size_t i = 0; i < batch->column_count; i++) {
         array_push(&scan->columns, batch->columns[i]);
+        if (!convert_text(scan, batch, &scan->columns.items[i], error))
+            return false;
+    }
     size_t rows = picked(batch->picks, batch->picks.count - 1) + 1;
-    array_each (column, &scan->hive.columns)
-        if (column->converter.name != NULL)
-            array_push(&scan->columns, hive_repeat(column, rows));
+    array_each (folder, &scan->hive.columns) {
+        if (folder->converter.name != NULL)
+            array_push(&scan->columns, hive_repeat(&folder->converter, rows, &folder->repeated));
+        if (folder->copier.name != NULL)
+            array_push(&scan->verbatim, hive_repeat(&folder->copier, rows, &folder->repeated_copy));
+    }
     batch->columns = scan->columns.items;
     batch->column_count = scan->columns.count;
+    batch->verbatim = scan->verbatim.items;
+    batch->verbatim_count = scan->verbatim.count;
+    return true;
+}
+
+static void remove_only_tested(struct scan *scan, struct batch *batch) {
+    array_each (heading, &batch->reader->headings) {
+        if (!heading->is_only_tested || heading->is_kept)
+            continue;
+        size_t at = (size_t)(batch_column(batch, heading->name) - batch->columns);
+        memmove(scan->columns.items + at, scan->columns.items + at + 1,
+                (--batch->column_count - at) * sizeof(struct column));
+    }
 }
 
 static bool visit_batches(struct scan *scan, struct reader *reader, struct error *error) {
@@ -150,9 +149,10 @@ static bool visit_batches(struct scan *scan, struct reader *reader, struct error
             return fail_in_file(reader, error);
         if (batch.picks.count == 0)
             break;
-        add_folders(scan, &batch);
-        if (!filter_apply(&scan->filter, &batch, error) ||
-            (batch.picks.count > 0 && !visitor->batch(visitor->context, &batch, error)))
+        if (!complete_batch(scan, &batch, error) || !filter_apply(&scan->filter, &batch, error))
+            return false;
+        remove_only_tested(scan, &batch);
+        if (batch.picks.count > 0 && !visitor->batch(visitor->context, &batch, error))
             return false;
     }
     return visitor->partition_done == NULL ||
@@ -168,7 +168,8 @@ static struct reader reader_for(const json_t *partition, const struct read_optio
 }
 
 static bool scan_partition(struct scan *scan, const json_t *partition, struct error *error) {
-    struct reader reader = reader_for(partition, &scan->options);
+    struct reader reader = reader_for(partition, scan->options);
+    reader.hive = &scan->hive;
     reader.filter = &scan->filter;
     scan->hive = hive_parse(&reader.partition.entry);
     bool ok = open_reader(&reader, error) && open_folders(scan, &reader, error)
@@ -177,16 +178,21 @@ static bool scan_partition(struct scan *scan, const json_t *partition, struct er
     if (reader.format != NULL)
         reader.format->close(&reader);
     hive_free(&scan->hive);
-    array_free(&reader.names);
+    array_each (converter, &scan->converters)
+        column_copy_free(&converter->result);
+    scan->converters.count = 0;
+    array_each (name, &reader.owned_names)
+        free(*name);
+    array_free(&reader.owned_names);
+    array_free(&reader.headings);
+    heading_index_free(&reader.index);
     store_close(reader.file);
     return ok;
 }
 
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error) {
-    struct scan scan = {.asked = options, .options = *options, .visitor = visitor};
-    scan.options.wants = scan_wants;
-    scan.options.context = &scan;
+    struct scan scan = {.options = options, .visitor = visitor};
     bool ok = filter_init(&scan.filter, options->spec, error);
     for (size_t i = 0; ok && i < json_array_size(share); i++) {
         struct reader reader = reader_for(json_array_get(share, i), options);
@@ -203,6 +209,8 @@ bool scan_share(const json_t *share, const struct read_options *options,
         }
     }
     filter_free(&scan.filter);
+    array_free(&scan.converters);
     array_free(&scan.columns);
+    array_free(&scan.verbatim);
     return ok;
 }

@@ -11,6 +11,7 @@ static void add_info(struct roles *roles, const json_t *names, enum role role) {
 void roles_init(struct roles *roles, const json_t *spec, const struct schema *model) {
     const json_t *labels = json_object_get(spec, "label");
     const json_t *missing = json_object_get(spec, "missing");
+    missing = missing == NULL && model != NULL ? model->missing : missing;
     *roles = (struct roles){
         .group = json_get_text(spec, "group"),
         .fold_by = json_get_text(spec, "fold-by"),
@@ -18,9 +19,11 @@ void roles_init(struct roles *roles, const json_t *spec, const struct schema *mo
         .features = dictionary_from_json(json_object_get(spec, "features")),
         .dropped = dictionary_from_json(json_object_get(spec, "drop")),
         .categorical = dictionary_from_json(json_object_get(spec, "categorical")),
-        .markers = markers_make(missing == NULL && model != NULL ? model->missing : missing),
+        .markers = markers_make(missing),
+        .label_markers = markers_make_for_labels(missing),
         .max_categories = json_get_int(spec, "max-categories", 1 << 24),
         .drop_bad_rows = json_get_bool(spec, "drop-bad-rows"),
+        .has_no_header = json_get_bool(spec, "no-header"),
     };
     add_info(roles, labels == NULL && model != NULL ? model->labels : labels, ROLE_LABEL);
     roles->label_implied = roles->info.count == 0;
@@ -31,6 +34,7 @@ void roles_init(struct roles *roles, const json_t *spec, const struct schema *mo
     add_info(roles, json_object_get(spec, "base-margin"), ROLE_MARGIN);
     if (model == NULL || model->features.count == 0)
         return;
+    roles->model = model;
     dictionary_free(&roles->features);
     array_each (feature, &model->features) {
         dictionary_add(&roles->features, bytes_of_text(feature->name));
@@ -45,6 +49,7 @@ void roles_free(struct roles *roles) {
     dictionary_free(&roles->dropped);
     dictionary_free(&roles->categorical);
     markers_free(&roles->markers);
+    markers_free(&roles->label_markers);
 }
 
 enum role role_of(const struct roles *roles, const char *name) {

@@ -27,9 +27,10 @@ struct roles {
     bool label_implied;   /* none was named, which only sparse files allow */
     /* With no `features`, all other columns are features. */
     struct dictionary features, dropped, categorical;
-    struct markers markers;
+    const struct schema *model; /* if `features` are its features, in their order; or NULL */
+    struct markers markers, label_markers;
     size_t max_categories;
-    bool drop_bad_rows;
+    bool drop_bad_rows, has_no_header;
 };
 
 /* `model` is NULL, or the schema that the data has to follow. Borrows from both. */

@@ -1,6 +1,8 @@
 #include "worker/table/settle.h"
 
 #include "common/text.h"
+#include "worker/table/headings.h"
+#include "worker/table/text/token.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -114,6 +116,18 @@ static bool check_named(const struct dictionary *named, const char *flag,
     return true;
 }
 
+/* XGBoost stores numbered categories only within int64. Larger ones are stored as text. */
+static enum column_storage storage_for(const struct column_summary *column) {
+    bool has_negative = false;
+    for (size_t code = 0; code < dictionary_count(&column->names); code++) {
+        struct value value = value_of_text(dictionary_name(&column->names, code), DECIMAL_POINT);
+        if (value.kind != KIND_INTEGER || value.whole != (int64_t)value.whole)
+            return 0;
+        has_negative |= value.whole < 0;
+    }
+    return column->integer == STORAGE_U64 && has_negative ? STORAGE_I64 : column->integer;
+}
+
 static bool add_feature(const struct settling *settling, const struct column_summary *column,
                         struct schema *schema, struct error *error) {
     struct feature feature = {0};
@@ -128,10 +142,30 @@ static bool add_feature(const struct settling *settling, const struct column_sum
     feature.name = xstrdup(column->name);
     feature.kind = column->present > 0 ? feature.kind : KIND_EMPTY;
     feature.categorical = count > 0;
-    feature.integer = feature.categorical && feature.kind != KIND_TEXT ? column->integer : 0;
+    feature.integer = feature.categorical && feature.kind != KIND_TEXT ? storage_for(column) : 0;
+    feature.had_no_gaps =
+        dictionary_has(&column->names, "") && column->present == settling->sets->rows;
     feature.categories = settle_names(&column->names, feature.integer != 0);
     array_push(&schema->features, feature);
     return true;
+}
+
+/* Where the label stood, and how wide a file without a header was, let scoring match by position.
+ */
+static void note_layout(const struct settling *settling, struct schema *schema) {
+    const struct dictionary *names = &settling->sets->all_names;
+    if (settling->roles->has_no_header) {
+        for (size_t code = 0; code < dictionary_count(names); code++) {
+            char *name = bytes_to_text(dictionary_name(names, code));
+            schema->unnamed_columns += invented_name_number(name) != SIZE_MAX;
+            free(name);
+        }
+        return;
+    }
+    uint32_t label = dictionary_find(names, bytes_of_text(settling->roles->info.items[0].name));
+    array_each (feature, &schema->features)
+        schema->features_after_label +=
+            label != NO_CODE && dictionary_find(names, bytes_of_text(feature->name)) > label;
 }
 
 static bool choose_features(const struct settling *settling, struct schema *schema,
@@ -147,10 +181,11 @@ static bool choose_features(const struct settling *settling, struct schema *sche
         if (role_of(roles, train->columns.items[i].name) == ROLE_FEATURE)
             ok = add_feature(settling, &train->columns.items[i], schema, error);
     schema->width = schema->features.count;
+    note_layout(settling, schema);
     return ok;
 }
 
-static bool check_against_model(const struct settling *settling, const struct schema *model,
+static bool check_against_model(const struct settling *settling, struct schema *model,
                                 struct error *error) {
     if (model->features.count == 0)
         return fail(error, "--init: the model has no feature names, so only sparse data fits it");
@@ -170,6 +205,17 @@ static bool check_against_model(const struct settling *settling, const struct sc
             return fail(error,
                         "--init: column \"%s\" holds categories, but the model takes numbers",
                         feature->name);
+        if (feature->categorical || kind == KIND_EMPTY)
+            continue;
+        if (feature->kind == KIND_EMPTY)
+            feature->kind = kind;
+        if (family_of(kind) == family_of(feature->kind))
+            continue;
+        if (!model->is_foreign)
+            return fail(error, "--init: column \"%s\" is %s, but the model takes %s", feature->name,
+                        kind_name(kind), kind_name(family_of(feature->kind)));
+        settling_note(settling, "warn", FOREIGN_TIME_WARNING, feature->name);
+        feature->kind = kind;
     }
     return true;
 }
@@ -257,7 +303,7 @@ static bool mixes_accent_forms(const struct feature *feature) {
 }
 
 static void warn_about_features(const struct settling *settling, const struct schema *schema) {
-    struct culprits ids = {0}, accents = {0}, rounded = {0}, empty = {0}, unseen = {0};
+    struct culprits codes = {0}, ids = {0}, accents = {0}, rounded = {0}, empty = {0}, unseen = {0};
     array_each (feature, &schema->features) {
         const struct column_summary *column = summary_find(settling->sets, feature->name);
         size_t names = dictionary_count(&column->names);
@@ -267,6 +313,8 @@ static void warn_about_features(const struct settling *settling, const struct sc
             warn_about_twins(settling, feature);
         if (mixes_accent_forms(feature))
             blame(&accents, feature->name);
+        if (feature->lacks_categories)
+            blame(&codes, feature->name);
         if (column->present == 0)
             blame(&empty, feature->name);
         if (has_unseen_names(settling, feature))
@@ -281,6 +329,7 @@ static void warn_about_features(const struct settling *settling, const struct sc
                "integers above 16,777,216 lose digits as float32, so near values look alike");
     warn_about(settling, &accents,
                "accents are written in two Unicode forms, which count as different categories");
+    warn_about(settling, &codes, LACKING_CATEGORIES_WARNING);
     warn_about(settling, &empty, "every value is missing");
     warn_about(settling, &unseen, "categories that the model does not know count as missing");
 }

@@ -1,8 +1,8 @@
 /* What loading learnt about one set. Each share makes one, and they are merged at the barrier. */
 #pragma once
 
-#include "worker/table/column.h"
 #include "worker/table/dictionary.h"
+#include "worker/table/value.h"
 #include "worker/table/value_set.h"
 
 /* More distinct numbers than this are not classes. */

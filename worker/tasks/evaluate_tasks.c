@@ -13,17 +13,7 @@ static const char *model_path(const json_t *spec, size_t index) {
     return json_string_value(json_is_array(models) ? json_array_get(models, index) : models);
 }
 
-static bool check_for_job(struct task *task, struct scorer *scorer, struct error *error) {
-    const char *best = NULL;
-    int found = 0, rounds = 0;
-    if (XGBoosterGetAttr(scorer->booster, "best_iteration", &best, &found) == 0 && found &&
-        XGBoosterBoostedRounds(scorer->booster, &rounds) == 0 &&
-        strtol(best, NULL, 10) + 1 < rounds)
-        task_note(task, json_pack("{so}", "warn",
-                                  json_sprintf("the model has rounds after its best, and all %d "
-                                               "are used, as by Python's Booster; "
-                                               "to leave them out, save booster[:%ld]",
-                                               rounds, strtol(best, NULL, 10) + 1)));
+static bool check_for_job(struct scorer *scorer, struct error *error) {
     if (json_get_text(scorer->spec, "out") != NULL)
         return prediction_check(scorer, error);
     return scorer->roles.group != NULL || !text_starts_with(scorer->objective, "rank:") ||
@@ -41,7 +31,7 @@ bool model_task(struct task *task, struct error *error) {
     ok = ok &&
          (scorer_open(&scorer, model, task_spec(task), error) ||
           fail_in(error, "--model %s", url_shown(path).text)) &&
-         check_for_job(task, &scorer, error);
+         check_for_job(&scorer, error);
     if (ok)
         task_write(task, model.data, model.size);
     scorer_free(&scorer);
@@ -57,7 +47,7 @@ bool scoring_open(struct scoring *scoring, struct task *task, bool wants_labels,
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = scorer_open(&scoring->scorers.items[i], task_input(task, i), task_spec(task), error);
-    return ok;
+    return ok && scorer_set_prepare(&scoring->scorers, error);
 }
 
 void scoring_tell_progress(struct scoring *scoring, const struct reader *reader) {
@@ -67,29 +57,41 @@ void scoring_tell_progress(struct scoring *scoring, const struct reader *reader)
         json_pack("{sI}", "bytes", (json_int_t)(reader->partition.end - reader->partition.begin)));
 }
 
+/* Among several models, a warning names the one that it is about. */
+static void add_warnings(const struct scoring *scoring, size_t model, json_t *own, json_t *all) {
+    const char *text;
+    json_t *value;
+    json_object_foreach (own, text, value) {
+        char *named =
+            xasprintf("%s: %s", url_shown(model_path(task_spec(scoring->task), model)).text, text);
+        json_object_set(all, scoring->scorers.count > 1 ? named : text, value);
+        free(named);
+    }
+}
+
 bool scoring_scan(struct scoring *scoring, const struct scan_visitor *visitor, json_t *report,
                   struct error *error) {
     json_t *sources = task_share(scoring->task, scoring->scorers.count, error);
-    struct read_options options = scorer_options(&scoring->scorers);
-    bool ok = sources != NULL && scan_share(json_array_get(sources, 0), &options, visitor, error);
-    json_t *unseen = json_object(), *warnings = json_object();
+    const struct read_options *options = &scoring->scorers.options;
+    bool ok = sources != NULL && scan_share(json_array_get(sources, 0), options, visitor, error);
+    json_t *unseen = json_object(), *warnings = json_copy(options->warnings),
+           *withdrawn = json_object();
     for (size_t i = 0; i < scoring->scorers.count; i++) {
         json_object_update_missing(unseen, scoring->scorers.items[i].unseen);
-        json_object_update(warnings, scoring->scorers.items[i].warnings);
+        add_warnings(scoring, i, scoring->scorers.items[i].warnings, warnings);
+        add_warnings(scoring, i, scoring->scorers.items[i].withdrawn, withdrawn);
     }
-    json_object_update_new(report, json_pack("{sI sI so so}", "rows", (json_int_t)scoring->rows,
-                                             "dropped_rows", (json_int_t)scoring->dropped_rows,
-                                             "unseen", unseen, "warnings", warnings));
+    json_object_update_new(report,
+                           json_pack("{sI sI so so so}", "rows", (json_int_t)scoring->rows,
+                                     "dropped_rows", (json_int_t)scoring->dropped_rows, "unseen",
+                                     unseen, "warnings", warnings, "withdrawn", withdrawn));
     task_report(scoring->task, report);
-    scorer_options_free(&options);
     json_decref(sources);
     return ok;
 }
 
 void scoring_close(struct scoring *scoring) {
-    for (size_t i = 0; i < scoring->scorers.count; i++)
-        scorer_free(&scoring->scorers.items[i]);
-    free(scoring->scorers.items);
+    scorer_set_free(&scoring->scorers);
     json_decref(xgb_take_warnings());
 }
 

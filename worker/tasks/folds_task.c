@@ -20,7 +20,7 @@ static bool take_batch(void *context, const struct batch *batch, struct error *e
     const struct column *column = batch_column(batch, probe->column);
     size_t needed = spec_fold_slices(probe->spec);
     if (column == NULL)
-        return batch_fail_absent(batch, probe->column, error);
+        return reader_fail_absent(batch->reader, probe->column, error);
     if (column->field.kind == KIND_NESTED)
         return fail_usage(error, "column \"%s\" is nested, and cannot make folds", probe->column);
     for (size_t i = 0; i < batch->picks.count && probe->keys.count < needed; i++) {

@@ -30,6 +30,7 @@ bool inspect_task(struct task *task, struct error *error) {
     roles_init(&roles, task_spec(task), NULL);
     plain.categorical = roles.categorical;
     plain.markers = roles.markers;
+    plain.label_markers = roles.label_markers;
     plain.max_categories = roles.max_categories;
     plain.drop_bad_rows = roles.drop_bad_rows;
     struct loader *loader = loader_new(&plain, NULL, true);
@@ -41,8 +42,9 @@ bool inspect_task(struct task *task, struct error *error) {
                                    .is_tolerant = true};
     bool ok = scan_share(json_array_get(sources, 0), &options,
                          &(struct scan_visitor){take_batch, partition_done, loader}, error);
-    json_t *result = json_pack("{so so}", "summary", summary_to_json(loader_summary(loader)),
-                               "findings", options.findings);
+    json_t *result =
+        json_pack("{so so sb}", "summary", summary_to_json(loader_summary(loader)), "findings",
+                  options.findings, "is_second_pass", options.types != NULL);
     task_write_json(task, result);
     json_decref(result);
     loader_free(loader);
@@ -169,15 +171,17 @@ static json_t *first_few(json_t *array) {
 bool judge_task(struct task *task, struct error *error) {
     struct summary summary = {0};
     json_t *findings = json_array(), *notes = json_array(), *problems = json_array(), *types = NULL;
-    bool ok = true;
+    bool ok = true, is_second_pass = false;
     for (size_t i = 0; ok && i < task_input_count(task); i++) {
         json_t *result = json_from_bytes(task_input(task, i), error);
         ok = result != NULL;
+        is_second_pass = json_get_bool(result, "is_second_pass");
         summary_merge(&summary, json_object_get(result, "summary"));
         json_array_append(findings, json_object_get(result, "findings"));
         json_decref(result);
     }
-    ok = ok && types_settle(findings, task_spec(task), notes, problems, &types, error);
+    struct type_evidence evidence = {findings, &summary, is_second_pass ? 0 : 1};
+    ok = ok && types_settle(evidence, task_spec(task), notes, problems, &types, error);
     json_t *report = json_pack("{sI sI so*}", "rows", (json_int_t)summary.rows, "dropped_rows",
                                (json_int_t)summary.dropped_rows, "types", types);
     if (ok && types == NULL && summary.rows > 0)

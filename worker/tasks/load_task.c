@@ -13,9 +13,9 @@
 
 struct load {
     struct task *task;
-    ARRAY(struct loader *) loaders; /* by set */
-    size_t set;                     /* being read */
-    json_t *types, *findings;       /* as in read_options */
+    ARRAY(struct loader *) loaders;  /* by set */
+    size_t set;                      /* being read */
+    json_t *spec, *types, *findings; /* as in read_options */
     ARRAY(uint32_t) rows;
     uint64_t read_bytes, untold_bytes, told_ms;
     struct scratch_room room; /* before the load */
@@ -82,7 +82,7 @@ static bool partition_done(void *context, struct reader *reader, struct error *e
 static bool load_share(struct load *load, const json_t *sources, const struct roles *roles,
                        struct error *error) {
     struct task *task = load->task;
-    const json_t *spec = task_spec(task);
+    json_t *spec = load->spec;
     size_t share = json_get_int(task_arguments(task), "share", 0);
     for (size_t set = 0; set < spec_set_count(spec); set++) {
         char *path = spool_path(task_scratch(task), share, set);
@@ -94,6 +94,7 @@ static bool load_share(struct load *load, const json_t *sources, const struct ro
                                    .findings = load->findings,
                                    .wants = roles_want,
                                    .context = roles,
+                                   .named = roles->model != NULL ? &roles->features : NULL,
                                    .few_columns = dictionary_count(&roles->features) > 0};
     for (size_t source = 0; source < json_array_size(sources); source++) {
         load->set = source == 0 ? SET_TRAIN : source + spec_holds_rows_out(spec);
@@ -128,6 +129,10 @@ bool load_task(struct task *task, struct error *error) {
     bool ok = earlier_model_read(task_input(task, 1), &earlier, error) &&
               (sources = task_share(task, 0, error)) != NULL;
     roles_init(&roles, task_spec(task), &earlier.schema);
+    /* Readers and filters must know the markers of the model that is being continued. */
+    load.spec = json_copy((json_t *)task_spec(task));
+    if (json_object_get(load.spec, "missing") == NULL && earlier.schema.missing != NULL)
+        json_object_set(load.spec, "missing", earlier.schema.missing);
     load.types = types_for_schema(&earlier.schema);
     json_object_update(load.types, json_object_get(task_arguments(task), "types"));
     ok = ok && load_share(&load, sources, &roles, error);
@@ -135,6 +140,7 @@ bool load_task(struct task *task, struct error *error) {
         loader_free(*loader);
     array_free(&load.loaders);
     array_free(&load.rows);
+    json_decref(load.spec);
     json_decref(load.types);
     json_decref(load.findings);
     json_decref(sources);

@@ -104,18 +104,18 @@ static bool take_kept(struct prediction *prediction, const struct batch *batch, 
                       struct error *error) {
     for (size_t i = 0; i < prediction->kept_count; i++) {
         const char *name = kept_name(prediction, i);
-        const struct column *column = batch_verbatim(batch, name);
-        if (column == NULL)
-            return batch_fail_absent(batch, name, error);
+        const struct heading *heading = reader_find(batch->reader, name);
+        if (heading == NULL)
+            return reader_fail_absent(batch->reader, name, error);
+        const struct column *column = batch_verbatim(batch, heading);
         if (column->field.kind == KIND_NESTED)
             return fail(error, "--keep: column \"%s\" is nested (a list, struct or map)", name);
         column_take(column, picks, &prediction->copies[i]);
         prediction->columns[i] = prediction->copies[i].column;
-        bool is_whole = column != batch_column(batch, name) &&
-                        column_spells_integers(&prediction->columns[i], picks.count);
-        json_t *seen = json_pack("{s{sb}}", name, is_whole ? "l" : column->field.format, true);
-        json_object_update_recursive(prediction->formats, seen);
-        json_decref(seen);
+        if (json_object_get(prediction->formats, name) == NULL)
+            json_object_set_new(prediction->formats, name, json_object());
+        formats_note(json_object_get(prediction->formats, name), &prediction->columns[i],
+                     picks.count, heading->is_untyped);
     }
     return true;
 }

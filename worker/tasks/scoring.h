@@ -1,7 +1,7 @@
 /* What the tasks of predict and evaluate share. Their first inputs are the models. */
 #pragma once
 
-#include "worker/score/scorer.h"
+#include "worker/score/scorer_set.h"
 #include "worker/tasks/builtins.h"
 
 struct scoring {

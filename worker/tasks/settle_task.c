@@ -46,11 +46,14 @@ static void pass_on_notes(struct task *task, json_t *notes) {
     json_decref(notes);
 }
 
-static bool settle_types(struct task *task, const struct merged *merged, json_t **types,
-                         struct error *error) {
+static bool settle_types(struct task *task, const struct merged *merged, bool has_model,
+                         json_t **types, struct error *error) {
     json_t *notes = json_array();
-    bool ok = types_settle(merged->findings, task_spec(task), notes, NULL, types, error);
-    if (json_object_get(task_arguments(task), "types") != NULL)
+    bool is_second_pass = json_object_get(task_arguments(task), "types") != NULL;
+    struct type_evidence evidence = {merged->findings, merged->sets,
+                                     is_second_pass || has_model ? 0 : merged->set_count};
+    bool ok = types_settle(evidence, task_spec(task), notes, NULL, types, error);
+    if (is_second_pass)
         json_array_clear(notes); /* the first pass has told them */
     pass_on_notes(task, notes);
     return ok;
@@ -192,7 +195,7 @@ bool settle_task(struct task *task, struct error *error) {
     roles_init(&roles, task_spec(task), &earlier.schema);
     for (size_t i = INPUT_FIRST_LOAD; ok && i < task_input_count(task); i++)
         ok = merge_load(&merged, task_input(task, i), error);
-    ok = ok && settle_types(task, &merged, &types, error);
+    ok = ok && settle_types(task, &merged, earlier.schema.width > 0, &types, error);
     if (types != NULL)
         task_report(task, json_pack("{so}", "types", types));
     else

@@ -10,6 +10,7 @@ enum { EXAMPLE_ORDER, EXAMPLE_FILE, EXAMPLE_BEGIN, EXAMPLE_LINE, EXAMPLE_TEXT };
 #define NUMBERS (BIT(TOKEN_INTEGER) | BIT(TOKEN_REAL))
 #define LIKE_NUMBERS (NUMBERS | BIT(TOKEN_UNCLEAR_NUMBER) | BIT(TOKEN_MEASURE))
 #define LIKE_TIMES (BIT(TOKEN_TIME) | BIT(TOKEN_UNCLEAR_DATE))
+#define BOOLEANS (BIT(TOKEN_BOOLEAN) | BIT(TOKEN_YES) | BIT(TOKEN_NO))
 #define LENIENT BIT(TYPE_COUNT) /* kept with the bits of "as" */
 #define PRESENT (BIT(TOKEN_CLASS_COUNT) - 1 - BIT(TOKEN_MISSING) - BIT(TOKEN_GAP))
 
@@ -39,7 +40,10 @@ enum text_type census_fitting_type(const uint64_t counts[TOKEN_CLASS_COUNT], uin
         return TYPE_UNKNOWN;
     if (count_of(counts, NUMBERS) == present)
         return TYPE_NUMBER;
-    if (counts[TOKEN_BOOLEAN] > 0 && counts[TOKEN_BOOLEAN] + counts[TOKEN_YES_NO] + bits == present)
+    /* Letters alone may be names, and one of them among ones and zeros may be a stray. */
+    bool is_proven =
+        counts[TOKEN_BOOLEAN] > 0 || (bits > 0 && counts[TOKEN_YES] > 0 && counts[TOKEN_NO] > 0);
+    if (is_proven && count_of(counts, BOOLEANS) + bits == present)
         return TYPE_BOOLEAN;
     return counts[TOKEN_TIME] == present ? TYPE_TIME : TYPE_TEXT;
 }
@@ -237,6 +241,27 @@ static void name_first_stray(const char *column, const json_t *examples, unsigne
                  integer_at(first, EXAMPLE_LINE));
 }
 
+static void doubt_categories(const char *column, const uint64_t counts[TOKEN_CLASS_COUNT],
+                             const json_t *examples, struct verdict *out) {
+    static const struct {
+        enum token_class class;
+        const char *what, *advice;
+    } doubts[] = {
+        {TOKEN_COUNTED, "numbers with units", "take the units out to have numbers"},
+        {TOKEN_UNKNOWN_TIME, "times that Copse cannot read",
+         "write them as 2026-01-31 13:45+01:00 to have times"},
+    };
+    for (size_t i = 0; i < COUNT_OF(doubts); i++) {
+        const json_t *example = json_array_get(examples, doubts[i].class);
+        if (counts[doubts[i].class] > count_of(counts, PRESENT) / 2)
+            error_set(&out->problem, ERROR_NONE,
+                      "column \"%s\" holds %s, such as \"%s\", and is read as categories; %s, or "
+                      "confirm with --categorical",
+                      column, doubts[i].what,
+                      json_string_value(json_array_get(example, EXAMPLE_TEXT)), doubts[i].advice);
+    }
+}
+
 void census_judge(const char *column, const json_t *census, const json_t *spec,
                   struct verdict *out) {
     const json_t *examples = json_object_get(census, "examples");
@@ -245,8 +270,12 @@ void census_judge(const char *column, const json_t *census, const json_t *spec,
         counts[i] = integer_at(json_object_get(census, "counts"), i);
     unsigned read_as = json_get_int(census, "as", 0);
     enum text_type fitting = census_fitting_type(counts, counts[TOKEN_CLASS_COUNT]);
-    *out = (struct verdict){
-        read_as & LENIENT ? fitting : census_likely_type(counts, counts[TOKEN_CLASS_COUNT])};
+    bool is_all_markers = fitting == TYPE_UNKNOWN && counts[TOKEN_GAP] > 0;
+    if (is_all_markers && json_get_bool(spec, "no-default-missing"))
+        fitting = TYPE_TEXT;
+    *out = (struct verdict){read_as & LENIENT || is_all_markers
+                                ? fitting
+                                : census_likely_type(counts, counts[TOKEN_CLASS_COUNT])};
     if (out->type != fitting) {
         /* What a flag would settle is no reason to lose a row. */
         unsigned unclear =
@@ -258,15 +287,12 @@ void census_judge(const char *column, const json_t *census, const json_t *spec,
             strays = unclear;
         if (count_of(counts, strays) > 0)
             name_first_stray(column, examples, strays, count_of(counts, strays), out);
-    } else if (fitting == TYPE_TEXT && !(read_as & LENIENT) &&
-               counts[TOKEN_COUNTED] > count_of(counts, PRESENT) / 2) {
-        const json_t *example = json_array_get(examples, TOKEN_COUNTED);
-        error_set(&out->problem, ERROR_NONE,
-                  "column \"%s\" holds numbers with units, such as \"%s\", "
-                  "and is read as categories; take the units out to have numbers, or confirm with "
-                  "--categorical",
-                  column, json_string_value(json_array_get(example, EXAMPLE_TEXT)));
+    } else if (fitting == TYPE_TEXT && !(read_as & LENIENT)) {
+        doubt_categories(column, counts, examples, out);
     }
+    out->was_read_as_text = read_as & BIT(TYPE_TEXT);
+    out->spells_booleans =
+        count_of(counts, BOOLEANS) + counts[TOKEN_CLASS_COUNT] == count_of(counts, PRESENT);
     unsigned harmless = LENIENT | BIT(out->type) | (out->type != TYPE_TEXT ? BIT(TYPE_UNKNOWN) : 0);
     out->must_read_again = (read_as & ~harmless) != 0;
 }

@@ -1,8 +1,8 @@
 /* What a text column's cells were, counted so that its type can be settled over all rows. */
 #pragma once
 
-#include "worker/table/column.h"
 #include "worker/table/text/token.h"
+#include "worker/table/value.h"
 
 /* How a column is read. Whole and other numbers are one type, as they mix freely. */
 enum text_type { TYPE_UNKNOWN, TYPE_NUMBER, TYPE_BOOLEAN, TYPE_TIME, TYPE_TEXT, TYPE_COUNT };
@@ -54,7 +54,9 @@ bool findings_have_note(const json_t *findings, const char *subject);
 struct verdict {
     enum text_type type;
     bool must_read_again;
-    struct error problem; /* its code is ERROR_NONE if it is only a warning, or empty */
+    bool was_read_as_text; /* some of its cells were */
+    bool spells_booleans;  /* every present cell could be one */
+    struct error problem;  /* its code is ERROR_NONE if it is only a warning, or empty */
 };
 
 /* Merges an array of findings, in the order of the plan, into an object of censuses by column. */

@@ -1,31 +1,28 @@
 #include "worker/table/text/converter.h"
 
 #include "common/text.h"
+#include "proto/job_options.h"
 #include "worker/table/text/dialect.h"
+#include "worker/table/text/names.h"
+
+#include <math.h>
 
 /* Of one batch. */
 struct tally {
     uint64_t counts[TOKEN_CLASS_COUNT], bits;
 };
 
-/* 0 for NULL. */
-static unsigned convention_named(const char *name) {
-    static const char *const by_bit[] = {"point", "comma", "dmy", "mdy"};
-    for (size_t i = 0; name != NULL && i < COUNT_OF(by_bit); i++)
-        if (strcmp(name, by_bit[i]) == 0)
-            return 1U << i;
-    return 0;
-}
-
 struct converter converter_make(const char *name, const struct read_options *options) {
     const json_t *spec = options->spec;
-    struct converter converter = {name, text_type_from_name(json_get_text(options->types, name))};
+    struct converter converter = {name, options, types_get(options->types, name)};
+    converter.has_default_markers = !json_get_bool(spec, "no-default-missing");
     converter.census.is_lenient = column_is_lenient(spec, name);
     converter.is_provisional = read_is_provisional(options, name);
     converter.is_tolerant = options->is_tolerant;
     converter.drops_bad_rows = json_get_bool(spec, "drop-bad-rows");
     converter.known = convention_named(json_get_text(spec, "decimal")) |
-                      convention_named(json_get_text(spec, "date-order"));
+                      convention_named(json_get_text(spec, "date-order")) |
+                      (spec_is_from_0_1(spec) ? TIMES_OF_0_1 : 0);
     const json_t *trained = json_object_get(options->types, "");
     for (size_t i = 0; i < json_array_size(trained); i++)
         converter.trained |= convention_named(json_string_value(json_array_get(trained, i)));
@@ -38,13 +35,6 @@ struct converter converter_make(const char *name, const struct read_options *opt
 void cell_batch_free(struct cell_batch *batch) {
     array_free(&batch->classes);
     array_free(&batch->integers);
-}
-
-static bool is_marker(const struct markers *markers, struct bytes cell) {
-    for (size_t i = 0; i < markers->texts.count; i++)
-        if (bytes_equal(markers->texts.items[i], cell))
-            return true;
-    return false;
 }
 
 /* Leaves each cell's value in `integers` and, as a double, in the result. */
@@ -61,9 +51,13 @@ static struct tally classify(struct converter *converter, struct cell_batch *bat
     unsigned proven = 0;
     for (size_t i = 0, count = batch->count; i < count; i++) {
         struct token token;
-        if (known & DECIMAL_COMMA || !token_read_plain(cells[i], known & DECIMAL_POINT, &token))
+        if (known & DECIMAL_COMMA || !token_read_plain(cells[i], known & DECIMAL_POINT, &token)) {
             token = token_read(cells[i] = token_trim(cells[i]), known);
-        if (has_markers && is_marker(batch->markers, cells[i]))
+            if (token.class == TOKEN_MISSING && !converter->has_default_markers &&
+                cells[i].size > 0)
+                token.class = TOKEN_GAP;
+        }
+        if (has_markers && markers_have_text(batch->markers, cells[i]))
             token = (struct token){TOKEN_MISSING};
         classes[i] = token.class;
         integers[i] = token.integer;
@@ -121,7 +115,7 @@ static bool learn_conventions(struct converter *converter, const struct cell_bat
 static void record_census(struct converter *converter, const struct cell_batch *batch,
                           const struct tally *tally, enum text_type type) {
     struct census *census = &converter->census;
-    for (size_t class = 0; class < TOKEN_CLASS_COUNT; class ++) {
+    for (size_t class = 0; converter->is_provisional && class < TOKEN_CLASS_COUNT; class ++) {
         if (census->counts[class] == 0 && tally->counts[class] > 0) {
             const uint8_t *first = memchr(batch->classes.items, (int)class, batch->count);
             size_t row = (size_t)(first - batch->classes.items);
@@ -134,16 +128,19 @@ static void record_census(struct converter *converter, const struct cell_batch *
         census->read_as |= 1U << type;
 }
 
-static bool fits(enum text_type type, enum token_class class, int64_t integer) {
+static bool fits(const struct converter *converter, enum text_type type, enum token_class class,
+                 double number) {
     switch (class) {
     case TOKEN_MISSING: return false;
     case TOKEN_INTEGER:
+    case TOKEN_REAL:
         return type == TYPE_NUMBER || type == TYPE_TEXT ||
-               (type == TYPE_BOOLEAN && (uint64_t)integer <= 1);
-    case TOKEN_REAL: return type == TYPE_NUMBER || type == TYPE_TEXT;
+               (type == TYPE_BOOLEAN && (number == 0 || number == 1));
     case TOKEN_BOOLEAN:
         return type != TYPE_TIME && type != TYPE_UNKNOWN; /* as Python's models need */
-    case TOKEN_YES_NO: return type == TYPE_BOOLEAN || type == TYPE_TEXT;
+    case TOKEN_YES:
+    case TOKEN_NO:
+        return type == TYPE_BOOLEAN || type == TYPE_TEXT || converter->settled.is_indicator;
     case TOKEN_TIME: return type == TYPE_TIME || type == TYPE_TEXT;
     default: return type == TYPE_TEXT;
     }
@@ -157,10 +154,11 @@ static uint8_t *clear_bits(struct buffer *bits, size_t count) {
 static bool mark_valid(struct converter *converter, struct cell_batch *batch, enum text_type type,
                        struct error *error) {
     uint8_t *valid = clear_bits(&converter->result.valid, batch->count);
+    const double *reals = (const double *)converter->result.values.data;
     converter->result.column.valid = valid;
     for (size_t i = 0; i < batch->count; i++) {
         enum token_class class = batch->classes.items[i];
-        bool present = fits(type, class, batch->integers.items[i]);
+        bool present = fits(converter, type, class, type == TYPE_TEXT ? 0 : reals[i]);
         valid[i / 8] |= present << i % 8;
         if (present || class <= TOKEN_GAP)
             continue;
@@ -206,44 +204,65 @@ static bool gather_text(struct converter *converter, struct cell_batch *batch,
     return true;
 }
 
+/* Whole numbers that neither int64 nor a double would keep apart become decimals. Returns false,
+ * and leaves the doubles, if there is none such or some cell is not whole. */
+static bool gather_large_wholes(struct converter *converter, const struct cell_batch *batch) {
+    const double *reals = (const double *)converter->result.values.data;
+    bool has_large = false;
+    for (size_t i = 0; i < batch->count; i++)
+        has_large |= fabs(reals[i]) >= 0x1p53;
+    struct buffer wholes = {0};
+    for (size_t i = 0; has_large && i < batch->count; i++) {
+        enum token_class class = batch->classes.items[i];
+        struct value value = {KIND_INTEGER, batch->integers.items[i]};
+        if (class == TOKEN_REAL)
+            value = value_of_text(batch->cells[i], converter->known);
+        has_large = value.kind == KIND_INTEGER;
+        buffer_append(&wholes, &value.whole, sizeof(value.whole));
+    }
+    if (has_large) {
+        converter->result.values.size = 0;
+        buffer_append(&converter->result.values, wholes.data, wholes.size);
+    }
+    buffer_free(&wholes);
+    return has_large;
+}
+
 /* Returns the values' format. */
 static const char *gather_values(struct converter *converter, const struct cell_batch *batch,
                                  const struct tally *tally, enum text_type type) {
     struct buffer *values = &converter->result.values;
     if (type == TYPE_BOOLEAN) {
+        int64_t *is_true = batch->integers.items;
+        for (size_t i = 0; i < batch->count; i++)
+            is_true[i] = ((const double *)values->data)[i] == 1;
         uint8_t *bits = clear_bits(values, batch->count);
         for (size_t i = 0; i < batch->count; i++)
-            bits[i / 8] |= (batch->integers.items[i] == 1) << i % 8;
+            bits[i / 8] |= is_true[i] << i % 8;
         return "b";
     }
     if (type == TYPE_NUMBER && tally->counts[TOKEN_REAL] > 0)
-        return "g";
+        return gather_large_wholes(converter, batch) ? "d:38,0" : "g";
     memcpy(values->data, batch->integers.items, batch->count * sizeof(int64_t));
     return type == TYPE_TIME ? "tsu:" : type == TYPE_NUMBER ? "l" : "n";
 }
 
-static struct tally classify_verbatim(const struct converter *converter, struct cell_batch *batch) {
-    array_reserve(&batch->classes, batch->count);
-    array_reserve(&batch->integers, batch->count);
-    for (size_t i = 0; i < batch->count; i++) {
-        if (converter->dialect != NULL && converter->dialect->is_spaced)
-            text_take(&batch->cells[i], " ");
-        batch->classes.items[i] = batch->cells[i].size > 0 ? TOKEN_WORD : TOKEN_MISSING;
-        batch->integers.items[i] = 0;
-    }
-    return (struct tally){0};
-}
-
 bool converter_run(struct converter *converter, struct cell_batch *batch, struct error *error) {
-    enum text_type type = converter->is_verbatim ? TYPE_TEXT : converter->type;
-    struct tally tally =
-        converter->is_verbatim ? classify_verbatim(converter, batch) : classify(converter, batch);
+    enum text_type type = converter->is_verbatim ? TYPE_TEXT : converter->settled.type;
+    struct tally tally = {0};
+    if (type == TYPE_TEXT)
+        names_classify(converter, batch);
+    else
+        tally = classify(converter, batch);
     if (type != TYPE_TEXT && learn_conventions(converter, batch, &tally))
         tally = classify(converter, batch);
     if (type == TYPE_UNKNOWN)
         type = (converter->is_provisional && !converter->census.is_lenient
                     ? census_likely_type
                     : census_fitting_type)(tally.counts, tally.bits);
+    if (type == TYPE_UNKNOWN && !converter->is_provisional && !converter->has_default_markers &&
+        tally.counts[TOKEN_GAP] > 0)
+        type = TYPE_TEXT;
     record_census(converter, batch, &tally, type);
 
     struct column *column = &converter->result.column;
@@ -257,4 +276,20 @@ bool converter_run(struct converter *converter, struct cell_batch *batch, struct
         converter->name, type == TYPE_TEXT ? "u" : gather_values(converter, batch, &tally, type));
     column->values = converter->result.values.data;
     return true;
+}
+
+bool converter_run_column(struct converter *converter, const struct column *text,
+                          struct picks picks, const struct markers *markers, size_t *failed_row,
+                          struct error *error) {
+    size_t rows = picked(picks, picks.count - 1) + 1;
+    struct cell_batch batch = {rows, xcalloc(rows, sizeof(struct bytes)), .markers = markers};
+    for (size_t i = 0; i < picks.count; i++)
+        if (column_has(text, picked(picks, i)))
+            batch.cells[picked(picks, i)] = column_text(text, picked(picks, i));
+    converter->drops_bad_rows = converter->is_provisional = false;
+    bool ok = converter_run(converter, &batch, error);
+    *failed_row = batch.failed_row;
+    free(batch.cells);
+    cell_batch_free(&batch);
+    return ok;
 }

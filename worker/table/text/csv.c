@@ -13,6 +13,7 @@ struct csv {
     size_t wanted_count;
     ARRAY(struct column) columns;
     ARRAY(struct bytes) cells;
+    ARRAY(bool) quoted;
     struct cell_batch batch;
     struct markers markers;
     ARRAY(struct misfit) misfits;
@@ -21,7 +22,7 @@ struct csv {
 static void add_converter(struct text_reader *text, size_t index, bool is_verbatim) {
     struct csv *csv = text->state;
     struct converter converter =
-        converter_make(text->dialect.names.items[index], text->reader->options);
+        converter_make(text->reader->headings.items[index].name, text->reader->options);
     converter.is_verbatim = is_verbatim;
     converter.dialect = &text->dialect;
     converter.index = index;
@@ -36,7 +37,12 @@ static void note_layout(const struct text_reader *text) {
         findings_note(reader->options->findings, "title", "say",
                       "%s: skipping %" PRIu64 " line%s above the table", file.text,
                       dialect->title_lines, plural(dialect->title_lines));
-    if (reader->names.count > 0 && strcmp(reader->names.items[0], "Unnamed: 0") == 0 &&
+    if (dialect->has_row_names && dialect->header.data[0] != '"')
+        read_warn(reader->options, "row names",
+                  "%s: the header has a name too few, so the first field of each row is taken for "
+                  "its name, as R writes it",
+                  file.text);
+    if (reader->headings.count > 0 && strcmp(reader->headings.items[0].name, "Unnamed: 0") == 0 &&
         read_wants(reader->options, "Unnamed: 0"))
         findings_note(reader->options->findings, "index", "warn",
                       "%s: the first column has no name; if it only numbers the rows, use --drop "
@@ -44,20 +50,40 @@ static void note_layout(const struct text_reader *text) {
                       file.text);
 }
 
+static void list_columns(struct text_reader *text) {
+    struct dialect *dialect = &text->dialect;
+    struct reader *reader = text->reader;
+    size_t named = dialect->names.count;
+    reader->has_invented_names = json_get_bool(reader->options->spec, "no-header");
+    /* A model may need a last column in which the first rows happen to have nothing. */
+    while (reader->has_invented_names && dialect->keeps_empty_rows &&
+           dialect->names.count < dialect->width)
+        array_push(&dialect->names, xasprintf("f%zu", dialect->names.count));
+    for (size_t i = 0; i < dialect->names.count; i++) {
+        enum column_origin origin = i >= named                         ? ORIGIN_SPARE
+                                    : i == 0 && dialect->has_row_names ? ORIGIN_INDEX
+                                                                       : ORIGIN_FILE;
+        array_push(&reader->headings, (struct heading){dialect->names.items[i], origin});
+    }
+}
+
 static bool open_csv(struct text_reader *text, struct error *error) {
     struct csv *csv = text->state = NEW(struct csv);
-    const struct read_options *options = text->reader->options;
+    struct reader *reader = text->reader;
+    const struct read_options *options = reader->options;
+    text->dialect.keeps_empty_rows = options->keeps_empty_rows;
     if (!dialect_sniff(&text->dialect, options->spec, error))
         return false;
     csv->markers = markers_make(json_object_get(options->spec, "missing"));
-    for (size_t i = 0; i < text->dialect.names.count; i++) {
-        array_push(&text->reader->names, text->dialect.names.items[i]);
-        if (read_wants(options, text->dialect.names.items[i]))
+    list_columns(text);
+    if (!reader_choose_columns(reader, error))
+        return false;
+    for (size_t i = 0; i < text->dialect.names.count; i++)
+        if (reader->headings.items[i].is_wanted)
             add_converter(text, i, false);
-    }
     csv->wanted_count = csv->converters.count;
     for (size_t i = 0; i < text->dialect.names.count; i++)
-        if (json_has_text(options->verbatim, text->dialect.names.items[i]))
+        if (reader->headings.items[i].is_kept)
             add_converter(text, i, true);
     note_layout(text);
     return true;
@@ -95,7 +121,7 @@ static bool check_unnamed(struct text_reader *text, const struct arrow_csv *pars
                           struct error *error) {
     struct csv *csv = text->state;
     for (size_t column = text->dialect.names.count; column < text->dialect.width; column++) {
-        arrow_csv_column(parsed, column, csv->cells.items);
+        arrow_csv_column(parsed, column, csv->cells.items, csv->quoted.items);
         for (size_t row = 0; row < text->rows.count; row++) {
             if (token_trim(csv->cells.items[row]).size == 0)
                 continue;
@@ -141,12 +167,13 @@ static bool convert_columns(struct text_reader *text, const struct arrow_csv *pa
     struct cell_batch *batch = &csv->batch;
     batch->count = text->rows.count;
     batch->cells = csv->cells.items;
+    batch->quoted = csv->quoted.items;
     batch->lines = text->row_lines.items;
     batch->markers = &csv->markers;
     batch->bad_rows = text->bad_rows.items;
     csv->columns.count = 0;
     array_each (converter, &csv->converters) {
-        arrow_csv_column(parsed, converter->index, batch->cells);
+        arrow_csv_column(parsed, converter->index, batch->cells, csv->quoted.items);
         if (!converter_run(converter, batch, error))
             return text_fail_at(text, batch->failed_row, error);
         array_push(&csv->columns, converter->result.column);
@@ -159,6 +186,7 @@ static bool convert_csv(struct text_reader *text, struct batch *batch, struct er
     struct arrow_csv *parsed = NULL;
     csv->misfits.count = 0;
     array_reserve(&csv->cells, text->rows.count);
+    array_reserve(&csv->quoted, text->rows.count);
     struct bytes block = {text->source.window.data, text->block_size};
     bool ok = arrow_csv_parse(text->dialect.syntax, text->dialect.width, block, on_misfit, csv,
                               &parsed, error) &&
@@ -197,6 +225,7 @@ static void close_csv(struct text_reader *text) {
     array_free(&csv->converters);
     array_free(&csv->columns);
     array_free(&csv->cells);
+    array_free(&csv->quoted);
     array_free(&csv->misfits);
     cell_batch_free(&csv->batch);
     markers_free(&csv->markers);

@@ -1,6 +1,8 @@
 #include "worker/table/text/dialect.h"
 
 #include "common/text.h"
+#include "proto/job_options.h"
+#include "worker/table/dictionary.h"
 #include "worker/table/text/token.h"
 
 #include <inttypes.h>
@@ -67,7 +69,7 @@ static char choose_separator(struct bytes head, size_t start, bool is_last) {
     char best = ',';
     size_t best_score = 0, best_width = 0;
     /* On a tie the comma loses, as it is also the decimal mark of files that use the others. */
-    for (const char *separator = "\t;|,"; *separator != '\0'; separator++) {
+    for (const char *separator = "\x01\t;|,"; *separator != '\0'; separator++) {
         struct rows rows =
             find_rows((struct syntax){*separator}, head, start, is_last, SNIFFED_ROWS);
         size_t score, width = usual_width(&rows, &score);
@@ -79,17 +81,19 @@ static char choose_separator(struct bytes head, size_t start, bool is_last) {
         }
         array_free(&rows.items);
     }
-    return best;
+    /* A space parts fields only as R writes them by default, between quoted names. */
+    const char *first = (const char *)head.data + start;
+    bool is_r = *first == '"' && memmem(first, strcspn(first, "\r\n"), "\" \"", 3) != NULL;
+    return best_width == 0 && is_r ? ' ' : best;
 }
 
 static struct syntax choose_syntax(const json_t *spec, struct bytes head, size_t start,
                                    bool is_last) {
-    const char *named = json_get_text(spec, "separator");
     struct bytes rest = {head.data + start, head.size - start};
     struct syntax syntax = {0};
     text_take(&rest, "\"");
-    if (named != NULL)
-        syntax.separator = named[1] != '\0' ? '\t' : named[0];
+    if (spec_separator(spec) != '\0')
+        syntax.separator = spec_separator(spec);
     else if (text_take(&rest, "sep=") && rest.size > 1 && strchr("\"\r\n", rest.data[1]) != NULL)
         syntax.separator = (char)rest.data[0]; /* Excel's hint, which is then skipped as a title */
     else
@@ -132,7 +136,7 @@ static struct row_shape shape_of(struct syntax syntax, const struct rows *rows, 
         shape.values += is_value(token.class);
         shape.rising += token.class == TOKEN_INTEGER && previous.class == TOKEN_INTEGER &&
                         token.integer > previous.integer && token.integer - 1 == previous.integer;
-        shape.words_over_values += token.class >= TOKEN_YES_NO && i < below.items.count &&
+        shape.words_over_values += token.class >= TOKEN_YES && i < below.items.count &&
                                    is_value(token_read(below.items.items[i], 0).class);
         previous = token;
     }
@@ -220,6 +224,10 @@ static bool read_header(struct dialect *dialect, const struct rows *rows, size_t
     record_split(dialect->syntax, row->text, &cells);
     size_t named = shape_of(dialect->syntax, rows, index).used,
            used = used_width(dialect, rows, index + 1);
+    if (dialect->has_row_names) {
+        array_push(&dialect->names, xstrdup("row.names"));
+        used = named;
+    }
     for (size_t i = 0; i < named || i < used; i++)
         array_push(&dialect->names,
                    name_from_cell(i < named ? cells.items.items[i] : (struct bytes){0}, i));
@@ -227,7 +235,46 @@ static bool read_header(struct dialect *dialect, const struct rows *rows, size_t
     dialect->header = row->text;
     dialect->data_start = row->end;
     dialect->lines_above_data = row->line - 1 + row->lines;
-    return check_header(dialect, rows, index, error);
+    return dialect->has_row_names || check_header(dialect, rows, index, error);
+}
+
+static bool is_quoted(struct bytes row, struct bytes cell) {
+    const uint8_t *before = cell.data;
+    while (before > row.data && before[-1] == ' ' && cell.size > 0)
+        before--;
+    return before > row.data && before[-1] == '"';
+}
+
+/* R's write.table starts each row with its name, and names only the other columns. So that a name
+ * that is really lacking is still refused, the row names must differ, and be quoted or count
+ * from 1. */
+static bool has_row_names(const struct dialect *dialect, const struct rows *rows) {
+    const struct row *header = rows->items.items;
+    if (rows->items.count < 2 || header->width + 1 != dialect->width)
+        return false;
+    struct row_shape shape = shape_of(dialect->syntax, rows, 0);
+    struct dictionary names = {0};
+    struct cells cells = {0};
+    bool are_quoted = header->text.data[0] == '"', are_counted = header->width > 1;
+    bool ok = shape.values == 0 && shape.filled == header->width &&
+              used_width(dialect, rows, 1) == dialect->width;
+    for (size_t i = 1; ok && i < rows->items.count && i < SNIFFED_ROWS; i++) {
+        struct bytes row = rows->items.items[i].text;
+        ok = record_split(dialect->syntax, row, &cells) == dialect->width &&
+             dictionary_add(&names, cells.items.items[0]) == i - 1;
+        are_quoted &= row.data[0] == '"';
+        are_counted &= bytes_equal(cells.items.items[0], bytes_of_text(format_count(i).text));
+    }
+    array_free(&cells.items);
+    dictionary_free(&names);
+    /* A quoted title stands above a header, which has no values. */
+    return ok && (are_quoted || are_counted) &&
+           (header->width > 1 || shape_of(dialect->syntax, rows, 1).values > 0);
+}
+
+static void invent_names(struct dialect *dialect, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        array_push(&dialect->names, xasprintf("f%zu", i));
 }
 
 static bool lay_out(struct dialect *dialect, const struct rows *rows, const json_t *spec,
@@ -237,7 +284,8 @@ static bool lay_out(struct dialect *dialect, const struct rows *rows, const json
     if (dialect->width > COLUMNS_MAX)
         return fail(error, "it has more than %s columns", format_count(COLUMNS_MAX).text);
     bool has_header = !json_get_bool(spec, "no-header");
-    while (first + 1 < rows->items.count && first + 1 < SNIFFED_ROWS &&
+    dialect->has_row_names = has_header && has_row_names(dialect, rows);
+    while (!dialect->has_row_names && first + 1 < rows->items.count && first + 1 < SNIFFED_ROWS &&
            (has_header ? is_title(dialect, rows, first)
                        : dialect->width > 1 && rows->items.items[first].width == 1))
         first++;
@@ -245,12 +293,13 @@ static bool lay_out(struct dialect *dialect, const struct rows *rows, const json
     dialect->title_lines = first > 0 ? top->line - 1 : 0;
     if (has_header && !read_header(dialect, rows, first++, error))
         return false;
-    if (!has_header) {
+    /* Empty rows at the top of a file without a header may be rows too. */
+    if (!has_header && (first > 0 || !dialect->keeps_empty_rows)) {
         dialect->data_start = (uint64_t)(top->text.data - dialect->head.data);
         dialect->lines_above_data = top->line - 1;
-        for (size_t i = 0, used = used_width(dialect, rows, first); i < used; i++)
-            array_push(&dialect->names, xasprintf("f%zu", i));
     }
+    if (!has_header)
+        invent_names(dialect, used_width(dialect, rows, first));
     for (size_t i = first; i < rows->items.count; i++)
         array_push(&dialect->sample, rows->items.items[i].text);
     if (dialect->sample.count > 0) {
@@ -300,6 +349,14 @@ bool dialect_sniff(struct dialect *dialect, const json_t *spec, struct error *er
                                                  "no row ends within its first %s; is a closing "
                                                  "quote missing?",
                                                  format_bytes(head.size).text);
+    if (ok && rows.items.count == 0 && dialect->keeps_empty_rows &&
+        json_get_bool(spec, "no-header") && start < head.size) {
+        struct bytes row = {head.data + start, strcspn((const char *)head.data + start, "\r\n")};
+        struct cells cells = {0};
+        dialect->width = record_split(dialect->syntax, row, &cells);
+        array_free(&cells.items);
+    }
+    dialect->syntax.keeps_empty_lines = dialect->keeps_empty_rows && dialect->width == 1;
     array_free(&rows.items);
     return ok;
 }
@@ -311,6 +368,7 @@ void dialect_free(struct dialect *dialect) {
     array_free(&dialect->sample);
     buffer_free(&dialect->head);
     free(dialect->proven);
+    free(dialect->quoting);
 }
 
 unsigned dialect_proven(struct dialect *dialect, size_t column) {
@@ -330,4 +388,36 @@ unsigned dialect_proven(struct dialect *dialect, size_t column) {
     }
     array_free(&cells.items);
     return dialect->proven[column];
+}
+
+static unsigned quoting_of_cell(const struct dialect *dialect, struct bytes row,
+                                struct bytes cell) {
+    if (cell.size == 0)
+        return is_quoted(row, cell) ? HAS_QUOTED_EMPTY : HAS_BARE_EMPTY;
+    /* Any writer may quote a separator, a quote, padding, or what would pass for missing. */
+    bool needs_quotes = token_is_missing(cell) || cell.data[cell.size] != '"';
+    for (size_t i = 0; i < cell.size; i++)
+        needs_quotes |= strchr("\"\r\n ,;\t", cell.data[i]) != NULL ||
+                        cell.data[i] == (uint8_t)dialect->syntax.separator;
+    return !needs_quotes && cell.data > row.data && cell.data[-1] == '"' ? QUOTES_ALL_TEXT : 0;
+}
+
+unsigned dialect_quoting(struct dialect *dialect, size_t column) {
+    enum { HAS_BARE_WORD = 8 };
+    if (dialect->quoting == NULL) {
+        dialect->quoting = xcalloc(dialect->width, 1);
+        struct cells cells = {0};
+        array_each (row, &dialect->sample) {
+            size_t count = record_split(dialect->syntax, *row, &cells);
+            for (size_t i = 0; count == dialect->width && i < count; i++) {
+                struct bytes cell = cells.items.items[i];
+                dialect->quoting[i] |= quoting_of_cell(dialect, *row, cell);
+                if (!is_quoted(*row, cell) && !token_is_missing(cell))
+                    dialect->quoting[i] |= HAS_BARE_WORD;
+            }
+        }
+        array_free(&cells.items);
+    }
+    unsigned quoting = dialect->quoting[column];
+    return quoting & HAS_BARE_WORD ? quoting & ~(QUOTES_ALL_TEXT | HAS_BARE_WORD) : quoting;
 }

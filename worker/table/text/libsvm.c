@@ -75,6 +75,14 @@ static struct bytes next_line(struct bytes *text) {
     return line;
 }
 
+/* One or several numbers. A row of CSV that ends with a date and a clock is much like it. */
+static bool is_label(struct bytes word) {
+    for (size_t i = 1; i < word.size; i++)
+        if (word.data[i] == '-' && is_digit(word.data[i - 1]))
+            return false;
+    return strspn((const char *)word.data, "0123456789+-.,:eE") >= word.size;
+}
+
 /* More of the first lines are a number and then pairs than are something else. */
 bool libsvm_recognises(struct bytes head) {
     int votes = 0;
@@ -83,7 +91,7 @@ bool libsvm_recognises(struct bytes head) {
         struct word word;
         if (!next_word(&line, &word))
             continue;
-        bool is_number = strspn((const char *)word.all.data, "0123456789+-.,:eE") >= word.all.size;
+        bool is_number = is_label(word.all);
         int64_t index;
         double value;
         if (!is_number || next_word(&line, &word)) {
@@ -99,7 +107,6 @@ bool libsvm_recognises(struct bytes head) {
 static bool open_libsvm(struct text_reader *text, struct error *error) {
     static const char *const names[] = {"label", "weight", "qid"}, *const formats[] = {"g", "g",
                                                                                        "l"};
-    (void)error;
     struct libsvm *libsvm = text->state = NEW(struct libsvm);
     struct bytes head = dialect_head(&text->dialect);
     text->dialect.data_start = (uint64_t)(head.data - text->dialect.head.data);
@@ -113,14 +120,17 @@ static bool open_libsvm(struct text_reader *text, struct error *error) {
     libsvm->has[COLUMN_LABEL] = true;
     libsvm->has[COLUMN_WEIGHT] = word.right.data != NULL;
     libsvm->has[COLUMN_QUERY] = next_word(&line, &word) && is_query(&word);
-    for (size_t i = 0; i < COLUMN_COUNT; i++) {
-        if (!libsvm->has[i])
-            continue;
-        array_push(&text->reader->names, names[i]);
-        if (read_wants(text->reader->options, names[i]) ||
-            json_has_text(text->reader->options->verbatim, names[i]))
-            array_push(&libsvm->columns, (struct column){field_make(names[i], formats[i])});
-    }
+    struct reader *reader = text->reader;
+    reader->is_sparse = true;
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        if (libsvm->has[i])
+            array_push(&reader->headings, (struct heading){names[i], ORIGIN_FILE});
+    if (!reader_choose_columns(reader, error))
+        return false;
+    const struct heading *heading = reader->headings.items;
+    for (size_t i = 0; i < COLUMN_COUNT; heading += libsvm->has[i++])
+        if (libsvm->has[i] && (heading->is_wanted || heading->is_kept))
+            array_push(&libsvm->columns, (struct column){field_make(heading->name, formats[i])});
     return true;
 }
 
@@ -194,9 +204,9 @@ static bool convert_libsvm(struct text_reader *text, struct batch *batch, struct
     array_each (column, &libsvm->columns) {
         bool is_query_column = column->field.kind == KIND_INTEGER;
         column->valid = is_query_column ? libsvm->has_query.data : NULL;
-        column->values = is_query_column                            ? (void *)libsvm->queries.items
-                         : strcmp(column->field.name, "label") == 0 ? libsvm->labels.items
-                                                                    : libsvm->weights.items;
+        column->values = is_query_column ? (void *)libsvm->queries.items
+                         : strcasecmp(column->field.name, "label") == 0 ? libsvm->labels.items
+                                                                        : libsvm->weights.items;
     }
     batch->columns = libsvm->columns.items;
     batch->column_count = libsvm->columns.count;

@@ -77,6 +77,20 @@ static struct bytes take_exponent(struct bytes *text) {
     return (struct bytes){text->data - size, size};
 }
 
+/* The number if it is whole and of 16 to 38 digits, which a decimal holds, and otherwise 0. */
+static __int128_t large_whole(const struct numeral *numeral, size_t whole, bool negative) {
+    enum { DIGITS_MIN = 16, DIGITS_MAX = 38 };
+    if (whole < DIGITS_MIN || whole > DIGITS_MAX)
+        return 0;
+    for (size_t i = whole; i < numeral->size; i++)
+        if (numeral->digits[i] != '0')
+            return 0;
+    __int128_t value = 0;
+    for (size_t i = 0; i < whole; i++)
+        value = value * 10 + (numeral->digits[i] - '0');
+    return negative ? -value : value;
+}
+
 static struct token evaluate(const struct numeral *numeral, size_t whole, bool has_fraction,
                              struct bytes exponent, bool negative) {
     char plain[sizeof(numeral->digits) + 8], *end = plain;
@@ -97,6 +111,7 @@ static struct token evaluate(const struct numeral *numeral, size_t whole, bool h
     bool ok =
         arrow_parse_double((struct bytes){(uint8_t *)plain, (size_t)(end - plain)}, &token.real);
     token.class = ok ? TOKEN_REAL : TOKEN_WORD;
+    token.large = exponent.size == 0 ? large_whole(numeral, whole, negative) : 0;
     return token;
 }
 

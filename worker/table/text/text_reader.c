@@ -1,6 +1,7 @@
 #include "worker/table/text/text_reader.h"
 
 #include "common/url.h"
+#include "proto/job_options.h"
 
 #include <inttypes.h>
 
@@ -9,9 +10,21 @@
 #define BLOCK_BYTES_MAX (8U << 20)
 #define BLOCK_ROWS_WANTED 1024
 #define BLOCK_ROWS_MAX 32768
+/* Hive parts fields by byte 1, and the elements within them by 2 and 3. */
+#define HIVE_DELIMITER_MAX 3
 #define CUT_WINDOW_BYTES (256U << 10)
 /* Further into a file than this, a message gives the byte rather than count the lines before. */
 #define COUNTED_BYTES_MAX (256U << 20)
+
+/* A file is CSV, whatever it looks like, if its first line has the separator that a flag names. */
+static bool has_named_separator(struct bytes head, const json_t *spec) {
+    size_t size = 0;
+    while (size < head.size && head.data[size] != '\n' && head.data[size] != '\0')
+        size++;
+    return size > 0 && spec_separator(spec) != '\0' &&
+           memchr(head.data, spec_separator(spec), size) != NULL &&
+           (size == head.size || head.data[size] == '\n');
+}
 
 static bool check_is_text(struct bytes head, struct error *error) {
     static const char *const signs[][2] = {
@@ -37,7 +50,7 @@ static bool check_is_text(struct bytes head, struct error *error) {
             return fail(error, "%s", signs[i][1]);
     size_t controls = 0;
     for (size_t i = 0; i < head.size; i++)
-        controls += (head.data[i] > 0 && head.data[i] < '\t') ||
+        controls += (head.data[i] > HIVE_DELIMITER_MAX && head.data[i] < '\t') ||
                     (head.data[i] > '\r' && head.data[i] < 0x1a);
     bool starts_with_zero = head.size > 1 && (head.data[0] == 0 || head.data[1] == 0);
     return (controls * 50 <= head.size && !starts_with_zero) ||
@@ -108,11 +121,14 @@ static bool open_text(struct reader *reader, struct error *error) {
         return true;
     if (options->findings != NULL)
         store_keep(reader->file);
-    if (!source_fill(source, FORMAT_HEAD_BYTES, error) ||
-        !check_is_text(buffer_bytes(&source->window), error) ||
+    if (!source_fill(source, FORMAT_HEAD_BYTES, error))
+        return false;
+    bool is_csv = has_named_separator(buffer_bytes(&source->window), options->spec);
+    if ((!is_csv && !check_is_text(buffer_bytes(&source->window), error)) ||
         !dialect_read_head(&text->dialect, source, error))
         return false;
-    text->kind = libsvm_recognises(dialect_head(&text->dialect)) ? &libsvm_kind : &csv_kind;
+    is_csv = is_csv || !libsvm_recognises(dialect_head(&text->dialect));
+    text->kind = is_csv ? &csv_kind : &libsvm_kind;
     return text->kind->open(text, error) && enter_partition(text, error);
 }
 
@@ -153,14 +169,32 @@ bool text_reject_row(struct text_reader *text, size_t row, struct error *error) 
     return options->is_tolerant;
 }
 
+/* A row as wide as the table, whose cells are all missing. A rule of dashes is not one. */
+static bool is_empty_row(const struct dialect *dialect, struct bytes row) {
+    struct cells cells = {0};
+    bool is_row = record_split(dialect->syntax, row, &cells) == dialect->width;
+    array_each (cell, &cells.items)
+        is_row &= token_read(*cell, 0).class <= TOKEN_GAP;
+    array_free(&cells.items);
+    return is_row;
+}
+
+static bool is_skipped(const struct dialect *dialect, struct bytes row) {
+    if (dialect->syntax.keeps_empty_lines)
+        return false;
+    if (record_is_blank(dialect->syntax, row))
+        return !dialect->keeps_empty_rows || !is_empty_row(dialect, row);
+    /* Files that were joined end to end repeat their header. */
+    return bytes_equal(row, dialect->header) ||
+           (dialect->has_comments && token_trim(row).data[0] == '#');
+}
+
 static bool add_row(struct text_reader *text, struct record_extent record, struct error *error) {
     uint8_t *start = text->source.window.data + text->block_size;
     struct bytes row = {start, record.text_size};
     const struct dialect *dialect = &text->dialect;
-    /* Files that were joined end to end repeat their header. Arrow skips empty lines. */
-    if (record_is_blank(dialect->syntax, row) || bytes_equal(row, dialect->header) ||
-        (dialect->has_comments && token_trim(row).data[0] == '#')) {
-        memset(start, '\n', record.size);
+    if (is_skipped(dialect, row)) {
+        memset(start, '\n', record.size); /* Arrow then skips it too. */
         return true;
     }
     array_push(&text->rows, row);

@@ -25,7 +25,7 @@ struct text_reader {
 };
 
 struct text_kind {
-    /* Looks at the start of the text, and fills in the dialect and the reader's names. */
+    /* Looks at the start of the text, and fills in the dialect and the reader's headings. */
     bool (*open)(struct text_reader *text, struct error *error);
     /* Fills in all but the picks. It may remove rows from the block. */
     bool (*convert)(struct text_reader *text, struct batch *batch, struct error *error);

@@ -7,6 +7,14 @@
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 
+unsigned convention_named(const char *name) {
+    static const char *const by_bit[] = {"point", "comma", "dmy", "mdy"};
+    for (size_t i = 0; name != NULL && i < COUNT_OF(by_bit); i++)
+        if (strcmp(name, by_bit[i]) == 0)
+            return 1U << i;
+    return 0;
+}
+
 static bool is_space(uint8_t byte) {
     return byte == ' ' || byte == '\t' || byte == '\0';
 }
@@ -78,12 +86,12 @@ static const struct spelling {
     SPELLING("none", TOKEN_GAP, 0),
     SPELLING("true", TOKEN_BOOLEAN, 1),
     SPELLING("false", TOKEN_BOOLEAN, 0),
-    SPELLING("yes", TOKEN_YES_NO, 1),
-    SPELLING("no", TOKEN_YES_NO, 0),
-    SPELLING("y", TOKEN_YES_NO, 1),
-    SPELLING("n", TOKEN_YES_NO, 0),
-    SPELLING("t", TOKEN_YES_NO, 1),
-    SPELLING("f", TOKEN_YES_NO, 0),
+    SPELLING("yes", TOKEN_YES, 1),
+    SPELLING("no", TOKEN_NO, 0),
+    SPELLING("y", TOKEN_YES, 1),
+    SPELLING("n", TOKEN_NO, 0),
+    SPELLING("t", TOKEN_YES, 1),
+    SPELLING("f", TOKEN_NO, 0),
 };
 
 static const struct spelling *find_spelling(struct bytes text) {
@@ -95,6 +103,11 @@ static const struct spelling *find_spelling(struct bytes text) {
             return spelling;
     }
     return NULL;
+}
+
+bool token_is_missing(struct bytes text) {
+    const struct spelling *spelling = text.size > 0 ? find_spelling(text) : NULL;
+    return text.size == 0 || (spelling != NULL && spelling->class == TOKEN_MISSING);
 }
 
 struct token token_read(struct bytes text, unsigned known) {
@@ -109,7 +122,8 @@ struct token token_read(struct bytes text, unsigned known) {
     struct token token = token_read_number(text, known);
     if (token.class == TOKEN_WORD || token.class == TOKEN_COUNTED || token.class == TOKEN_MEASURE) {
         struct token time = token_read_time(text, known);
-        return time.class != TOKEN_WORD ? time : token;
+        bool is_known = time.class == TOKEN_TIME || time.class == TOKEN_UNCLEAR_DATE;
+        return is_known || token.class == TOKEN_WORD ? time : token;
     }
     return token;
 }

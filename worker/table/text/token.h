@@ -13,8 +13,10 @@ enum token_class {
     TOKEN_TIME,
     TOKEN_UNCLEAR_DATE, /* 01/02/2024 */
     TOKEN_BOOLEAN,
-    TOKEN_YES_NO,  /* a boolean if others in the column are, else text */
-    TOKEN_COUNTED, /* 36 months */
+    TOKEN_YES, /* yes, y and t: a boolean if others in the column are, else text */
+    TOKEN_NO,
+    TOKEN_COUNTED,      /* 36 months */
+    TOKEN_UNKNOWN_TIME, /* 31 janv. 2026: text that looks like a time */
     TOKEN_WORD,
     TOKEN_CLASS_COUNT
 };
@@ -25,6 +27,7 @@ enum convention {
     DECIMAL_COMMA = 2,
     DAY_FIRST = 4,
     MONTH_FIRST = 8,
+    TIMES_OF_0_1 = 16, /* only the spellings of times that release 0.1 read */
     DECIMAL_EITHER = DECIMAL_POINT | DECIMAL_COMMA,
     ORDER_EITHER = DAY_FIRST | MONTH_FIRST,
 };
@@ -34,12 +37,20 @@ struct token {
     unsigned proves;
     int64_t integer; /* also a boolean, or microseconds since 1970 UTC or since midnight */
     double real;     /* also set for integers */
+    /* A TOKEN_REAL that is whole and too large for a double to tell apart, or 0. */
+    __int128_t large;
 };
+
+/* The conventions that --decimal or --date-order name. 0 for NULL. */
+unsigned convention_named(const char *name);
 
 /* Without spaces, no-break spaces and zero bytes at either end. */
 struct bytes token_trim(struct bytes text);
 /* `text` is trimmed. It is unclear if it needs a convention that is not `known`, or breaks one. */
 struct token token_read(struct bytes text, unsigned known);
+
+/* Whether trimmed text is empty, or on the default list of missing values. */
+bool token_is_missing(struct bytes text);
 
 /* Parts of token_read. They give TOKEN_WORD for what is not theirs. */
 struct token token_read_number(struct bytes text, unsigned known);
