@@ -9,7 +9,7 @@ COPY . /source
 RUN make -C /source install GPU=$GPU PREFIX=/opt/copse
 
 FROM debian:12-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home copse
 COPY --from=build /opt/copse /opt/copse

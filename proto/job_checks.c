@@ -64,11 +64,6 @@ char spec_separator(const json_t *spec) {
     return separator != NULL && strlen(separator) == 1 ? separator[0] : '\0';
 }
 
-bool spec_is_from_0_1(const json_t *spec) {
-    const char *release = json_get_text(spec, "release");
-    return release != NULL && strcmp(release, "0.1") == 0;
-}
-
 static bool check_formats(const json_t *spec, struct error *error) {
     const char *separator = json_get_text(spec, "separator");
     if (separator != NULL && strchr("\"\r\n", spec_separator(spec)) != NULL)

@@ -31,8 +31,6 @@ const char *spec_dataset(const json_t *spec);
 const char *spec_name(const json_t *spec);
 /* The byte that --separator names, or 0. */
 char spec_separator(const json_t *spec);
-/* Whether release 0.1 accepted the job, which then reads its data as that release would have. */
-bool spec_is_from_0_1(const json_t *spec);
 bool spec_wants_json_model(const json_t *spec);
 
 /* What predict's --out asks for, by its name. */

@@ -1,4 +1,4 @@
-"""Short forms of `copse train`, `predict` and `evaluate`, for tests that work in their own folder."""
+"""Short forms of `copse train`, `predict` and `evaluate`, in the test's own folder."""
 
 from dataclasses import dataclass
 

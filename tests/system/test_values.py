@@ -1,4 +1,4 @@
-"""A value means the same in Parquet, CSV and Hive folders: in training, filters, scoring and output."""
+"""A value means the same in Parquet, CSV and Hive folders, whatever it is used for."""
 
 import csv
 import datetime

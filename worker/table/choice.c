@@ -1,6 +1,6 @@
 /* Which of a partition's columns are read, and under which names. */
 #include "common/url.h"
-#include "proto/job_options.h"
+#include "proto/release.h"
 #include "worker/table/filter.h"
 #include "worker/table/hive.h"
 
@@ -103,7 +103,7 @@ static void choose_wanted(struct reader *reader, const bool *is_named) {
         struct heading *heading = &reader->headings.items[i];
         if (strcmp(heading->name, "__null_dask_index__") == 0)
             heading->origin = ORIGIN_INDEX;
-        if (heading->origin == ORIGIN_INDEX && spec_is_from_0_1(options->spec))
+        if (heading->origin == ORIGIN_INDEX && spec_is_of_0_1(options->spec))
             heading->origin = ORIGIN_FILE;
         bool is_offered = heading->origin == ORIGIN_FILE || heading->origin == ORIGIN_FOLDER;
         bool is_used = read_wants(options, heading->name);

@@ -1,7 +1,7 @@
 #include "worker/table/text/converter.h"
 
 #include "common/text.h"
-#include "proto/job_options.h"
+#include "proto/release.h"
 #include "worker/table/text/dialect.h"
 #include "worker/table/text/names.h"
 
@@ -22,7 +22,7 @@ struct converter converter_make(const char *name, const struct read_options *opt
     converter.drops_bad_rows = json_get_bool(spec, "drop-bad-rows");
     converter.known = convention_named(json_get_text(spec, "decimal")) |
                       convention_named(json_get_text(spec, "date-order")) |
-                      (spec_is_from_0_1(spec) ? TIMES_OF_0_1 : 0);
+                      (spec_is_of_0_1(spec) ? TIMES_OF_0_1 : 0);
     const json_t *trained = json_object_get(options->types, "");
     for (size_t i = 0; i < json_array_size(trained); i++)
         converter.trained |= convention_named(json_string_value(json_array_get(trained, i)));

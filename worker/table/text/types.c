@@ -1,6 +1,6 @@
 #include "worker/table/text/types.h"
 
-#include "proto/job_options.h"
+#include "proto/release.h"
 #include "worker/table/text/sightings.h"
 
 struct column_type types_get(const json_t *types, const char *column) {
@@ -163,7 +163,7 @@ bool types_settle(struct type_evidence evidence, const json_t *spec, json_t *not
             ok = fail(error, "%s", verdict.problem.message);
         json_decref(message);
     }
-    if (ok && evidence.set_count > 0 && !spec_is_from_0_1(spec))
+    if (ok && evidence.set_count > 0 && !spec_is_of_0_1(spec))
         must_read_again |= make_formats_agree(evidence, columns, spec, settled, notes);
     *types = ok && must_read_again ? json_incref(settled) : NULL;
     json_decref(settled);
