@@ -115,4 +115,6 @@ void transfer_on_get(copse_client *client, const struct msg_get *get);
 void transfer_on_chunk(copse_client *client, const struct msg_chunk *chunk);
 
 /* events.c */
+/* --job-key has found the job. Its events start anew, with `notice`, and the last says so too. */
+void stream_attach(copse_client *client, copse_job job, const char *notice);
 void streams_free(copse_client *client);

@@ -12,7 +12,7 @@ struct stream {
     json_t *unread; /* an array */
     size_t position;
     json_t *current; /* the one given last */
-    bool has_ended;
+    bool has_ended, is_attached;
 };
 
 static struct stream *stream_of(copse_client *client, copse_job job) {
@@ -20,6 +20,18 @@ static struct stream *stream_of(copse_client *client, copse_job job) {
     if (stream == NULL)
         id_map_put(&client->streams, job, stream = NEW(struct stream));
     return stream;
+}
+
+void stream_attach(copse_client *client, copse_job job, const char *notice) {
+    struct stream *stream = stream_of(client, job);
+    json_decref(stream->unread);
+    json_decref(stream->current);
+    *stream = (struct stream){.unread = json_pack("[{ss sI ss sb sf}]", "event", "message", "job",
+                                                  (json_int_t)job, "message", notice, "attached",
+                                                  true, "seconds", 0.0),
+                              .is_attached = true};
+    if (client->followed_job == job)
+        client->events.tag = 0;
 }
 
 void streams_free(copse_client *client) {
@@ -80,6 +92,8 @@ static bool advance(copse_client *client, copse_job job, struct stream *stream,
         return fail(error, "the scheduler sent an event without a name");
     stream->has_ended = strcmp(name, "done") == 0 || strcmp(name, "failed") == 0;
     if (stream->has_ended) {
+        if (stream->is_attached)
+            json_object_set_new(stream->current, "attached", json_true());
         json_decref(stream->unread);
         stream->unread = NULL;
     }

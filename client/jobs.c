@@ -1,6 +1,7 @@
 /* Specs, and submitting, cancelling and collecting jobs. */
 #include "client/client.h"
 
+#include "common/clock.h"
 #include "common/files.h"
 #include "common/text.h"
 #include "common/url.h"
@@ -9,7 +10,9 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 #include <uv.h>
+#include <zlib.h>
 
 struct copse_spec {
     const struct job_schema *schema;
@@ -73,6 +76,20 @@ static bool upload_files(copse_client *client, const copse_spec *spec, json_t *u
     return true;
 }
 
+/* A finished job with the same --job-key is checked first. That ends within the job's --wait,
+ * unless the workers are busy, and always within its --timeout. */
+static json_t *ask_until_admitted(copse_client *client, json_t *request, struct error *error) {
+    enum { PAUSE_MS_MAX = 500 };
+    for (uint64_t pause_ms = 10;; pause_ms = MIN(2 * pause_ms, PAUSE_MS_MAX)) {
+        json_t *answer = client_request(client, json_incref(request), error);
+        if (!json_get_bool(answer, "not_yet"))
+            return answer;
+        json_decref(answer);
+        for (uint64_t until_ms = clock_ms() + pause_ms; client_await(client, until_ms, error);)
+            continue;
+    }
+}
+
 /* Returns the job's id, or 0. */
 static copse_job try_submit(copse_client *client, const copse_spec *spec, json_t *request,
                             struct error *error) {
@@ -80,13 +97,15 @@ static copse_job try_submit(copse_client *client, const copse_spec *spec, json_t
     json_object_set_new(request, "uploads", json_object());
     bool ok = client_mend(client, NO_DEADLINE, error) &&
               upload_files(client, spec, json_object_get(request, "uploads"), error);
-    json_t *answer = ok ? client_request(client, json_incref(request), error) : NULL;
+    json_t *answer = ok ? ask_until_admitted(client, request, error) : NULL;
     for (uint64_t task = first_upload; task <= client->last_task; task++)
         if (id_map_get(&client->futures, task) != NULL)
             future_release(client, id_map_get(&client->futures, task));
     struct error ignored;
     client_flush(client, &ignored);
     copse_job job = (copse_job)json_get_int(answer, "job", 0);
+    if (json_get_text(answer, "attached") != NULL)
+        stream_attach(client, job, json_get_text(answer, "attached"));
     json_decref(answer);
     return job;
 }
@@ -111,6 +130,10 @@ copse_status copse_job_submit(copse_client *client, const copse_spec *spec, cops
     json_t *request = json_pack("{ss ss so so}", "ask", "submit", "kind", spec->schema->kind,
                                 "spec", json_deep_copy(spec->values), "token",
                                 json_sprintf("%016" PRIx64 "%016" PRIx64, token[0], token[1]));
+    const char *init = json_get_text(spec->values, "init"),
+               *model = json_get_text(spec->values, "model");
+    if (init != NULL && model != NULL && paths_name_one_file(init, model))
+        json_object_set_new(request, "replaces_init", json_true());
     *out = 0;
     if (job_spec_complete(spec->schema, json_object_get(request, "spec"), &cause) &&
         check_outputs(spec->values, &cause))
@@ -138,8 +161,14 @@ static bool try_fetch_model(copse_client *client, copse_job job, struct error *e
         future_withdraw(client, future);
         return false;
     }
+    const char *file = json_get_text(answer, "file");
+    bool ok = (future_fetch(client, future, NO_DEADLINE, error) &&
+               (crc32_z(0, future->data, future->size) == (uLong)json_get_int(answer, "crc32", 0) ||
+                fail(error, "it is damaged: its checksum is wrong")));
+    if (!ok && error->code == ERROR_FAILED)
+        error_prefix(error, "the model of job %" PRIu64 ", in the scheduler's %s", job,
+                     file ? file : "memory");
     json_decref(answer);
-    bool ok = future_fetch(client, future, NO_DEADLINE, error);
     if (ok) {
         buffer_free(&client->lent);
         client->lent = (struct buffer){future->data, future->size, future->size};

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum { ACTIVE_PULLS_MAX = 16, STALL_MS = 10000 };
 
@@ -123,6 +124,19 @@ static bool is_writing(const struct pull *pull) {
     return pull->chunk.data != NULL;
 }
 
+static void take_chunk(struct pull *pull, const struct msg_chunk *chunk) {
+    struct blob *blob = pull->blob;
+    blob->crc = (uint32_t)crc32_combine(blob->crc, chunk->crc, (z_off_t)chunk->bytes.size);
+    if (blob->path == NULL) {
+        memcpy(blob->memory, chunk->bytes.data, chunk->bytes.size);
+        go_on(pull, chunk->bytes.size);
+        return;
+    }
+    buffer_reserve(&pull->chunk, chunk->bytes.size);
+    buffer_append(&pull->chunk, chunk->bytes.data, chunk->bytes.size);
+    uv_queue_work(&blob->store->loop->uv, &pull->work, write_chunk, after_write);
+}
+
 void blobs_on_chunk(struct blob_store *store, uint64_t route, const struct msg_chunk *chunk) {
     struct pull *pull = id_map_get(&store->active, chunk->tag);
     if (pull == NULL || pull->route != route || is_writing(pull))
@@ -133,13 +147,8 @@ void blobs_on_chunk(struct blob_store *store, uint64_t route, const struct msg_c
     } else if (chunk->size != blob->size || !chunk_is_intact(chunk) ||
                chunk->bytes.size != MIN(blob->size - pull->received, CHUNK_BYTES_MAX)) {
         give_up(pull, bytes_of_text("it arrived damaged"));
-    } else if (blob->path == NULL) {
-        memcpy(blob->memory, chunk->bytes.data, chunk->bytes.size);
-        go_on(pull, chunk->bytes.size);
     } else {
-        buffer_reserve(&pull->chunk, chunk->bytes.size);
-        buffer_append(&pull->chunk, chunk->bytes.data, chunk->bytes.size);
-        uv_queue_work(&store->loop->uv, &pull->work, write_chunk, after_write);
+        take_chunk(pull, chunk);
     }
     start_queued(store);
 }

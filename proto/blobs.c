@@ -102,8 +102,8 @@ static void read_chunk(uv_work_t *work) {
         read->answer =
             chunk_message(&read->get, read->blob->size, (struct bytes){read->data, read->size});
     else
-        read->answer =
-            chunk_refusal(&read->get, ERROR_FAILED, "its file in scratch cannot be read");
+        read->answer = chunk_refusal(&read->get, ERROR_FAILED,
+                                     "its file cannot be read, or has been cut short");
     if (fd >= 0)
         close(fd);
 }

@@ -16,6 +16,7 @@ struct blob {
     uint8_t *memory; /* or */
     char *path;
     char *saved_path; /* of a lasting copy, which may be `path` itself */
+    uint32_t crc;     /* CRC-32 of all its bytes, if it was pulled */
     bool whole;
     unsigned references;
     struct blob_store *store;

@@ -164,16 +164,18 @@ json_t *job_spec_shown(const json_t *spec) {
     return shown;
 }
 
+json_t *job_spec_work(const json_t *spec) {
+    json_t *work = job_spec_shown(spec);
+    for (const struct flag *flag = scheduling; flag->name != NULL; flag++)
+        json_object_del(work, flag->name);
+    json_object_del(work, SPEC_RELEASE);
+    return work;
+}
+
 bool job_specs_agree(const json_t *a, const json_t *b) {
-    json_t *shown[] = {job_spec_shown(a), job_spec_shown(b)};
-    for (const struct flag *flag = scheduling; flag->name != NULL; flag++) {
-        json_object_del(shown[0], flag->name);
-        json_object_del(shown[1], flag->name);
-    }
-    json_object_del(shown[0], SPEC_RELEASE);
-    json_object_del(shown[1], SPEC_RELEASE);
-    bool agree = json_equal(shown[0], shown[1]);
-    json_decref(shown[0]);
-    json_decref(shown[1]);
+    json_t *work[] = {job_spec_work(a), job_spec_work(b)};
+    bool agree = json_equal(work[0], work[1]);
+    json_decref(work[0]);
+    json_decref(work[1]);
     return agree;
 }

@@ -23,5 +23,7 @@ json_t *job_spec_on_dataset(const char *kind, const json_t *spec, const json_t *
 json_t *job_spec_command(const char *kind, const json_t *spec);
 /* A copy without the secrets in its URLs. */
 json_t *job_spec_shown(const json_t *spec);
+/* The same, and without the options that only say how it is scheduled. */
+json_t *job_spec_work(const json_t *spec);
 /* Whether both ask for the same work, however it is scheduled and whatever their signatures. */
 bool job_specs_agree(const json_t *a, const json_t *b);

@@ -175,6 +175,8 @@ struct message {
 
 /* Owners below this are jobs, and the others clients. */
 #define OWNER_FIRST_CLIENT ((uint64_t)1 << 40)
+/* Jobs from this on are the scheduler's own, and are shown to nobody. */
+#define OWNER_FIRST_UNLISTED ((uint64_t)1 << 39)
 /* Marks the ids that a worker gives to attachments of notes. */
 #define BLOB_ATTACHMENT ((uint64_t)1 << 62)
 

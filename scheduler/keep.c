@@ -33,6 +33,11 @@ uint64_t keep_retain(void *context, blob_id id) {
     return kept->blob->size;
 }
 
+uint64_t keep_fingerprint(void *scheduler, blob_id id) {
+    const struct blob *blob = keep_find(scheduler, id);
+    return blob->size << 32 | blob->crc;
+}
+
 void keep_release(void *context, blob_id id) {
     struct scheduler *scheduler = context;
     struct kept *kept = id_map_get(&scheduler->kept, id);
@@ -50,12 +55,25 @@ static void send_to_peer(void *context, uint64_t route, const struct message *me
         peer_send(peer, message);
 }
 
+/* Training can go on without it, unless the ranks have stopped to hand over. */
+static bool is_periodic_checkpoint(const struct errand *errand) {
+    json_t *note = json_from_bytes(buffer_bytes(&errand->note), &(struct error){0});
+    const char *what = json_get_text(note, "attached");
+    bool is_one = what != NULL && strcmp(what, "checkpoint") == 0 && !json_get_bool(note, "last");
+    json_decref(note);
+    return is_one;
+}
+
 static void deliver_attachment(struct scheduler *scheduler, const struct errand *errand,
                                blob_id blob, const struct error *error) {
     send_to_peer(scheduler, errand->peer, &(struct message){MSG_FREE, .free = {errand->source}});
     if (error == NULL) {
         keep_retain(scheduler, blob);
         jobs_on_note(scheduler->jobs, errand->job, errand->task, buffer_bytes(&errand->note), blob);
+        return;
+    }
+    if (error->code == ERROR_FAILED && is_periodic_checkpoint(errand)) {
+        jobs_on_unkept(scheduler->jobs, errand->job, error);
         return;
     }
     struct error trouble;
@@ -90,11 +108,12 @@ static void hold(struct scheduler *scheduler, struct blob *blob) {
     id_map_put(&scheduler->kept, blob->id, xmemdup(&(struct kept){blob, 1}, sizeof(struct kept)));
 }
 
-void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint64_t size) {
+void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint64_t size,
+                uint32_t crc) {
     struct blob *blob = blob_from_file(&scheduler->store, id, path, size);
     blob->saved_path = blob->path;
+    blob->crc = crc;
     hold(scheduler, blob);
-    graph_skip_ids(scheduler->graph, id);
 }
 
 static void fetch(struct scheduler *scheduler, uint64_t size, struct errand errand) {

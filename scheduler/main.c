@@ -118,8 +118,9 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->graph =
         graph_new(&(struct graph_sink){scheduler, send_to_member, on_finished, keep_release});
     scheduler->jobs = jobs_new(
-        scheduler->graph, &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
-                                              on_job_event, state ? journal_note_change : NULL});
+        scheduler->graph,
+        &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release, on_job_event,
+                            state ? journal_note_change : NULL, keep_fingerprint});
     recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
     if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
         !scratch_open(&scheduler->scratch, NULL, error))

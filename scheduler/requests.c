@@ -34,21 +34,37 @@ static bool reply_with(const struct request *request, json_t *answer) {
     return true;
 }
 
-static bool reply_once_saved(const struct request *request, json_t *answer) {
+/* `new_job` is 0 unless the request has made one. */
+static bool reply_once_saved(const struct request *request, json_t *answer, uint64_t new_job) {
     struct client *client = request->client;
     json_decref(client->deferred);
     client->deferred = answer;
     client->deferred_tag = request->tag;
+    client->deferred_job = new_job;
     client->ticket = journal_ticket(request->scheduler->journal);
     list_include(&request->scheduler->deferring, &client->deferring, true);
     return request->scheduler->has_news = true;
 }
 
+static void refuse_deferred(struct scheduler *scheduler, struct client *client,
+                            const struct error *error) {
+    struct job *job = jobs_find(scheduler->jobs, client->deferred_job, &(struct error){0});
+    if (job != NULL)
+        job_fail(job, error);
+    reply(client, client->deferred_tag, error->code, bytes_of_text(error->message));
+    json_decref(client->deferred);
+}
+
 static void send_deferred(struct scheduler *scheduler) {
+    struct error error;
     list_each (client, &scheduler->deferring, struct client, deferring) {
-        if (!journal_honours(scheduler->journal, client->ticket))
+        if (journal_honours(scheduler->journal, client->ticket))
+            reply_with(&(struct request){scheduler, client, client->deferred_tag},
+                       client->deferred);
+        else if (!journal_check(scheduler->journal, &error))
+            refuse_deferred(scheduler, client, &error);
+        else
             continue;
-        reply_with(&(struct request){scheduler, client, client->deferred_tag}, client->deferred);
         client->deferred = NULL;
         list_remove(&scheduler->deferring, &client->deferring);
     }
@@ -111,20 +127,30 @@ static bool find_uploads(const struct request *request, json_t *uploads, struct 
 
 static bool on_submit(const struct request *request, struct error *error) {
     json_t *uploads = json_object_get(request->json, "uploads");
-    if (!find_uploads(request, uploads, error))
+    if (!journal_check(request->scheduler->journal, error) ||
+        !find_uploads(request, uploads, error))
         return false;
-    struct submission submission = {json_get_text(request->json, "kind"),
-                                    json_object_get(request->json, "spec"), uploads,
-                                    json_get_text(request->json, "token")};
-    uint64_t id = jobs_submit(request->scheduler->jobs, &submission,
-                              scheduler_now_ms(request->scheduler), error);
-    return id != 0 && reply_once_saved(request, json_pack("{sI}", "job", (json_int_t)id));
+    struct submission submission = {.kind = json_get_text(request->json, "kind"),
+                                    .spec = json_object_get(request->json, "spec"),
+                                    .uploads = uploads,
+                                    .token = json_get_text(request->json, "token"),
+                                    .replaces_init = json_get_bool(request->json, "replaces_init")};
+    struct admission admission;
+    if (!jobs_submit(request->scheduler->jobs, &submission, scheduler_now_ms(request->scheduler),
+                     &admission, error))
+        return false;
+    if (admission.kind == ADMITTED_NOT_YET)
+        return reply_with(request, json_pack("{sb}", "not_yet", true));
+    return reply_once_saved(request,
+                            json_pack("{sI ss*}", "job", (json_int_t)admission.job, "attached",
+                                      *admission.notice ? admission.notice : NULL),
+                            admission.kind == ADMITTED_ATTACHED ? 0 : admission.job);
 }
 
 static bool on_cancel(const struct request *request, struct error *error) {
     (void)error;
     job_cancel(request->job);
-    return reply_once_saved(request, json_object());
+    return reply_once_saved(request, json_object(), 0);
 }
 
 static bool on_drain(const struct request *request, struct error *error) {
@@ -137,13 +163,15 @@ static bool on_drain(const struct request *request, struct error *error) {
 }
 
 static bool on_model(const struct request *request, struct error *error) {
-    if (job_model(request->job) == 0 || !job_has_ended(request->job))
-        return fail(error, "job %" PRIu64 " has no model%s", job_id(request->job),
-                    job_has_ended(request->job) ? "" : " yet");
+    if (!job_check_model(request->job, error))
+        return false;
+    const struct blob *model = keep_find(request->scheduler, job_model(request->job));
     request->client->unfinished++;
     client_add_value(request->scheduler, request->client,
-                     (uint64_t)json_get_int(request->json, "task", 0), job_model(request->job));
-    return reply_with(request, json_object());
+                     (uint64_t)json_get_int(request->json, "task", 0), model->id);
+    return reply_with(request,
+                      json_pack("{sI so*}", "crc32", (json_int_t)model->crc, "file",
+                                model->path ? json_readable(bytes_of_text(model->path)) : NULL));
 }
 
 static bool on_events(const struct request *request, struct error *error) {
@@ -175,6 +203,11 @@ void requests_catch_up(struct scheduler *scheduler) {
                    job_has_no_more(job, &client->cursor)) {
             buffer_printf(&text, "],\"next\":%" PRIu64 "}", client->cursor.next);
             reply(client, client->follow_tag, ERROR_NONE, buffer_bytes(&text));
+        } else if (!journal_check(scheduler->journal, &error)) {
+            error_prefix(&error,
+                         "job %" PRIu64 " goes on unseen, and `copse wait` can follow it later",
+                         client->follow_job);
+            reply(client, client->follow_tag, error.code, bytes_of_text(error.message));
         } else {
             continue;
         }

@@ -40,6 +40,7 @@ struct client {
     /* An answer that must wait until the journal has what it tells of. */
     struct link deferring;
     uint64_t deferred_tag, ticket;
+    uint64_t deferred_job; /* one that it has made, and that must not run unacknowledged */
     json_t *deferred;
 };
 
@@ -68,11 +69,6 @@ struct scheduler {
 /* Since 1970, so that it carries over a restart; but it never jumps while the process runs. */
 static inline uint64_t scheduler_now_ms(const struct scheduler *scheduler) {
     return scheduler->clock_offset_ms + uv_now(&scheduler->loop.uv);
-}
-
-static inline void scheduler_fail(struct scheduler *scheduler, const struct error *error) {
-    scheduler->failure = *error;
-    loop_stop(&scheduler->loop);
 }
 
 /* members.c */
@@ -114,9 +110,12 @@ void keep_open(struct scheduler *scheduler);
 /* NULL if there is none. */
 struct blob *keep_find(const struct scheduler *scheduler, blob_id id);
 uint64_t keep_retain(void *scheduler, blob_id id);
+/* Tells blobs apart by their size and contents. */
+uint64_t keep_fingerprint(void *scheduler, blob_id id);
 void keep_release(void *scheduler, blob_id id);
 /* Takes in a file that the journal saved, with one holder. */
-void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint64_t size);
+void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint64_t size,
+                uint32_t crc);
 void keep_upload(struct scheduler *scheduler, struct client *client,
                  const struct msg_upload *upload);
 void keep_attachment(struct scheduler *scheduler, struct member *member,

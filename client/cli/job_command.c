@@ -96,9 +96,25 @@ static bool check_line(const struct job_line *line, struct error *error) {
            fail_in(error, "--%s", line->model->name);
 }
 
+/* libcopse has that event at hand, before any from the scheduler. */
+static bool say_if_attached(const struct job_line *line, copse_job job) {
+    copse_event first;
+    if (json_object_get(line->values, "job-key") == NULL ||
+        copse_job_next_event(line->cli->client, job, 0, &first, NULL) != COPSE_OK)
+        return false;
+    json_t *event = json_from_bytes(bytes_of_text(first.json), &(struct error){0});
+    bool is_attached = json_get_bool(event, "attached");
+    if (is_attached)
+        print_inert(stderr, "%s", json_get_text(event, "message"));
+    json_decref(event);
+    return is_attached;
+}
+
 static void announce_detached(const struct job_line *line, copse_job job) {
+    json_t *attached = say_if_attached(line, job) ? json_true() : NULL;
     if (line->cli->json)
-        cli_print_json(json_pack("{ss sI}", "event", "submitted", "job", (json_int_t)job));
+        cli_print_json(json_pack("{ss sI so*}", "event", "submitted", "job", (json_int_t)job,
+                                 "attached", attached));
     else
         printf("%" PRIu64 "\n", job);
     const char *path = local_model_path(line);

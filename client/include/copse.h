@@ -86,6 +86,8 @@ copse_status copse_spec_set(copse_spec *spec, const char *option, const char *va
 /* Accepts NULL. */
 void copse_spec_free(copse_spec *spec);
 
+/* If "job-key" finds a job, the first event says so, and it and the last have "attached": true. A
+ * finished job's inputs are first checked on a worker, which this waits for. */
 copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
                               copse_error *error);
 

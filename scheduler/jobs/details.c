@@ -8,16 +8,18 @@ uint64_t job_submitted_ms(const struct job *job) {
     return job->submitted_ms;
 }
 
+const struct job *jobs_find_loader(const struct jobs *jobs, const char *name) {
+    const struct job *loader = NULL;
+    id_map_each (job, &jobs->by_id, struct job)
+        if (job->kind == &load_job && job->dataset != NULL &&
+            strcmp(spec_name(job->spec), name) == 0)
+            loader = job;
+    return loader;
+}
+
 const struct job *job_dataset_origin(const struct job *job) {
     const char *name = spec_dataset(job->spec);
-    const struct job *origin = NULL;
-    if (name == NULL)
-        return NULL;
-    id_map_each (other, &job->jobs->by_id, struct job)
-        if (other->kind == &load_job && other->dataset != NULL &&
-            strcmp(spec_name(other->spec), name) == 0)
-            origin = other;
-    return origin;
+    return name ? jobs_find_loader(job->jobs, name) : NULL;
 }
 
 const json_t *job_storage(const struct job *job) {

@@ -37,8 +37,18 @@ void job_add_event(struct job *job, char *text) {
     array_push(&job->events, text);
 }
 
+void job_retract_event(struct job *job) {
+    char *text = array_pop(&job->events);
+    job->event_bytes -= strlen(text);
+    free(text);
+}
+
 void job_emit(struct job *job, const char *name, json_t *fields) {
     json_t *event = event_new(job, name, fields);
+    if (job->recheck != NULL) {
+        recheck_hear(job->recheck, event);
+        return;
+    }
     struct buffer text = {0};
     json_write(&text, event);
     job_add_event(job, bytes_to_text(buffer_bytes(&text)));
@@ -169,7 +179,7 @@ json_t *jobs_describe(const struct jobs *jobs) {
     json_t *all = json_array();
     void **sorted = id_map_values(&jobs->by_id);
     qsort(sorted, jobs->by_id.count, sizeof(*sorted), by_id);
-    for (void **job = sorted; *job != NULL; job++)
+    for (void **job = sorted; *job != NULL && job_id(*job) < OWNER_FIRST_UNLISTED; job++)
         json_array_append_new(all, job_describe(*job));
     free(sorted);
     return all;

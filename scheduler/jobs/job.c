@@ -36,6 +36,15 @@ blob_id job_model(const struct job *job) {
     return job->model;
 }
 
+bool job_check_model(const struct job *job, struct error *error) {
+    unsigned long long id = job->id;
+    if (!job_has_ended(job))
+        return fail(error, "job %llu has no model yet", id);
+    if (job->model == 0 && job->model_loss != NULL)
+        return fail(error, "the model of job %llu is lost: %s", id, job->model_loss);
+    return job->model != 0 || fail(error, "job %llu has no model", id);
+}
+
 /* Keeps the first mistake only. */
 static struct error *mistake_slot(struct job *job, struct error *spare) {
     return job->mistake.code == ERROR_NONE ? &job->mistake : spare;
@@ -148,7 +157,7 @@ blob_id job_upload(const struct job *job, const char *option, size_t index) {
         json_array_get(json_object_get(job->uploads, option), index));
 }
 
-static void swap_blobs(struct job *job, blob_id before, blob_id after) {
+void job_swap_blobs(struct job *job, blob_id before, blob_id after) {
     const struct jobs_host *host = &job->jobs->host;
     if (after != 0)
         host->retain(host->context, after);
@@ -158,7 +167,7 @@ static void swap_blobs(struct job *job, blob_id before, blob_id after) {
 }
 
 void job_set_model(struct job *job, blob_id model) {
-    swap_blobs(job, job->model, model);
+    job_swap_blobs(job, job->model, model);
     job->model = model;
 }
 
@@ -170,7 +179,7 @@ blob_id job_kept(const struct job *job, const char *name, const json_t **facts) 
 }
 
 void job_keep(struct job *job, const char *name, blob_id blob, json_t *facts) {
-    swap_blobs(job, job_kept(job, name, NULL), blob);
+    job_swap_blobs(job, job_kept(job, name, NULL), blob);
     if (blob == 0 && facts == NULL)
         json_object_del(job->kept, name);
     else
@@ -182,7 +191,7 @@ void job_drop_kept(struct job *job) {
     const char *name;
     const json_t *entry;
     json_object_foreach (job->kept, name, entry)
-        swap_blobs(job, (blob_id)json_get_int(entry, "blob", 0), 0);
+        job_swap_blobs(job, (blob_id)json_get_int(entry, "blob", 0), 0);
     json_object_clear(job->kept);
 }
 
@@ -213,6 +222,8 @@ void job_finish(struct job *job, json_t *summary) {
         json_decref(summary);
         return;
     }
+    if (inventory_defers_finish(job, summary))
+        return;
     end(job, JOB_DONE);
     json_object_set_new(summary, "workers",
                         describe_workers(job, json_object_get(summary, "workers")));

@@ -92,7 +92,8 @@ void job_after_callback(struct job *job) {
 static void deliver(struct job *job, const struct letter *letter) {
     const struct job_kind *kind = job->kind;
     bool is_about_worker = letter->kind == LETTER_WORKER_LOST || letter->kind == LETTER_DRAINING;
-    if (reach_check_hears(job, letter) || job->stage != JOB_RUNNING ||
+    if (inventory_hears(job, letter) || reach_check_hears(job, letter) ||
+        job->stage != JOB_RUNNING ||
         (is_about_worker && !job_has_worker(job, (worker_id)letter->subject)))
         return;
     if (letter->kind == LETTER_WORKER_LOST) {

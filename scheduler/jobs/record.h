@@ -22,6 +22,17 @@ struct hiring {
     struct error trouble;
 };
 
+/* What a job with --job-key read and wrote, so that a later submission can be compared with it. */
+struct inventory {
+    json_t *facts; /* "uploads": fingerprints by option; "dataset": a hash. NULL before format 2. */
+    blob_id files; /* made by the "inventory" task; 0 until then, or if it is damaged */
+    /* Until the job has ended: */
+    struct id_map tasks; /* of which the kind knows nothing */
+    task_id awaited;
+    bool has_inputs;
+    json_t *summary; /* of a job that would be done, while its output is listed */
+};
+
 struct job {
     uint64_t id;
     struct link link;
@@ -54,6 +65,10 @@ struct job {
     json_t *storage;
 
     blob_id model;
+    char *model_loss; /* why it no longer has the model that it made */
+    bool was_warned_unkept;
+    struct inventory inventory;
+    struct recheck *recheck; /* set if this is no user's job, but the one that does that check */
     char *phase;
     uint64_t phase_began_ms;
     json_t *phase_seconds;
@@ -88,6 +103,9 @@ struct jobs {
     struct jobs_host host;
     uint64_t now_ms, last_id;
     struct id_map by_id, members;
+    struct id_map damaged; /* the ids of jobs whose records could not be read */
+    struct list rechecks;
+    uint64_t rechecks_begun;
     struct list unfinished, finished, datasets;
     size_t finished_count;
     ARRAY(struct letter) letters;
@@ -99,6 +117,8 @@ struct jobs {
 /* events.c */
 /* Takes `text`. */
 void job_add_event(struct job *job, char *text);
+/* Takes back the last event, which no follower may have seen. */
+void job_retract_event(struct job *job);
 void job_close_phase(struct job *job);
 void job_set_remark(struct job *job, const char *text);
 void job_free_events(struct job *job);
@@ -107,6 +127,7 @@ void job_free_events(struct job *job);
 /* Borrows `spec` and `uploads`, whose blobs it retains. */
 struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
                     const json_t *uploads);
+bool jobs_have_room(const struct jobs *jobs, struct error *error);
 void job_note_change(struct job *job);
 void job_clear_up(struct job *job);
 /* Puts a job that has been cleared up among those that are forgotten in time. */
@@ -128,11 +149,47 @@ void job_return_dataset(struct job *job);
 /* NULL unless the job has made a dataset that is still there. */
 const json_t *job_dataset_facts(const struct job *job);
 
+/* snapshot.c */
+/* The option whose upload the blob is, or NULL. */
+const char *uploaded_for(const json_t *uploads, blob_id blob);
+
+/* details.c */
+/* NULL if no dataset has that name. */
+const struct job *jobs_find_loader(const struct jobs *jobs, const char *name);
+
+/* inventory.c. All do nothing for a job without --job-key. */
+/* The fingerprints of `uploads`, in the same shape. */
+json_t *uploads_fingerprint(const struct jobs *jobs, const json_t *uploads);
+/* Tells a dataset's files and options from another's. NULL unless `loader` has loaded one. */
+json_t *dataset_fingerprint(const struct job *loader);
+void inventory_open(struct job *job);
+/* Returns true once the inputs are recorded. Call it while the job has recruits. */
+bool inventory_has_inputs(struct job *job);
+/* Returns whether it has taken `summary`, to call job_finish once the output is recorded. */
+bool inventory_defers_finish(struct job *job, json_t *summary);
+/* Returns whether the letter was for it alone. */
+bool inventory_hears(struct job *job, const struct letter *letter);
+void inventory_set_files(struct job *job, blob_id files);
+/* When the job has ended, and when it is forgotten. */
+void inventory_close(struct job *job);
+void inventory_free(struct job *job);
+
+/* keys.c */
+/* Decides what a submission with the key of `holder` gets. For ADMITTED_AGAIN, the caller makes the
+ * job. */
+bool key_admit(struct job *holder, const struct submission *submission, const json_t *spec,
+               struct admission *out, struct error *error);
+/* Takes the events of the job that does the check. */
+void recheck_hear(struct recheck *recheck, json_t *event);
+/* Ends the checks that nobody has asked after since `before_ms`. */
+void rechecks_expire(struct jobs *jobs, uint64_t before_ms);
+
 /* letters.c */
 void jobs_deliver_letters(struct jobs *jobs);
 void job_after_callback(struct job *job);
 
 /* job.c */
+void job_swap_blobs(struct job *job, blob_id before, blob_id after);
 void job_drop_kept(struct job *job);
 
 /* staffing.c */

@@ -195,8 +195,16 @@ bool job_hire(struct job *job) {
         return false;
     if (job->hiring.recruits.count > 0 && !reach_check_has_ended(job))
         return false;
-    if (job->hiring.recruits.count == 0 && (!recruit(job) || reach_check_begin(job)))
-        return false;
+    if (job->hiring.recruits.count == 0) {
+        if (!recruit(job))
+            return false;
+        if (!inventory_has_inputs(job)) {
+            job_dismiss_recruits(job);
+            return false;
+        }
+        if (reach_check_begin(job))
+            return false;
+    }
     take_on_recruits(job);
     return true;
 }

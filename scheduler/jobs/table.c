@@ -30,7 +30,7 @@ static void count_uploads(struct job *job, bool retain) {
 
 void job_note_change(struct job *job) {
     job->is_changed = true;
-    if (job->jobs->host.changed != NULL)
+    if (job->jobs->host.changed != NULL && job->id < OWNER_FIRST_UNLISTED)
         job->jobs->host.changed(job->jobs->host.context, job->id);
 }
 
@@ -66,57 +66,70 @@ static bool holds_key(const struct job *job, const char *key) {
            texts_equal(json_get_text(job->spec, "job-key"), key);
 }
 
+/* Of several with one key, the latest has run again for the others. */
 static struct job *find_repeated(const struct jobs *jobs, const char *token, const char *key) {
-    struct job *found = NULL;
-    id_map_each (job, &jobs->by_id, struct job)
-        if (texts_equal(job->token, token) || holds_key(job, key))
-            found = job;
-    return found;
+    struct job *same = NULL, *holder = NULL;
+    id_map_each (job, &jobs->by_id, struct job) {
+        if (texts_equal(job->token, token))
+            same = job;
+        if (holds_key(job, key) && (holder == NULL || job->id > holder->id))
+            holder = job;
+    }
+    return same ? same : holder;
 }
 
-static uint64_t admit(struct jobs *jobs, const struct submission *submission, json_t *spec,
-                      struct error *error) {
+bool jobs_have_room(const struct jobs *jobs, struct error *error) {
+    return jobs->by_id.count - jobs->finished_count < JOBS_UNFINISHED_MAX ||
+           fail_as(error, ERROR_UNAVAILABLE, "the scheduler has its limit of %d unfinished jobs",
+                   JOBS_UNFINISHED_MAX);
+}
+
+static bool admit(struct jobs *jobs, const struct submission *submission, json_t *spec,
+                  struct admission *out, struct error *error) {
     const char *key = json_get_text(spec, "job-key");
     const struct job_kind *kind = job_kind_find(submission->kind);
     struct job *job = find_repeated(jobs, submission->token, key);
-    if (job != NULL && (job->kind != kind || !job_specs_agree(job->spec, spec))) {
-        error_set(error, ERROR_USAGE,
-                  "--job-key %s is taken by job %" PRIu64 ", which has other options",
-                  key ? key : "", job->id);
-        return 0;
-    }
-    if (job == NULL && jobs->by_id.count - jobs->finished_count >= JOBS_UNFINISHED_MAX) {
-        error_set(error, ERROR_UNAVAILABLE, "the scheduler has its limit of %d unfinished jobs",
-                  JOBS_UNFINISHED_MAX);
-        return 0;
-    }
-    if (job != NULL || !datasets_admit(jobs, kind, spec, error))
-        return job ? job->id : 0;
-    job = job_new(jobs, ++jobs->last_id, kind, spec, submission->uploads);
+    if (job != NULL && (job->kind != kind || !job_specs_agree(job->spec, spec)))
+        return fail_usage(error,
+                          "--job-key %s is taken by job %" PRIu64 ", which has other options",
+                          key ? key : "", job->id);
+    if (job != NULL && texts_equal(job->token, submission->token))
+        *out = (struct admission){ADMITTED_REPEAT, job->id};
+    else if (job != NULL && !key_admit(job, submission, spec, out, error))
+        return false;
+    if (out->kind != ADMITTED_NEW && out->kind != ADMITTED_AGAIN)
+        return true;
+    if (!jobs_have_room(jobs, error) || !datasets_admit(jobs, kind, spec, error))
+        return false;
+    job = job_new(jobs, out->job = ++jobs->last_id, kind, spec, submission->uploads);
     job->token = submission->token ? xstrndup(submission->token, NAME_BYTES_MAX) : NULL;
+    inventory_open(job);
     if (kind == &load_job)
         datasets_add(job, NULL);
     if (kind == &unload_job)
         datasets_unload(job);
-    return job->id;
+    return true;
 }
 
-uint64_t jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
-                     struct error *error) {
+bool jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
+                 struct admission *out, struct error *error) {
     const struct job_schema *schema = job_schema_find(submission->kind, error);
     json_t *spec =
         json_is_object(submission->spec) ? json_deep_copy(submission->spec) : json_object();
     jobs->now_ms = now_ms;
-    uint64_t id = schema != NULL && job_spec_complete(schema, spec, error)
-                      ? admit(jobs, submission, spec, error)
-                      : 0;
+    *out = (struct admission){ADMITTED_NEW};
+    bool ok = schema != NULL && job_spec_complete(schema, spec, error) &&
+              admit(jobs, submission, spec, out, error);
     json_decref(spec);
-    return id;
+    return ok;
 }
 
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error) {
-    struct job *job = id_map_get(&jobs->by_id, id);
-    if (job == NULL && id > 0 && id <= jobs->last_id)
+    struct job *job = id < OWNER_FIRST_UNLISTED ? id_map_get(&jobs->by_id, id) : NULL;
+    if (job == NULL && id_map_get(&jobs->damaged, id) != NULL)
+        error_set(error, ERROR_FAILED, "the record of job %" PRIu64 " in the journal is damaged",
+                  id);
+    else if (job == NULL && id > 0 && id <= jobs->last_id)
         error_set(error, ERROR_FAILED,
                   "job %" PRIu64 " is forgotten: the scheduler remembers the last %d", id,
                   JOBS_REMEMBERED);
@@ -125,11 +138,11 @@ struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error)
     return job;
 }
 
-static void forget(struct jobs *jobs, struct job *job) {
-    list_remove(&jobs->finished, &job->link);
-    jobs->finished_count--;
-    id_map_take(&jobs->by_id, job->id);
+static void job_free(struct job *job) {
+    id_map_take(&job->jobs->by_id, job->id);
     job_set_model(job, 0);
+    inventory_free(job);
+    free(job->model_loss);
     job_free_events(job);
     json_decref(job->spec);
     json_decref(job->phase_seconds);
@@ -140,6 +153,12 @@ static void forget(struct jobs *jobs, struct job *job) {
     free(job->remark);
     free(job->phase);
     free(job);
+}
+
+static void forget(struct jobs *jobs, struct job *job) {
+    list_remove(&jobs->finished, &job->link);
+    jobs->finished_count--;
+    job_free(job);
 }
 
 void job_file_away(struct job *job) {
@@ -155,11 +174,13 @@ void job_clear_up(struct job *job) {
     if (job->kind->let_go != NULL)
         job->kind->let_go(job);
     reach_check_cancel(job);
+    inventory_close(job);
     if (job->dataset != NULL) {
         job_return_dataset(job);
     } else {
         graph_remove_owner(jobs->graph, job->owner);
-        job_file_away(job);
+        if (job->recheck == NULL)
+            job_file_away(job);
     }
     if (job->kind->free_state != NULL)
         job->kind->free_state(job->state);
@@ -173,6 +194,8 @@ void job_clear_up(struct job *job) {
     job_free_workers(job);
     id_map_free(&job->checks);
     id_map_free(&job->shunned);
+    if (job->recheck != NULL)
+        job_free(job);
 }
 
 static void go_on_with_workers(struct job *job) {
@@ -215,7 +238,10 @@ static void remark_on_queueing(struct job *job) {
 }
 
 void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
+    enum { RECHECK_PATIENCE_MS = 10000 };
     jobs->now_ms = now_ms;
+    if (now_ms > RECHECK_PATIENCE_MS)
+        rechecks_expire(jobs, now_ms - RECHECK_PATIENCE_MS);
     list_each (job, &jobs->unfinished, struct job, link) {
         if (job_has_ended(job))
             continue;
@@ -234,6 +260,7 @@ void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
 
 void jobs_free(struct jobs *jobs) {
     jobs->host.changed = NULL;
+    rechecks_expire(jobs, UINT64_MAX);
     list_each (job, &jobs->unfinished, struct job, link) {
         job->stage = JOB_CANCELLED;
         job_clear_up(job);
@@ -246,6 +273,7 @@ void jobs_free(struct jobs *jobs) {
         member_record_free(member);
     id_map_free(&jobs->members);
     id_map_free(&jobs->by_id);
+    id_map_free(&jobs->damaged);
     array_free(&jobs->letters);
     free(jobs);
 }

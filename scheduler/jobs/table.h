@@ -1,6 +1,7 @@
 /* All jobs, as the daemon sees them. Like the graph it does no I/O and reads no clock. */
 #pragma once
 
+#include "common/id_map.h"
 #include "scheduler/graph/graph.h"
 #include "scheduler/jobs/job.h"
 
@@ -15,6 +16,8 @@ struct jobs_host {
     void (*spoke)(void *context, uint64_t job, const json_t *event);
     /* May be NULL. The job has something new to save, or has been forgotten. */
     void (*changed)(void *context, uint64_t job);
+    /* Equal for blobs with equal bytes. Only jobs with --job-key ask. */
+    uint64_t (*fingerprint)(void *context, blob_id blob);
 };
 
 enum {
@@ -57,14 +60,27 @@ struct submission {
     const json_t *spec;
     const json_t *uploads; /* option names to arrays of blob ids */
     const char *token;     /* may be NULL */
+    bool replaces_init;    /* --model is the client's file of --init */
 };
-/* Returns the id, or 0. A repeat, by token or --job-key, gets the id of the job that is there. */
-uint64_t jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
-                     struct error *error);
+struct admission {
+    enum {
+        ADMITTED_NEW,
+        ADMITTED_REPEAT,   /* of the same submission, by its token */
+        ADMITTED_ATTACHED, /* --job-key found the job */
+        ADMITTED_AGAIN,    /* a new job, since what the one with the key made is gone */
+        ADMITTED_NOT_YET,  /* the files of the job with the key are being checked: ask again */
+    } kind;
+    uint64_t job;
+    char notice[256]; /* what the user is told about --job-key; may be empty */
+};
+bool jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
+                 struct admission *out, struct error *error);
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error);
 uint64_t job_id(const struct job *job);
 bool job_has_ended(const struct job *job);
 void job_cancel(struct job *job);
+/* Fails, saying why, unless job_model is there to be collected. */
+bool job_check_model(const struct job *job, struct error *error);
 /* The job that works as the graph's owner of that id, which for a dataset is one after another. */
 uint64_t jobs_owner_user(const struct jobs *jobs, uint64_t owner);
 
@@ -79,7 +95,7 @@ bool job_has_no_more(const struct job *job, const struct event_cursor *cursor);
 json_t *jobs_describe(const struct jobs *jobs);
 json_t *jobs_describe_datasets(const struct jobs *jobs);
 
-/* For the journal: snapshot.c */
+/* For the journal: snapshot.c and restore.c */
 
 /* What has not been saved of a job. The caller frees the JSON. */
 struct job_news {
@@ -92,9 +108,28 @@ struct job_news {
 bool jobs_take_news(struct jobs *jobs, uint64_t job, struct job_news *out);
 /* Followers may now see the events before this one. */
 void jobs_mark_saved(struct jobs *jobs, uint64_t job, uint64_t next_event);
-/* Restore jobs in the order of their ids, after all that they name is kept. One that had secrets,
- * but gets no `secret_spec`, fails. */
-bool jobs_restore(struct jobs *jobs, uint64_t job, const struct job_news *saved, uint64_t now_ms,
-                  struct error *error);
+/* The record that was last taken did not reach the disk. */
+void jobs_mark_unsaved(struct jobs *jobs, uint64_t job);
+/* Whether the job could not be what its record says without the blob. */
+bool job_needs_blob(const struct jobs *jobs, uint64_t job, blob_id blob);
+/* Such a blob could not be saved. The job fails, even if it was done: nobody has seen that yet. */
+void jobs_on_unsaved(struct jobs *jobs, uint64_t job, const struct error *error);
+/* Another could not be kept. The job goes on, and is warned once. */
+void jobs_on_unkept(struct jobs *jobs, uint64_t job, const struct error *error);
+
+/* Accepts NULL. Only a sound record may be restored. */
+bool job_record_is_sound(const json_t *record);
+/* The caller frees the array. */
+json_t *job_record_blobs(const json_t *record);
+struct job_damage {
+    const struct id_map *blobs; /* those that cannot be had, each mapped to the reason */
+    bool lacks_events;
+};
+/* Restore jobs in the order of their ids, after all that they name is kept or known as damaged. One
+ * that had secrets, but gets no `secret_spec`, fails. */
+void jobs_restore(struct jobs *jobs, uint64_t job, const struct job_news *saved,
+                  const struct job_damage *damage, uint64_t now_ms);
+/* In place of restoring it. */
+void jobs_skip_damaged(struct jobs *jobs, uint64_t job);
 /* New jobs get higher ids than this. */
 void jobs_skip_ids(struct jobs *jobs, uint64_t last);

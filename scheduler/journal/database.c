@@ -3,10 +3,24 @@
 #include "common/alloc.h"
 
 #include <sqlite3.h>
+#include <string.h>
+#include <sys/param.h>
+#include <zlib.h>
+
+/* SQLite has no checksums, so each record and event starts with one of the text that follows. */
+#define CHECKSUM_START "{\"crc32\":\""
+#define CHECKSUM_FORMAT CHECKSUM_START "%08lx\","
+
+enum {
+    CHECKSUM_BYTES = sizeof(CHECKSUM_START) - 1 + 10,
+    /* Ends the search for jobs behind a damaged page. */
+    UNREADABLE_JOBS_MAX = 1 << 18,
+};
 
 struct database {
     sqlite3 *sqlite;
     char *path;
+    uint64_t format;
 };
 
 static const char schema[] =
@@ -19,6 +33,28 @@ void job_rows_free(struct job_rows *rows) {
     json_decref(rows->record);
     json_decref(rows->events);
     buffer_free(&rows->sealed);
+}
+
+/* Appends the text of a JSON object that has members, with its checksum. */
+static void append_checksummed(struct buffer *out, const char *object) {
+    buffer_printf(out, CHECKSUM_FORMAT "%s",
+                  crc32_z(0, (const Bytef *)object + 1, strlen(object + 1)), object + 1);
+}
+
+/* The object's text without its checksum, or NULL if that is wrong. Format 1 wrote none. */
+static char *read_checksummed(sqlite3_stmt *query, int column) {
+    const char *text = (const char *)sqlite3_column_text(query, column);
+    if (text == NULL || strncmp(text, CHECKSUM_START, strlen(CHECKSUM_START)) != 0)
+        return text ? xstrdup(text) : NULL;
+    char *object = xasprintf("{%s", text + strnlen(text, CHECKSUM_BYTES));
+    struct buffer expected = {0};
+    append_checksummed(&expected, object);
+    bool is_whole = strcmp(buffer_text(&expected), text) == 0;
+    buffer_free(&expected);
+    if (is_whole)
+        return object;
+    free(object);
+    return NULL;
 }
 
 static bool check(const struct database *database, int code, struct error *error) {
@@ -61,32 +97,55 @@ static bool run(struct database *database, const char *sql, struct values values
     return ok;
 }
 
-static bool create(struct database *database, uint64_t identity, struct error *error) {
-    char *stamp = xasprintf("PRAGMA user_version = %d; COMMIT", JOURNAL_FORMAT);
-    bool ok = run_script(database, "PRAGMA journal_mode = WAL; BEGIN", error) &&
-              run_script(database, schema, error) &&
-              run(database, "INSERT INTO scheduler VALUES (?2, 0)",
-                  (struct values){.number = identity}, NULL, error) &&
-              run_script(database, stamp, error);
+/* Within a transaction. */
+static bool stamp_format(struct database *database, struct error *error) {
+    char *stamp = xasprintf("PRAGMA user_version = %d", JOURNAL_FORMAT);
+    bool ok = database->format == JOURNAL_FORMAT || run_script(database, stamp, error);
     free(stamp);
     return ok;
 }
 
-static bool set_up(struct database *database, struct database_facts *facts, struct error *error) {
-    uint64_t format;
-    if (!check(database, sqlite3_open(database->path, &database->sqlite), error) ||
-        !run(database, "PRAGMA user_version", (struct values){0}, &format, error))
+static bool commit(struct database *database, struct error *error) {
+    if (!stamp_format(database, error) || !run_script(database, "COMMIT", error))
         return false;
-    if (format > JOURNAL_FORMAT)
+    database->format = JOURNAL_FORMAT;
+    return true;
+}
+
+static bool create(struct database *database, const struct database_facts *facts,
+                   struct error *error) {
+    return run_script(database, "PRAGMA journal_mode = WAL; BEGIN", error) &&
+           run_script(database, schema, error) &&
+           run(database, "INSERT INTO scheduler VALUES (?2, ?1)",
+               (struct values){.job = facts->last_job, .number = facts->identity}, NULL, error) &&
+           commit(database, error);
+}
+
+static bool read_facts(struct database *database, struct database_facts *facts,
+                       struct error *error) {
+    struct database_facts found;
+    bool ok =
+        run(database, "SELECT identity FROM scheduler", (struct values){0}, &found.identity,
+            error) &&
+        run(database, "SELECT last_job FROM scheduler", (struct values){0}, &found.last_job, error);
+    if (ok)
+        *facts = found;
+    return ok;
+}
+
+static bool set_up(struct database *database, struct database_facts *facts, struct error *error) {
+    if (!check(database, sqlite3_open(database->path, &database->sqlite), error) ||
+        !run(database, "PRAGMA user_version", (struct values){0}, &database->format, error))
+        return false;
+    if (database->format > JOURNAL_FORMAT)
         return fail(error,
                     "the journal %s has format %d, from a later release; this one reads format %d",
-                    database->path, (int)format, JOURNAL_FORMAT);
-    return run_script(database, "PRAGMA synchronous = FULL", error) &&
-           (format > 0 || create(database, facts->identity, error)) &&
-           run(database, "SELECT identity FROM scheduler", (struct values){0}, &facts->identity,
-               error) &&
-           run(database, "SELECT last_job FROM scheduler", (struct values){0}, &facts->last_job,
-               error);
+                    database->path, (int)database->format, JOURNAL_FORMAT);
+    /* A short log stops growing early, so a disk that fills later leaves it room. */
+    return run_script(database, "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 64",
+                      error) &&
+           (database->format > 0 || create(database, facts, error)) &&
+           read_facts(database, facts, error);
 }
 
 struct database *database_open(const char *path, struct database_facts *facts,
@@ -107,46 +166,100 @@ void database_close(struct database *database) {
     free(database);
 }
 
-static bool read_events(struct database *database, struct job_rows *rows, struct error *error) {
+static void read_event(sqlite3_stmt *query, struct job_rows *rows) {
+    if (json_array_size(rows->events) == 0)
+        rows->first_event = (uint64_t)sqlite3_column_int64(query, 0);
+    char *text = read_checksummed(query, 1);
+    json_t *event = json_from_bytes(bytes_of_text(text), &(struct error){0});
+    if (json_get_text(event, "event") != NULL)
+        json_array_append_new(rows->events, json_string(text));
+    else
+        rows->lacks_events = true;
+    json_decref(event);
+    free(text);
+}
+
+static void read_events(struct database *database, struct job_rows *rows) {
     sqlite3_stmt *query =
         prepare(database, "SELECT number, event FROM events WHERE job = ?1 ORDER BY number",
-                (struct values){rows->id}, error);
-    int code = SQLITE_OK;
-    while (query != NULL && (code = sqlite3_step(query)) == SQLITE_ROW) {
-        if (json_array_size(rows->events) == 0)
-            rows->first_event = (uint64_t)sqlite3_column_int64(query, 0);
-        json_array_append_new(rows->events,
-                              json_string((const char *)sqlite3_column_text(query, 1)));
-    }
+                (struct values){rows->id}, &(struct error){0});
+    int code = SQLITE_ERROR;
+    while (query != NULL && (code = sqlite3_step(query)) == SQLITE_ROW)
+        read_event(query, rows);
+    rows->lacks_events |= code != SQLITE_DONE;
+    sqlite3_finalize(query);
+}
+
+/* Reads the first job after `*last`, and moves that on. It stays if there is none. */
+static bool read_next_job(struct database *database, uint64_t *last, job_rows_taker *take,
+                          void *context, struct error *error) {
+    sqlite3_stmt *query =
+        prepare(database, "SELECT id, record, sealed FROM jobs WHERE id > ?1 ORDER BY id LIMIT 1",
+                (struct values){*last}, error);
+    int code = query ? sqlite3_step(query) : SQLITE_ERROR;
     bool ok = query != NULL && check(database, code, error);
+    if (code == SQLITE_ROW && sqlite3_column_int64(query, 0) > (int64_t)*last) {
+        char *text = read_checksummed(query, 1);
+        *last = (uint64_t)sqlite3_column_int64(query, 0);
+        struct job_rows rows = {*last, json_from_bytes(bytes_of_text(text), &(struct error){0}),
+                                .events = json_array()};
+        const void *sealed = sqlite3_column_blob(query, 2);
+        buffer_append(&rows.sealed, sealed, (size_t)sqlite3_column_bytes(query, 2));
+        read_events(database, &rows);
+        take(context, &rows);
+        free(text);
+    }
     sqlite3_finalize(query);
     return ok;
 }
 
-bool database_read(struct database *database,
-                   bool (*take)(void *context, const struct job_rows *rows, struct error *error),
-                   void *context, struct error *error) {
-    sqlite3_stmt *query = prepare(database, "SELECT id, record, sealed FROM jobs ORDER BY id",
-                                  (struct values){0}, error);
-    bool ok = query != NULL;
-    for (int code;
-         ok && (ok = check(database, code = sqlite3_step(query), error)) && code == SQLITE_ROW;) {
-        struct job_rows rows = {
-            (uint64_t)sqlite3_column_int64(query, 0),
-            json_from_bytes(bytes_of_text((const char *)sqlite3_column_text(query, 1)), error),
-            .events = json_array()};
-        const void *sealed = sqlite3_column_blob(query, 2);
-        buffer_append(&rows.sealed, sealed, (size_t)sqlite3_column_bytes(query, 2));
-        ok = read_events(database, &rows, error) &&
-             (take(context, &rows, error) || fail_in(error, "the journal %s", database->path));
-        job_rows_free(&rows);
+bool database_read(struct database *database, job_rows_taker *take, void *context,
+                   struct error *error) {
+    for (uint64_t last = 0, before = UINT64_MAX; last != before;) {
+        before = last;
+        if (!read_next_job(database, &last, take, context, error))
+            return false;
+    }
+    return true;
+}
+
+bool database_is_damaged(const char *path, struct error *damage) {
+    struct database database = {.path = (char *)path};
+    sqlite3_open_v2(path, &database.sqlite, SQLITE_OPEN_READWRITE, NULL);
+    sqlite3_stmt *query = prepare(&database, "PRAGMA quick_check(1)", (struct values){0}, damage);
+    bool is_damaged;
+    if (query != NULL && sqlite3_step(query) == SQLITE_ROW) {
+        is_damaged = strcmp((const char *)sqlite3_column_text(query, 0), "ok") != 0;
+        error_set(damage, ERROR_FAILED, "%s", sqlite3_column_text(query, 0));
+    } else {
+        is_damaged = sqlite3_errcode(database.sqlite) == SQLITE_CORRUPT;
+        error_set(damage, ERROR_FAILED, "%s", sqlite3_errmsg(database.sqlite));
     }
     sqlite3_finalize(query);
-    return ok;
+    sqlite3_close(database.sqlite);
+    return is_damaged;
+}
+
+void database_read_remains(const char *path, struct database_facts *facts, job_rows_taker *take,
+                           void *context) {
+    struct database database = {.path = (char *)path};
+    struct error error;
+    sqlite3_open_v2(path, &database.sqlite, SQLITE_OPEN_READWRITE, NULL);
+    /* With this, SQLite also reads a file that is shorter than its header says. */
+    run_script(&database, "PRAGMA writable_schema = ON", &error);
+    uint64_t end = read_facts(&database, facts, &error) ? facts->last_job : UINT64_MAX;
+    for (uint64_t last = 0, before = UINT64_MAX, failures = 0; last != before;) {
+        before = last;
+        if (read_next_job(&database, &last, take, context, &error))
+            facts->last_job = MAX(facts->last_job, last == before ? 0 : last);
+        else if (last < end && ++failures < UNREADABLE_JOBS_MAX)
+            last++;
+    }
+    sqlite3_close(database.sqlite);
 }
 
 static bool write_job(struct database *database, const struct job_rows *rows, struct error *error) {
-    struct buffer record = {0};
+    struct buffer record = {0}, text = {0};
     struct values values = {rows->id, rows->events ? rows->oldest_event : INT64_MAX,
                             .bytes = buffer_bytes(&rows->sealed)};
     bool ok =
@@ -155,17 +268,20 @@ static bool write_job(struct database *database, const struct job_rows *rows, st
         ok = run(database, "DELETE FROM jobs WHERE id = ?1", values, NULL, error);
     if (ok && rows->record != NULL) {
         json_write(&record, rows->record);
-        values.text = buffer_text(&record);
+        append_checksummed(&text, buffer_text(&record));
+        values.text = buffer_text(&text);
         ok =
             run(database, "INSERT OR REPLACE INTO jobs VALUES (?1, ?3, ?4)", values, NULL, error) &&
             run(database, "UPDATE scheduler SET last_job = ?1 WHERE last_job < ?1", values, NULL,
                 error);
     }
-    for (size_t i = 0; ok && i < json_array_size(rows->events); i++)
+    for (size_t i = 0; ok && i < json_array_size(rows->events); i++) {
+        text.size = 0;
+        append_checksummed(&text, json_string_value(json_array_get(rows->events, i)));
         ok = run(database, "INSERT OR REPLACE INTO events VALUES (?1, ?2, ?3)",
-                 (struct values){rows->id, rows->first_event + i,
-                                 json_string_value(json_array_get(rows->events, i))},
-                 NULL, error);
+                 (struct values){rows->id, rows->first_event + i, buffer_text(&text)}, NULL, error);
+    }
+    buffer_free(&text);
     buffer_free(&record);
     return ok;
 }
@@ -175,5 +291,10 @@ bool database_write(struct database *database, const struct job_rows *jobs, size
     bool ok = run_script(database, "BEGIN", error);
     for (size_t i = 0; ok && i < count; i++)
         ok = write_job(database, &jobs[i], error);
-    return ok && run_script(database, "COMMIT", error);
+    if (ok && commit(database, error))
+        return true;
+    /* SQLite may have rolled back already. Emptying the log can make room for the next try. */
+    run_script(database, "ROLLBACK", &(struct error){0});
+    sqlite3_wal_checkpoint(database->sqlite, NULL);
+    return false;
 }

@@ -4,7 +4,7 @@
 #include "common/json.h"
 
 /* SQLite's user_version. docs/operations.md describes the format. */
-#define JOURNAL_FORMAT 1
+#define JOURNAL_FORMAT 2
 
 struct database;
 
@@ -16,21 +16,29 @@ struct database_facts {
 /* One job's rows. */
 struct job_rows {
     uint64_t id;
-    json_t *record;       /* to write: NULL if unchanged */
+    json_t *record;       /* NULL: to write, if unchanged; as read, if damaged */
     struct buffer sealed; /* goes with the record */
     json_t *events;       /* texts, numbered from `first_event`; to write: NULL deletes the job */
     uint64_t first_event, oldest_event;
+    bool lacks_events; /* as read: some were damaged, and are left out */
 };
 void job_rows_free(struct job_rows *rows);
 
-/* A new file gets `facts->identity`. */
+/* A new file gets `facts`. */
 struct database *database_open(const char *path, struct database_facts *facts, struct error *error);
+/* Gets the rows, which it must free. */
+typedef void job_rows_taker(void *context, struct job_rows *rows);
 /* Calls `take` for each job, oldest first. */
-bool database_read(struct database *database,
-                   bool (*take)(void *context, const struct job_rows *rows, struct error *error),
-                   void *context, struct error *error);
+bool database_read(struct database *database, job_rows_taker *take, void *context,
+                   struct error *error);
 /* All or nothing; on the disk when it returns. */
 bool database_write(struct database *database, const struct job_rows *jobs, size_t count,
                     struct error *error);
 /* Accepts NULL. */
 void database_close(struct database *database);
+
+/* Whether SQLite finds the file's structure damaged, and how. */
+bool database_is_damaged(const char *path, struct error *damage);
+/* Reads what can be read of a damaged file, and leaves `facts` alone where they cannot. */
+void database_read_remains(const char *path, struct database_facts *facts, job_rows_taker *take,
+                           void *context);

@@ -1,26 +1,37 @@
 #include "scheduler/journal/journal.h"
 
 #include "common/files.h"
-#include "common/text.h"
-#include "scheduler/journal/database.h"
+#include "common/log.h"
+#include "scheduler/journal/blob_files.h"
+#include "scheduler/journal/restore.h"
+#include "scheduler/journal/salvage.h"
 #include "scheduler/journal/seal.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define BLOB_FILE_PREFIX "blob-"
-#define BLOB_FILE "%s/" BLOB_FILE_PREFIX "%" PRIu64
+enum {
+    RETRY_MS = 500,
+    /* Clients are not told of a shorter trouble. */
+    PATIENCE_MS = 3000,
+};
+
+/* A blob that a job's record names, and that is not on the disk yet. */
+struct saving {
+    struct blob *blob;
+    uint64_t job;
+    bool is_vital; /* the record would be a lie without it */
+    bool is_first; /* to name the blob in this batch */
+    struct error *failure;
+};
 
 struct batch {
     uv_work_t work;
     ARRAY(struct job_rows) jobs;
-    ARRAY(const struct blob *) blobs; /* to be saved first */
-    bool ok;
+    ARRAY(struct saving) savings;
+    bool lacks_vital_blob; /* and so the database was left alone */
+    bool is_written;
     struct error error;
 };
 
@@ -32,8 +43,11 @@ struct journal {
     struct id_map changed; /* jobs, each mapped to its id */
     struct id_map pinned;  /* by job: the JSON array of the blobs that its saved record names */
     struct batch *writing;
-    uint64_t batches_begun, batches_written;
-    bool has_failed;
+    uint64_t batches_begun, last_written;
+    bool is_open;
+    /* While the database cannot be written: */
+    uint64_t failing_since_ms, retry_at_ms;
+    struct error trouble;
 };
 
 static void count_blobs(struct journal *journal, const json_t *blobs, bool retain) {
@@ -55,10 +69,42 @@ static void replace_pins(struct journal *journal, uint64_t job, json_t *blobs) {
         id_map_put(&journal->pinned, job, json_incref(blobs));
 }
 
+static void pin(struct journal *journal, uint64_t job, json_t *blobs) {
+    count_blobs(journal, blobs, true);
+    replace_pins(journal, job, blobs);
+}
+
 void journal_note_change(void *scheduler, uint64_t job) {
     struct journal *journal = ((struct scheduler *)scheduler)->journal;
     if (journal != NULL && id_map_get(&journal->changed, job) == NULL)
         id_map_put(&journal->changed, job, xmemdup(&job, sizeof(job)));
+}
+
+static const struct saving *find_saving(const struct batch *batch, const struct blob *blob) {
+    array_each (saving, &batch->savings)
+        if (saving->blob == blob)
+            return saving;
+    return NULL;
+}
+
+static void add_blobs(struct journal *journal, struct batch *batch, uint64_t job, json_t *record) {
+    const json_t *blobs = json_object_get(record, "blobs");
+    json_t *sums = json_object();
+    count_blobs(journal, blobs, true);
+    for (size_t i = 0; i < json_array_size(blobs); i++) {
+        struct blob *blob =
+            keep_find(journal->scheduler, (blob_id)json_integer_value(json_array_get(blobs, i)));
+        bool is_first = blob->saved_path == NULL;
+        if (is_first)
+            blob->saved_path = blob_file_path(journal->blob_folder, blob->id);
+        if (is_first || find_saving(batch, blob) != NULL)
+            array_push(&batch->savings,
+                       (struct saving){blob, job,
+                                       job_needs_blob(journal->scheduler->jobs, job, blob->id),
+                                       is_first});
+        json_object_set_new(sums, basename(blob->saved_path), blob_sum_to_json(blob));
+    }
+    json_object_set_new(record, "checksums", sums);
 }
 
 static void add_job(struct journal *journal, struct batch *batch, uint64_t id) {
@@ -68,77 +114,94 @@ static void add_job(struct journal *journal, struct batch *batch, uint64_t id) {
     if (news.secret_spec != NULL)
         seal_json(&journal->scheduler->key, news.secret_spec, &rows.sealed);
     json_decref(news.secret_spec);
-    const json_t *blobs = json_object_get(news.record, "blobs");
-    count_blobs(journal, blobs, true);
-    for (size_t i = 0; i < json_array_size(blobs); i++) {
-        struct blob *blob =
-            keep_find(journal->scheduler, (blob_id)json_integer_value(json_array_get(blobs, i)));
-        if (blob->saved_path == NULL) {
-            blob->saved_path = xasprintf(BLOB_FILE, journal->blob_folder, blob->id);
-            array_push(&batch->blobs, blob);
-        }
-    }
+    if (news.record != NULL)
+        add_blobs(journal, batch, id, news.record);
     array_push(&batch->jobs, rows);
-}
-
-/* `blob` NULL syncs the folder at `path`. */
-static bool save(const struct blob *blob, const char *path, struct error *error) {
-    int fd = blob ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
-                  : open(path, O_RDONLY | O_CLOEXEC);
-    int source = blob && blob->path ? open(blob->path, O_RDONLY | O_CLOEXEC) : -1;
-    bool ok = fd >= 0 &&
-              (blob == NULL || blob->path != NULL || fd_write_all(fd, blob->memory, blob->size));
-    for (off_t copied = 0;
-         ok && blob != NULL && blob->path != NULL && (uint64_t)copied < blob->size;)
-        ok = sendfile(fd, source, &copied, blob->size - (uint64_t)copied) > 0;
-    ok = (ok && fsync(fd) == 0) || fail_errno(error, "cannot save %s", path);
-    if (fd >= 0)
-        close(fd);
-    if (source >= 0)
-        close(source);
-    return ok;
 }
 
 static void write_batch(uv_work_t *work) {
     const struct journal *journal = work->data;
     struct batch *batch = (struct batch *)work;
-    batch->ok = true;
-    array_each (blob, &batch->blobs)
-        batch->ok = batch->ok && save(*blob, (*blob)->saved_path, &batch->error);
-    batch->ok =
-        batch->ok && (batch->blobs.count == 0 || save(NULL, journal->blob_folder, &batch->error)) &&
+    array_each (saving, &batch->savings) {
+        if (saving->is_first && !blob_file_save(journal->blob_folder, saving->blob, &batch->error))
+            saving->failure = xmemdup(&batch->error, sizeof(batch->error));
+        batch->lacks_vital_blob |=
+            saving->is_vital && find_saving(batch, saving->blob)->failure != NULL;
+    }
+    batch->is_written =
+        !batch->lacks_vital_blob &&
         database_write(journal->database, batch->jobs.items, batch->jobs.count, &batch->error);
+}
+
+static void settle_savings(struct journal *journal, struct batch *batch) {
+    array_each (saving, &batch->savings) {
+        const struct error *failure = find_saving(batch, saving->blob)->failure;
+        if (failure != NULL && saving->is_vital)
+            jobs_on_unsaved(journal->scheduler->jobs, saving->job, failure);
+        else if (failure != NULL)
+            jobs_on_unkept(journal->scheduler->jobs, saving->job, failure);
+    }
+    array_each (saving, &batch->savings) {
+        if (saving->failure == NULL)
+            continue;
+        free(saving->blob->saved_path);
+        saving->blob->saved_path = NULL;
+        free(saving->failure);
+    }
+}
+
+static void settle_rows(struct journal *journal, const struct job_rows *rows, bool is_written) {
+    struct scheduler *scheduler = journal->scheduler;
+    json_t *blobs = json_object_get(rows->record, "blobs");
+    if (!is_written) {
+        count_blobs(journal, blobs, false);
+        if (rows->record != NULL)
+            jobs_mark_unsaved(scheduler->jobs, rows->id);
+        journal_note_change(scheduler, rows->id);
+        return;
+    }
+    if (rows->record != NULL || rows->events == NULL)
+        replace_pins(journal, rows->id, blobs);
+    jobs_mark_saved(scheduler->jobs, rows->id, rows->first_event + json_array_size(rows->events));
+}
+
+static void note_outcome(struct journal *journal, const struct batch *batch) {
+    uint64_t now_ms = scheduler_now_ms(journal->scheduler);
+    if (batch->is_written) {
+        if (journal->failing_since_ms != 0)
+            log_info("the journal can be written again");
+        journal->last_written = journal->batches_begun;
+        journal->failing_since_ms = 0;
+    } else if (!batch->lacks_vital_blob) {
+        if (journal->failing_since_ms == 0) {
+            log_error("%s; trying again", batch->error.message);
+            journal->failing_since_ms = now_ms;
+        }
+        journal->trouble = batch->error;
+        journal->retry_at_ms = now_ms + RETRY_MS;
+    }
 }
 
 static void after_batch(uv_work_t *work, int status) {
     (void)status;
     struct journal *journal = work->data;
-    struct scheduler *scheduler = journal->scheduler;
     struct batch *batch = journal->writing;
-    if ((journal->has_failed = !batch->ok)) {
-        scheduler->store.leaves_saved_files = true;
-        scheduler_fail(scheduler, &batch->error);
-    }
+    note_outcome(journal, batch);
+    settle_savings(journal, batch);
     array_each (rows, &batch->jobs) {
-        if (rows->record != NULL || rows->events == NULL)
-            replace_pins(journal, rows->id, json_object_get(rows->record, "blobs"));
-        if (batch->ok)
-            jobs_mark_saved(scheduler->jobs, rows->id,
-                            rows->first_event + json_array_size(rows->events));
+        settle_rows(journal, rows, batch->is_written);
         job_rows_free(rows);
     }
-
-    journal->batches_written += batch->ok;
     journal->writing = NULL;
-    scheduler->has_news = true;
-    array_free(&batch->blobs);
+    journal->scheduler->has_news = true;
+    array_free(&batch->savings);
     array_free(&batch->jobs);
     free(batch);
 }
 
 void journal_flush(struct journal *journal) {
-    if (journal == NULL || journal->writing != NULL || journal->changed.count == 0 ||
-        journal->has_failed)
+    if (journal == NULL || !journal->is_open || journal->writing != NULL ||
+        journal->changed.count == 0 || scheduler_now_ms(journal->scheduler) < journal->retry_at_ms)
         return;
     struct batch *batch = journal->writing = NEW(struct batch);
     id_map_each (job, &journal->changed, uint64_t) {
@@ -156,56 +219,14 @@ uint64_t journal_ticket(const struct journal *journal) {
 }
 
 bool journal_honours(const struct journal *journal, uint64_t ticket) {
-    return journal == NULL || journal->batches_written >= ticket;
+    return journal == NULL || journal->last_written >= ticket;
 }
 
-static bool restore_job(void *context, const struct job_rows *rows, struct error *error) {
-    struct journal *journal = context;
-    struct scheduler *scheduler = journal->scheduler;
-    json_t *blobs = json_object_get(rows->record, "blobs");
-    for (size_t i = 0; i < json_array_size(blobs); i++) {
-        blob_id blob = (blob_id)json_integer_value(json_array_get(blobs, i));
-        if (keep_find(scheduler, blob) == NULL)
-            return fail(error, "job %" PRIu64 " needs the file " BLOB_FILE ", which is missing",
-                        rows->id, journal->blob_folder, blob);
-    }
-    count_blobs(journal, blobs, true);
-    replace_pins(journal, rows->id, blobs);
-    struct job_news saved = {rows->record,
-                             unseal_json(&scheduler->key, buffer_bytes(&rows->sealed)),
-                             rows->events, rows->first_event};
-    bool ok = jobs_restore(scheduler->jobs, rows->id, &saved, scheduler_now_ms(scheduler), error);
-    json_decref(saved.secret_spec);
-    return ok;
-}
-
-/* Every file is taken in, and then let go: those that no job has retained meanwhile are removed. */
-static bool restore(struct journal *journal, struct error *error) {
-    struct scheduler *scheduler = journal->scheduler;
-    DIR *folder = opendir(journal->blob_folder);
-    if (folder == NULL)
-        return fail_errno(error, "cannot read %s", journal->blob_folder);
-    ARRAY(blob_id) found = {0};
-    for (struct dirent *entry; (entry = readdir(folder)) != NULL;) {
-        int64_t id;
-        struct stat status;
-        if (!text_starts_with(entry->d_name, BLOB_FILE_PREFIX) ||
-            !text_to_integer(entry->d_name + strlen(BLOB_FILE_PREFIX), &id) || id <= 0 ||
-            keep_find(scheduler, (blob_id)id) != NULL ||
-            fstatat(dirfd(folder), entry->d_name, &status, 0) != 0)
-            continue;
-        char *path = xasprintf("%s/%s", journal->blob_folder, entry->d_name);
-        keep_adopt(scheduler, (blob_id)id, path, (uint64_t)status.st_size);
-        free(path);
-        array_push(&found, (blob_id)id);
-    }
-    closedir(folder);
-    journal->has_failed = !database_read(journal->database, restore_job, journal, error);
-    scheduler->store.leaves_saved_files = journal->has_failed;
-    array_each (blob, &found)
-        keep_release(scheduler, *blob);
-    array_free(&found);
-    return !journal->has_failed;
+bool journal_check(const struct journal *journal, struct error *error) {
+    return journal == NULL || journal->failing_since_ms == 0 ||
+           journal->retry_at_ms - journal->failing_since_ms < PATIENCE_MS ||
+           fail(error, "the scheduler cannot write to its --state folder: %s",
+                journal->trouble.message);
 }
 
 static bool lock_folder(struct journal *journal, const char *folder, struct error *error) {
@@ -224,20 +245,26 @@ bool journal_open(struct scheduler *scheduler, const char *folder, struct error 
     char *path = xasprintf("%s/journal.sqlite", folder);
     bool ok = folder_make_with_parents(journal->blob_folder, error) &&
               lock_folder(journal, folder, error) &&
+              salvage_journal(path, facts, scheduler_now_ms(scheduler), error) &&
               (journal->database = database_open(path, &facts, error)) != NULL;
     free(path);
     scheduler->identity = facts.identity;
 
     jobs_skip_ids(scheduler->jobs, facts.last_job);
-    return ok && restore(journal, error);
+    journal->is_open =
+        ok && restore_jobs(scheduler, journal->database, journal->blob_folder, pin, error);
+    return journal->is_open;
 }
 
 void journal_close(struct journal *journal) {
     if (journal == NULL)
         return;
     struct scheduler *scheduler = journal->scheduler;
+    journal->retry_at_ms = 0;
     for (journal_flush(journal); journal->writing != NULL; journal_flush(journal))
         uv_run(&scheduler->loop.uv, UV_RUN_ONCE);
+    if (journal->failing_since_ms != 0)
+        scheduler->failure = journal->trouble;
     scheduler->store.leaves_saved_files = true;
 
     scheduler->journal = NULL;

@@ -1,8 +1,9 @@
 /* The scheduler's --state folder: jobs in SQLite, and the blobs that they name as files.
  *
  * Changes are written in batches on the thread pool. A blob is on the disk before a record names
- * it, and stays until no record does. If a write fails the scheduler stops, since it could no
- * longer keep its word. */
+ * it, and stays until no record does. A blob that cannot be saved costs its job, or only
+ * its survival of a restart. If the database cannot be written, that is tried again, and meanwhile
+ * nothing new is acknowledged or shown. */
 #pragma once
 
 #include "scheduler/scheduler.h"
@@ -17,5 +18,8 @@ void journal_flush(struct journal *journal);
  * NULL journal, which honours every ticket. */
 uint64_t journal_ticket(const struct journal *journal);
 bool journal_honours(const struct journal *journal, uint64_t ticket);
-/* Writes what is left. From then on, releasing a blob leaves its saved file. Accepts NULL. */
+/* Fails once writing has failed for some seconds, until it works again. Accepts NULL. */
+bool journal_check(const struct journal *journal, struct error *error);
+/* Writes what is left, or sets the scheduler's failure. From then on, releasing a blob leaves its
+ * saved file. Accepts NULL. */
 void journal_close(struct journal *journal);

@@ -164,7 +164,7 @@ static json_t *describe_span(const struct timeline *timeline, const struct span 
         "{so ss sI sI sI so*}", "work", json_readable(bytes_of_text(span->work)), "state",
         states[span->state], "from_ms", since_origin(timeline, span->from_ms), "to_ms",
         since_origin(timeline, to_ms), "tasks", (json_int_t)span->tasks, "job",
-        span->owner < OWNER_FIRST_CLIENT ? json_integer((json_int_t)span->owner) : NULL);
+        span->owner < OWNER_FIRST_UNLISTED ? json_integer((json_int_t)span->owner) : NULL);
 }
 
 static json_t *describe_lane(const struct timeline *timeline, const struct lane *lane,

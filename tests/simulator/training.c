@@ -49,8 +49,8 @@ void training_submit(struct world *world) {
     json_t *spec = json_pack("{s[s] s[s] si si}", "data", "/data", "label", "y", "rounds", ROUNDS,
                              "wait", 1000000);
     struct error error;
-    EXPECT(world,
-           jobs_submit(world->training.jobs, &(struct submission){"train", spec}, 0, &error) == 1);
+    EXPECT(world, jobs_submit(world->training.jobs, &(struct submission){"train", spec}, 0,
+                              &(struct admission){0}, &error));
     json_decref(spec);
 }
 

@@ -181,16 +181,14 @@ def test_a_folder_in_use_damaged_or_from_a_later_release_is_refused_and_left_who
     assert "in use by another scheduler" in refusal("--state", "state")
     cluster.scheduler.terminate()
     cluster.scheduler.wait()
-    for copy in ("later", "garbled", "robbed"):
+    for copy in ("later", "garbled"):
         shutil.copytree("state", copy)
     with contextlib.closing(sqlite3.connect("later/journal.sqlite")) as journal:
-        journal.execute("PRAGMA user_version = 2")
-    assert "has format 2, from a later release" in refusal("--state", "later")
+        journal.execute("PRAGMA user_version = 3")
+    assert "has format 3, from a later release" in refusal("--state", "later")
     Path("garbled/journal.sqlite").write_text("not a database" * 99)
     assert "garbled/journal.sqlite: file is not a database" in refusal("--state", "garbled")
     assert len(list(Path().glob("[lg]*/blobs/*"))) == 2
-    next(Path("robbed/blobs").iterdir()).unlink()
-    assert "job 1 needs the file robbed/blobs/blob-" in refusal("--state", "robbed")
 
 
 def test_a_journal_of_format_1_opens(new_cluster):
@@ -212,3 +210,9 @@ def test_a_journal_of_format_1_opens(new_cluster):
     trials = cluster.copse("wait", 3, "--model", "best.ubj", "--json").done["trials"]
     assert [trial["state"] for trial in trials] == ["done"] * 2 and trials[0]["score"] == 0.25
     assert Path("best.ubj").read_bytes() == Path("first-trial.ubj").read_bytes()
+    listed = states(cluster)
+    assert states(restart(cluster)) == listed
+    cluster.copse("wait", 4, "--model", "again.ubj")
+    assert Path("again.ubj").read_text() == "{L a model"
+    with contextlib.closing(sqlite3.connect("state/journal.sqlite")) as journal:
+        assert journal.execute("PRAGMA user_version").fetchone() == (2,)

@@ -17,7 +17,8 @@ static const struct {
     {"judge", judge_task},       {"model", model_task},
     {"predict", predict_task},   {"write", write_task},
     {"seal", seal_task},         {"measure", measure_task},
-    {"metrics", metrics_task},   {"spare-sources", spare_sources_task},
+    {"metrics", metrics_task},   {"inventory", inventory_task},
+    {"recheck", recheck_task},   {"spare-sources", spare_sources_task},
     {"weigh", weigh_task},       {"scales", scales_task},
 };
 

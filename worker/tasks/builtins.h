@@ -14,6 +14,12 @@ builtin_function reach_task;
 builtin_function list_task;
 /* For a job that lists nothing: fails if an output would replace the files of its dataset. */
 builtin_function spare_sources_task;
+/* Attaches a record of the files that the job reads or, given that as input, adds those of --out.
+ */
+builtin_function inventory_task;
+/* Inputs, either of which may be empty: that record, and the job's model. Fails, as ERROR_USAGE, if
+ * a file that was read has changed. Puts the model back at its URL, and reports "lacks_output". */
+builtin_function recheck_task;
 /* Checks the parameters. Attaches the model to continue, if any: the input, or --init's URL. */
 builtin_function prepare_task;
 /* Checks that the GPUs it is given can train, and reports their memory. */
