@@ -56,6 +56,18 @@ def test_dropout_stops_with_the_score_that_is_reported(trainer: Trainer, dropout
     assert (resumed.history(metric), resumed.model) == ([], run.model)
 
 
+@pytest.mark.parametrize("flags", ["", "--early-stopping 3"])
+def test_dropout_on_a_model_of_other_bins_has_the_score_that_is_reported(
+    trainer: Trainer, flags: str
+) -> None:
+    trainer.train(trainer.split("old", noisy(2000, 0)), "-p booster=dart -p rate_drop=0.2")
+    data, valid = trainer.split("new", noisy(2000, 1)), noisy(1000, 2)
+    flags += f" --init {trainer.model} --valid {trainer.write('valid', valid)} -p max_bin=8"
+    run = trainer.train(data, f"{flags} --score-training", workers=2, rounds=20)
+    scores = {"train-rmse": rmse(run, noisy(2000, 1)), "valid-rmse": rmse(run, valid)}
+    assert run.done["metrics"] == pytest.approx(scores, rel=1e-5)
+
+
 @pytest.mark.parametrize("metric", ["poisson-nloglik", "mae"])
 def test_early_stopping_keeps_the_best_round_of_a_run_that_diverges(
     trainer: Trainer, metric: str

@@ -321,6 +321,18 @@ bool matrix_correct_margins(const struct dataset *dataset, size_t set, BoosterHa
     return ok;
 }
 
+bool matrix_renew_margins(const struct dataset *dataset, size_t set, BoosterHandle booster,
+                          DMatrixHandle matrix, struct error *error) {
+    struct row_info info;
+    bool ok = row_info_read(dataset, set, &info, error) &&
+              xgb_set_info(matrix, "base_margin", NULL, "<f4", 0, 0, error) &&
+              matrix_correct_margins(dataset, set, booster, matrix, &info, error) &&
+              xgb_set_info(matrix, "base_margin", info.margins.items, "<f4", info.rows,
+                           info.margin_count, error);
+    row_info_free(&info);
+    return ok;
+}
+
 void matrix_remove_stale_pages(const char *scratch) {
     DIR *folder = opendir(scratch);
     if (folder == NULL)

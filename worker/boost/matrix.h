@@ -23,6 +23,9 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
  * matrix. This puts the difference into the margins of `info`. */
 bool matrix_correct_margins(const struct dataset *dataset, size_t set, BoosterHandle earlier,
                             DMatrixHandle matrix, struct row_info *info, struct error *error);
+/* Works that difference out again, for a booster whose trees have been rescaled, and sets it. */
+bool matrix_renew_margins(const struct dataset *dataset, size_t set, BoosterHandle booster,
+                          DMatrixHandle matrix, struct error *error);
 
 /* A killed rank leaves its external memory behind. */
 void matrix_remove_stale_pages(const char *scratch);

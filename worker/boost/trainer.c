@@ -154,12 +154,32 @@ static bool agree_to_build(struct trainer *trainer, struct error *error) {
     return ok;
 }
 
+/* A checkpoint's own trees fit the bins, unless those have been sketched anew. */
+static struct bytes model_of_other_bins(const struct trainer *trainer) {
+    return trainer->inputs.cuts.size > 0 ? trainer->inputs.earlier_model : starting_model(trainer);
+}
+
+/* Dropout rescales the earlier model's trees, and with them the error that the margins correct.
+ * Folds share the margins of the training rows, so those stay as they are. */
+static bool renew_margins(struct trainer *trainer, struct error *error) {
+    const struct matrices *matrices = trainer->inputs.matrices;
+    if (!params_drop_trees(trainer->params) || model_of_other_bins(trainer).size == 0 ||
+        trainer->inputs.only_folds || trainer->progress.is_of_0_1)
+        return true;
+    /* A copy has no cached predictions, which would hold the margins that are being replaced. */
+    BoosterHandle copy = NULL;
+    bool ok = xgb_ok(XGBoosterSlice(trainer->booster, 0, 0, 1, &copy), error);
+    for (size_t set = trainer->folds != NULL; ok && set < matrices->sets.count; set++)
+        ok = matrix_renew_margins(trainer->dataset, set, copy, matrices->sets.items[set], error);
+    if (copy != NULL)
+        XGBoosterFree(copy);
+    return ok;
+}
+
 static bool build_sets(struct trainer *trainer, struct error *error) {
     BoosterHandle earlier = NULL;
     bool ok = agree_to_build(trainer, error);
-    /* A checkpoint's own trees fit the bins, unless those have been sketched anew. */
-    struct bytes other_bins =
-        trainer->inputs.cuts.size > 0 ? trainer->inputs.earlier_model : starting_model(trainer);
+    struct bytes other_bins = model_of_other_bins(trainer);
     if (ok && other_bins.size > 0) {
         char threads[24];
         snprintf(threads, sizeof(threads), "%zu", trainer->options.threads);
@@ -225,7 +245,8 @@ bool trainer_build(struct trainer *trainer, struct error *error) {
               metrics_configure(&trainer->metrics, trainer->booster, error) &&
               find_progress(trainer, error) &&
               (json_object_get(trainer->dataset->spec, "folds") == NULL ||
-               start_folds(trainer, without_base_score, error));
+               start_folds(trainer, without_base_score, error)) &&
+              (trainer->inputs.checkpoint.size == 0 || renew_margins(trainer, error));
     json_decref(without_base_score);
     return ok;
 }
@@ -253,7 +274,8 @@ static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct e
     const struct matrices *matrices = trainer->inputs.matrices;
     bool ok = xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->progress.round,
                                             matrices->sets.items[SET_TRAIN]),
-                     error);
+                     error) &&
+              renew_margins(trainer, error);
     for (size_t set = !scores_training(trainer); ok && set < matrices->sets.count; set++) {
         char *name = spec_set_name(trainer->dataset->spec, set);
         ok = metrics_evaluate(&trainer->metrics, trainer->booster, matrices->sets.items[set], name,
