@@ -1,7 +1,6 @@
 """A damaged model is named in an error, and crashes nothing."""
 
 import json
-import os
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ import xgboost as xgb
 from cluster import Cluster
 from training import Trainer, as_features, table
 
-FLIPS = int(os.environ.get("COPSE_MODEL_FLIPS", 25))
+FLIPS = 25
 
 
 @pytest.fixture
@@ -22,7 +21,8 @@ def data(trainer: Trainer) -> Path:
 
 def model_from_python(params: dict, targets: int = 1) -> xgb.Booster:
     frame = table(200)
-    features = as_features(frame[["a"] if params.get("booster") == "gblinear" else ["a", "town"]])
+    # Linear models take no categories, and nor do the vector leaves of XGBoost 3.2.
+    features = as_features(frame[["a", "town"] if targets == 1 else ["a", "b"]])
     labels = np.column_stack([frame.y] * targets)
     return xgb.train(params, xgb.DMatrix(features, labels, enable_categorical=True), 2)
 

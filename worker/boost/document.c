@@ -203,17 +203,11 @@ void document_free(struct item *item) {
     free(item->children);
 }
 
-/* Of two members with one key, XGBoost's readers do not agree on which counts, so neither does. */
 const struct item *item_member(const struct item *object, const char *key) {
-    const struct item *found = NULL;
-    for (size_t i = 0; object != NULL && object->kind == ITEM_OBJECT && i < object->count; i++) {
-        if (!bytes_equal(object->children[i].key, bytes_of_text(key)))
-            continue;
-        if (found != NULL)
-            return NULL;
-        found = &object->children[i];
-    }
-    return found;
+    for (size_t i = 0; object != NULL && object->kind == ITEM_OBJECT && i < object->count; i++)
+        if (bytes_equal(object->children[i].key, bytes_of_text(key)))
+            return &object->children[i];
+    return NULL;
 }
 
 static double spelt_number(struct bytes text) {
