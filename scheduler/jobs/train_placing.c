@@ -5,11 +5,10 @@
 static task_id start_weighing(struct job *job, struct train *train) {
     task_list sums = {0}, inputs = {0};
     array_push(&sums, train->attempt.settle);
-    array_each (share, &train->loaded->shares) {
+    for (size_t worker = 0; worker < train->attempt.holders.count; worker++) {
         array_push(&inputs, train->attempt.settle);
-        array_push(&inputs, share->load);
-        array_push(&sums,
-                   attempt_add_task(job, "weigh", NULL, &inputs, worker_index(job, share->worker)));
+        append_loads(job, worker, &inputs);
+        array_push(&sums, attempt_add_task(job, "weigh", NULL, &inputs, worker));
     }
     return attempt_add_task(job, "scales", NULL, &sums, 0);
 }

@@ -191,36 +191,39 @@ static void merge_feature(struct feature_survey *merged, size_t feature, struct 
 }
 
 /* Sorts the sample, and gives the weight before each value and then that of all. The caller frees
- * it. */
+ * it. Equal values with weights become one, since their order is that of the shares. */
 static uint64_t *sort_and_sum(struct feature_survey *feature) {
-    size_t size = feature->sample.count;
-    const float *weights = feature->weights.items;
-    floats_sort_with(feature->sample.items, feature->weights.items, size);
+    float *sample = feature->sample.items, *weights = feature->weights.items;
+    size_t size = feature->sample.count, kept = 0;
+    floats_sort_with(sample, weights, size);
     double heaviest = floats_tally(weights, feature->weights.count).max;
-    uint64_t *before = xcalloc(size + 1, sizeof(uint64_t));
-    for (size_t i = 0; i < size; i++)
-        before[i + 1] =
-            before[i] + (heaviest > 0 ? (uint64_t)(weights[i] / heaviest * UNITS_MAX) : 1);
+    uint64_t *before = xcalloc(size + 1, sizeof(uint64_t)), total = 0;
+    for (size_t i = 0; i < size; i++) {
+        total += heaviest > 0 ? (uint64_t)(weights[i] / heaviest * UNITS_MAX) : 1;
+        if (weights == NULL || kept == 0 || sample[kept - 1] != sample[i])
+            sample[kept++] = sample[i];
+        before[kept] = total;
+    }
+    feature->sample.count = kept;
     return before;
 }
 
 /* Each edge shares the weight that is left among the bins that are left, so that a value which
- * fills half of the column takes one bin and not half of them. */
+ * fills half of the column takes one bin and not half of them. A bin takes a value if it has room
+ * for half of its weight: to ask for all would leave the last bins too much. */
 static size_t choose_edges(struct feature_survey *feature, size_t max_bin, float *edges) {
+    uint64_t *before = sort_and_sum(feature);
     const float *sample = feature->sample.items;
     size_t size = feature->sample.count, count = 0;
-    uint64_t *before = sort_and_sum(feature);
     edges[count++] = feature->min + 0.0F;
     for (size_t at = 0; count < max_bin - 1;) {
         uint64_t goal = before[at] + (before[size] - before[at]) / (max_bin - count);
-        while (at < size && (before[at + 1] <= goal || sample[at] <= edges[count - 1]))
+        while (at < size &&
+               (before[at] + before[at + 1] <= 2 * goal || sample[at] <= edges[count - 1]))
             at++;
         if (at == size || sample[at] == feature->max)
             break;
         edges[count++] = sample[at] + 0.0F;
-        /* The order of equal values is that of the shares, so weights count from the first. */
-        while (feature->weights.count > 0 && at > 0 && sample[at - 1] == sample[at])
-            at--;
     }
     edges[count++] = feature->max + 0.0F;
     free(before);

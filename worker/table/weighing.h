@@ -1,7 +1,7 @@
 /* What each training row counts for when bin edges are chosen.
  *
  * That is its part of all the weight, so the total has to be known before any row is sampled. Each
- * share sums its weights without rounding, which makes the total the same on any workers. */
+ * worker sums its weights without rounding, which makes the total the same on any workers. */
 #pragma once
 
 #include "worker/table/dataset.h"
@@ -12,11 +12,11 @@ bool edges_follow_balance(const json_t *spec);
 /* Whether rows count unequally for the edges. */
 bool edges_follow_weights(const json_t *spec);
 
-/* Sums the weights of one share's training rows, by class if the edges follow --balance. */
+/* Sums the weights of one worker's training rows, by class if the edges follow --balance. */
 struct weight_sums;
 struct weight_sums *weight_sums_new(const struct dataset *dataset);
 void weight_sums_add(struct weight_sums *sums, const struct block *block);
-/* Adds what weight_sums_write gave for another share. */
+/* Adds what weight_sums_write gave for another worker. */
 void weight_sums_merge(struct weight_sums *sums, struct bytes written);
 void weight_sums_write(const struct weight_sums *sums, struct buffer *out);
 /* Appends a double for each class, or just one: the factor that turns a row's weight into its part

@@ -33,7 +33,7 @@ builtin_function folds_task;
 builtin_function load_task;
 /* Inputs: the barrier, the earlier model and all loads. Gives what all ranks must agree on. */
 builtin_function settle_task;
-/* Inputs: the settle task and a load, on whose worker it runs. Sums the training rows' weights. */
+/* Inputs: the settle task and a worker's loads. Sums the training rows' weights. */
 builtin_function weigh_task;
 /* Inputs: the settle task and all weigh tasks. Gives what makes the weights add up to 1. */
 builtin_function scales_task;

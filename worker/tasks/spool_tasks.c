@@ -39,7 +39,8 @@ static bool sum_weights(const struct dataset *dataset, struct buffer *out, struc
 bool weigh_task(struct task *task, struct error *error) {
     struct dataset dataset;
     struct buffer result = {0};
-    bool ok = task_dataset(task, 1, 1, &dataset, error) && sum_weights(&dataset, &result, error);
+    bool ok = task_dataset(task, 1, task_input_count(task) - 1, &dataset, error) &&
+              sum_weights(&dataset, &result, error);
     if (ok && result.size > 0)
         task_write(task, result.data, result.size);
     buffer_free(&result);
