@@ -199,7 +199,8 @@ static uint64_t *sort_and_sum(struct feature_survey *feature) {
     double heaviest = floats_tally(weights, feature->weights.count).max;
     uint64_t *before = xcalloc(size + 1, sizeof(uint64_t)), total = 0;
     for (size_t i = 0; i < size; i++) {
-        total += heaviest > 0 ? (uint64_t)(weights[i] / heaviest * UNITS_MAX) : 1;
+        total +=
+            weights != NULL && heaviest > 0 ? (uint64_t)(weights[i] / heaviest * UNITS_MAX) : 1;
         if (weights == NULL || kept == 0 || sample[kept - 1] != sample[i])
             sample[kept++] = sample[i];
         before[kept] = total;
