@@ -88,7 +88,7 @@ $(call objects,scheduler/web/page): $(wildcard scheduler/web/page/* scheduler/we
 $(call archives,shared): $(call objects,$(call sources,common proto))
 $(call archives,scheduler): $(call objects,$(call sources,scheduler scheduler/*))
 $(call archives,worker): $(call objects,$(call sources,worker))
-$(call archives,executor): $(call objects,$(call sources,worker/* worker/*/*))
+$(call archives,executor): $(call objects,$(call sources,executor executor/* executor/*/*))
 $(call archives,cli): $(call objects,$(call sources,client/cli client/top))
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) rcs $@ $^
@@ -99,7 +99,7 @@ $(BUILD)/bin/copse-scheduler: $(call objects,scheduler/main) $(call archives,sch
 $(BUILD)/bin/copse-worker: $(call objects,worker/main) $(call archives,worker shared)
 	$(announce)
 	@$(link) $(messaging_libs)
-$(BUILD)/bin/copse-executor: $(call objects,worker/executor/main) $(call archives,executor shared)
+$(BUILD)/bin/copse-executor: $(call objects,executor/main) $(call archives,executor shared)
 	$(announce)
 	@$(link) $(executor_libs)
 library_parts := $(call objects,$(call sources,client)) $(call archives,shared)
@@ -193,7 +193,7 @@ test-upgrade: all old-release $(test_deps_ready)
 chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py
 
-code_folders := $(wildcard common proto scheduler worker client examples bench tests)
+code_folders := $(wildcard common proto scheduler worker executor client examples bench tests)
 c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc' -o -name '*.hh' | grep -v /node_modules/)
 python_sources := $(wildcard bench/*.py)
 shell_scripts := $(wildcard .ci/run scripts/* bench/python packaging/*.bash packaging/bundle-* deploy/slurm/*)

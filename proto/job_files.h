@@ -1,5 +1,5 @@
 /* The files that a job's spec names, and keeping what the client writes off those that it reads.
- * The workers do the same for what they write; see worker/tasks/sources.h. */
+ * The workers do the same for what they write; see executor/source/sources.h. */
 #pragma once
 
 #include "common/json.h"

@@ -1,4 +1,4 @@
-#include "scheduler/scheduler.h"
+#include "scheduler/daemon/scheduler.h"
 
 #include "common/clock.h"
 #include "common/files.h"
@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "scheduler/journal/journal.h"
+#include "scheduler/requests.h"
 #include "scheduler/web/log_tail.h"
 #include "scheduler/web/server.h"
 
@@ -34,6 +35,8 @@ static void on_message(void *context, struct peer *peer, const struct message *m
         member_join(context, peer, &message->join);
     else if (role != NULL && *role == ROLE_MEMBER)
         member_on_message(context, peer->state, message);
+    else if (message->kind == MSG_REQUEST)
+        request_answer(context, role ? peer->state : client_add(context, peer), &message->request);
     else
         client_on_message(context, role ? peer->state : client_add(context, peer), message);
 }

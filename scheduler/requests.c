@@ -1,7 +1,6 @@
 /* What clients ask in JSON: everything that is not about a single task's course. */
-#include "scheduler/scheduler.h"
+#include "scheduler/requests.h"
 
-#include "common/version.h"
 #include "scheduler/journal/journal.h"
 #include "scheduler/web/views.h"
 
@@ -68,27 +67,6 @@ static void send_deferred(struct scheduler *scheduler) {
         client->deferred = NULL;
         list_remove(&scheduler->deferring, &client->deferring);
     }
-}
-
-static void add_stuck(void *all, size_t tasks, const char *why) {
-    if (json_array_size(all) < 100)
-        json_array_append_new(all, json_pack("{sI so}", "tasks", (json_int_t)tasks, "reason",
-                                             json_readable(bytes_of_text(why))));
-}
-
-json_t *status_describe(struct scheduler *scheduler) {
-    struct graph_counts counts = graph_count(scheduler->graph);
-    json_t *stuck = json_array();
-    graph_explain_stuck(scheduler->graph, add_stuck, stuck);
-    json_t *status = json_pack(
-        "{ss so so sI s{sI sI sI sI sI} so}", "version", COPSE_RELEASE, "workers",
-        members_describe(scheduler), "jobs", jobs_describe(scheduler->jobs), "clients",
-        (json_int_t)scheduler->client_count, "tasks", "waiting", (json_int_t)counts.waiting,
-        "ready", (json_int_t)counts.ready, "running", (json_int_t)counts.running, "done",
-        (json_int_t)counts.done, "failed", (json_int_t)counts.failed, "stuck", stuck);
-    json_object_set_new(status, "datasets", jobs_describe_datasets(scheduler->jobs));
-    view_annotate_status(scheduler, status);
-    return status;
 }
 
 static bool on_status(const struct request *request, struct error *error) {

@@ -6,10 +6,10 @@
 #include "common/json.h"
 #include "common/scratch.h"
 #include "proto/blobs.h"
+#include "proto/channel.h"
 #include "proto/dialer.h"
 #include "proto/listener.h"
 #include "proto/ports.h"
-#include "worker/channel.h"
 #include "worker/gauges.h"
 
 enum { GPUS_MAX = 64, ROUTE_SCHEDULER = 0 };

@@ -6,7 +6,7 @@
  * nothing new is acknowledged or shown. */
 #pragma once
 
-#include "scheduler/scheduler.h"
+#include "scheduler/daemon/scheduler.h"
 
 /* Locks the folder, and restores the scheduler's identity and jobs from it. */
 bool journal_open(struct scheduler *scheduler, const char *folder, struct error *error);

@@ -1,8 +1,8 @@
 /* Bringing a journal's jobs and blobs back into the scheduler, as far as they are whole. */
 #pragma once
 
+#include "scheduler/daemon/scheduler.h"
 #include "scheduler/journal/database.h"
-#include "scheduler/scheduler.h"
 
 /* Logs what is damaged, and the files that no job names, which it leaves where they are. `pin` gets
  * each job with the blobs that its record names and that are whole. */

@@ -1,5 +1,7 @@
 #include "scheduler/web/metrics.h"
 
+#include "scheduler/web/views.h"
+
 #include "common/text.h"
 
 #include <inttypes.h>

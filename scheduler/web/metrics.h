@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/scheduler.h"
+#include "scheduler/daemon/scheduler.h"
 
 #define TYPE_METRICS "text/plain; version=0.0.4; charset=utf-8"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/flags.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/daemon/scheduler.h"
 
 extern const struct flag server_flags[];
 

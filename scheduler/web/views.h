@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "scheduler/scheduler.h"
+#include "scheduler/daemon/scheduler.h"
 
 #define TYPE_JSON "application/json"
 #define TYPE_HTML "text/html; charset=utf-8"
@@ -15,3 +15,5 @@ const char *view_render(struct scheduler *scheduler, const char *target, struct 
                         struct error *error);
 /* Adds what the recorder knows to the rest of the cluster's status. */
 void view_annotate_status(struct scheduler *scheduler, json_t *status);
+/* What `copse status --json` prints. */
+json_t *status_describe(struct scheduler *scheduler);

@@ -2,7 +2,7 @@
  * compiled in with its requests replaced, so nothing is sent anywhere. */
 #define request_send next_page
 #define credentials_apply no_credentials
-#include "worker/store/listing.c" // NOLINT(bugprone-suspicious-include)
+#include "executor/store/listing.c" // NOLINT(bugprone-suspicious-include)
 
 #include "tests/fuzz/fuzz.h"
 

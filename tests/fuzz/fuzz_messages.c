@@ -1,6 +1,6 @@
 /* Whatever decodes as a message encodes to bytes that decode to the same. */
+#include "proto/channel.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/channel.h"
 
 static void check_round_trip(const struct message *message) {
     struct buffer first = {0}, second = {0};

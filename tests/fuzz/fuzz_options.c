@@ -4,12 +4,12 @@
 #include "common/pattern.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "executor/store/location.h"
 #include "proto/address.h"
 #include "proto/job_spec.h"
 #include "proto/ports.h"
 #include "proto/resources.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/store/location.h"
 
 static void try_word(const char *word, const char *other) {
     struct error error;

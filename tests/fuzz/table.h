@@ -1,9 +1,9 @@
 /* Reads text whole and then in two partitions: if both succeed, they find as many rows. */
 #pragma once
 
+#include "executor/table/reader.h"
+#include "executor/table/text/types.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/table/reader.h"
-#include "worker/table/text/types.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* dump_table FILE WORKERS [SPEC]: prints what Copse reads when so many workers share the file, as a
  * JSON object of arrays: numbers, text in hexadecimal, null, or "nested". Sparse rows are arrays of
  * [index, value] under "". SPEC holds a job's options as JSON. */
-#include "worker/table/filter.h"
-#include "worker/table/text/types.h"
+#include "executor/table/filter.h"
+#include "executor/table/text/types.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "common/hash.h"
-#include "worker/boost/matrix.h"
-#include "worker/table/cuts.h"
+#include "executor/boost/matrix.h"
+#include "executor/table/cuts.h"
 
 #include <cmocka.h>
 #include <math.h>

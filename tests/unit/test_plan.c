@@ -1,5 +1,5 @@
 #include "common/hash.h"
-#include "worker/table/plan.h"
+#include "executor/source/plan.h"
 
 #include <cmocka.h>
 

@@ -1,5 +1,5 @@
 #include "common/hash.h"
-#include "scheduler/web/straggler.h"
+#include "scheduler/trace/straggler.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

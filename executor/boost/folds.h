@@ -1,0 +1,27 @@
+/* Cross-validation on one matrix. Each fold has a booster of its own, from which its held-out rows
+ * are hidden before each update. All ranks make the same calls in the same order. */
+#pragma once
+
+#include "executor/boost/metrics.h"
+#include "executor/boost/row_info.h"
+
+struct folds;
+
+/* Takes over `info`, which is of the training rows and not balanced. Borrows the rest. Free `*out`
+ * also after a failure, which is ERROR_USAGE on all ranks if the rows cannot be cut so. */
+bool folds_new(const struct dataset *dataset, struct row_info *info, DMatrixHandle matrix,
+               const struct metrics *metrics, struct folds **out, struct error *error);
+/* Makes the boosters: from `checkpoint` if that is not NULL, and else from `earlier_model` if that
+ * is not empty. */
+bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkpoint,
+                 struct bytes earlier_model, struct error *error);
+/* Boosts each once, and leaves the matrix with all its rows. Adds the folds' mean of each metric to
+ * `means`, and their standard deviation to `spreads`. */
+bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
+                 struct error *error);
+bool folds_boosted_rounds(const struct folds *folds, int *out, struct error *error);
+/* Puts the boosters into attributes of `checkpoint`, or takes them out. Involves no other rank. */
+bool folds_mark(const struct folds *folds, BoosterHandle checkpoint, bool present,
+                struct error *error);
+/* Accepts NULL. */
+void folds_free(struct folds *folds);

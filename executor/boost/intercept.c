@@ -1,0 +1,79 @@
+#include "executor/boost/intercept.h"
+
+#include "executor/boost/collective.h"
+#include "executor/boost/objective.h"
+
+static bool append_means(const struct row_info *info, struct buffer *list, struct error *error) {
+    for (size_t target = 0; target < info->label_count; target++) {
+        double sums[2] = {0};
+        for (size_t row = 0; row < info->rows; row++) {
+            sums[0] += row_weight(info, row) * info->labels.items[row * info->label_count + target];
+            sums[1] += row_weight(info, row);
+        }
+        if (!sum_over_ranks(sums, 2, error))
+            return false;
+        if (sums[1] == 0)
+            return fail(error, "--weight: every training row has a weight of 0");
+        buffer_printf(list, "%c%.9g", target ? ',' : '[', (float)(sums[0] / sums[1]));
+    }
+    return true;
+}
+
+/* The least label with `alpha` of the weight at or below it, found a byte at a time. */
+static bool find_quantile(const struct row_info *info, double alpha, float *out,
+                          struct error *error) {
+    uint64_t prefix = 0;
+    double left = 0;
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        double weights[256] = {0};
+        for (size_t row = 0; row < info->rows; row++) {
+            uint64_t order = float_order(info->labels.items[row * info->label_count]) >> shift;
+            if (order >> 8 == prefix)
+                weights[order & 255] += row_weight(info, row);
+        }
+        if (!sum_over_ranks(weights, 256, error))
+            return false;
+        size_t chosen = 0;
+        for (size_t byte = 0; shift == 24 && byte < 256; byte++)
+            left += alpha * weights[byte];
+        for (size_t byte = 0; byte < 256; byte++) {
+            if (weights[byte] > 0 && (weights[chosen] == 0 || left > weights[chosen])) {
+                left -= weights[chosen];
+                chosen = byte;
+            }
+        }
+        prefix = prefix << 8 | chosen;
+    }
+    *out = float_from_order(prefix);
+    return true;
+}
+
+static bool append_quantiles(const struct row_info *info, const char *alphas, struct buffer *list,
+                             struct error *error) {
+    while (alphas != NULL && (alphas = strpbrk(alphas, "0123456789.")) != NULL) {
+        char *end;
+        float quantile;
+        if (!find_quantile(info, strtod(alphas, &end), &quantile, error))
+            return false;
+        buffer_printf(list, "%c%.9g", list->size ? ',' : '[', quantile);
+        alphas = end > alphas ? end : alphas + 1;
+    }
+    return true;
+}
+
+bool intercept_settle(const struct row_info *info, json_t *params, struct error *error) {
+    enum intercept intercept = objective_find(json_get_text(params, "objective"))->intercept;
+    if (json_object_get(params, "base_score") || json_object_get(params, "scale_pos_weight") ||
+        json_object_get(params, "boost_from_average"))
+        return true;
+    struct buffer list = {0};
+    bool ok = true;
+    if (intercept == INTERCEPT_MEAN)
+        ok = append_means(info, &list, error);
+    if (intercept == INTERCEPT_QUANTILES)
+        ok = append_quantiles(info, json_get_text(params, "quantile_alpha"), &list, error);
+    if (ok && list.size > 0)
+        json_object_set_new(params, "base_score", json_sprintf("%s]", buffer_text(&list)));
+    buffer_free(&list);
+    return ok;
+}

@@ -1,0 +1,83 @@
+#include "executor/boost/memory_needs.h"
+
+#include "executor/boost/params.h"
+
+#include <math.h>
+
+#define PROCESS_BYTES (16U << 20)
+/* Copies of the edges, and XGBoost's counts of each bin. */
+#define BYTES_PER_BIN 48
+/* Sorting by query, and LambdaMART's own order and gains. */
+#define RANKING_ROW_BYTES 48
+#define HELD_OUT_ROW_BYTES 24
+/* A guess at the cells of the fullest row, over those of the mean one. */
+#define FULLEST_ROW_FACTOR 4
+
+/* At most: a column with few values has fewer, which only the surveys find out. */
+static double count_bins(const struct summary *train, const struct schema *schema, size_t max_bin) {
+    double bins = 0;
+    for (size_t i = 0; i < schema->width; i++) {
+        const struct feature *feature = schema->sparse ? NULL : &schema->features.items[i];
+        bins += feature && feature->categorical
+                    ? (double)dictionary_count(&feature->categories)
+                    : fmin((double)max_bin, (double)feature_present(train, schema, i) + 1);
+    }
+    return bins;
+}
+
+static size_t count_outputs(const struct roles *roles, const json_t *params) {
+    const char *alphas = json_get_text(params, "quantile_alpha");
+    size_t outputs = params_integer(params, "num_class", 0);
+    outputs = outputs ? outputs : roles_count(roles, ROLE_LABEL);
+    for (; alphas != NULL && (alphas = strchr(alphas, ',')) != NULL; alphas++)
+        outputs++;
+    return outputs;
+}
+
+static double count_histograms(const json_t *params, uint64_t rows) {
+    int64_t depth = params_integer(params, "max_depth", 6);
+    int64_t leaves = params_integer(params, "max_leaves", 0);
+    double nodes = fmin((double)rows / 4 + 1,
+                        (double)params_integer(params, "max_cached_hist_node", 65536) + 512);
+    nodes = depth > 0 ? fmin(nodes, exp2((double)depth) - 1) : nodes;
+    return leaves > 0 ? fmin(nodes, 2 * (double)leaves) : nodes;
+}
+
+/* On a GPU, bin numbers are packed into bits, and each row takes the room of the fullest. With
+ * gaps, they may count over all features. The host's index is there too while XGBoost converts it.
+ */
+static double gpu_matrix_row_bytes(const struct summary *train, const struct schema *schema,
+                                   size_t max_bin) {
+    double present = 0, width = (double)schema->width, feature_bins = (double)max_bin;
+    for (size_t i = 0; i < schema->width; i++)
+        present += (double)feature_present(train, schema, i) / (double)train->rows;
+    array_each (feature, &schema->features)
+        feature_bins = fmax(feature_bins, (double)dictionary_count(&feature->categories));
+    if (present >= width)
+        return 8 + width * (ceil(log2(feature_bins)) / 8 + (feature_bins > 256 ? 2 : 1));
+    double bits = ceil(log2(count_bins(train, schema, max_bin) + 1));
+    return 8 + fmin(width, FULLEST_ROW_FACTOR * present) * bits / 8 + 4 * present;
+}
+
+json_t *memory_needs(const struct summary *train, const struct schema *schema,
+                     const struct roles *roles, const json_t *params, size_t folds) {
+    const char *strategy = json_get_text(params, "multi_strategy");
+    double outputs = (double)count_outputs(roles, params);
+    double tree_outputs = strategy && strcmp(strategy, "multi_output_tree") == 0 ? outputs : 1;
+    double info = 4 * (double)roles->info.count + (roles->group ? RANKING_ROW_BYTES : 0);
+    /* Each further output has a prediction, its copy for metrics, and a gradient. */
+    double train_row = ROW_STATE_BYTES - 4 + info + (outputs > 1 ? 16 * outputs : 0);
+    /* Each fold has a booster, and each row is held out once. */
+    double boosters = 1 + (double)folds;
+    train_row =
+        train_row * boosters + (folds > 0 ? 2 * info + HELD_OUT_ROW_BYTES + 8 * outputs : 0);
+    return json_pack("{sf sf sf sf sf sf sf sf sf sf}", "gpu_row",
+                     gpu_matrix_row_bytes(train, schema, params_max_bin(params)) + train_row,
+                     "info_row", 8 + 4 * (double)roles->info.count, "matrix_row",
+                     training_bytes_per_row(train, schema) - ROW_STATE_BYTES, "train_row",
+                     train_row, "valid_row", info + 8 + 8 * outputs, "bins",
+                     count_bins(train, schema, params_max_bin(params)), "bin",
+                     (double)BYTES_PER_BIN, "histogram_bin", 16 * tree_outputs, "histograms",
+                     count_histograms(params, train->rows) * boosters, "fixed",
+                     (double)PROCESS_BYTES);
+}

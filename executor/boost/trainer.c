@@ -1,0 +1,464 @@
+#include "executor/boost/trainer.h"
+
+#include "common/hash.h"
+#include "common/text.h"
+#include "executor/boost/best_model.h"
+#include "executor/boost/collective.h"
+#include "executor/boost/divergence.h"
+#include "executor/boost/intercept.h"
+#include "executor/boost/kept_params.h"
+#include "executor/boost/model.h"
+#include "executor/boost/params.h"
+#include "executor/table/value_set.h"
+#include "executor/table/weighing.h"
+#include "proto/job_options.h"
+#include "proto/release.h"
+
+#include <malloc.h>
+#include <math.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+void matrices_free(struct matrices *matrices) {
+    array_each (matrix, &matrices->sets)
+        XGDMatrixFree(*matrix);
+    array_free(&matrices->sets);
+}
+
+static void free_reference(struct trainer *trainer) {
+    if (trainer->options.reference != NULL)
+        XGDMatrixFree(trainer->options.reference);
+    trainer->options.reference = NULL;
+}
+
+bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
+                  const struct trainer_inputs *inputs, struct error *error) {
+    struct bytes cuts = inputs->cuts;
+    json_t *params = json_copy(json_object_get(dataset->settled, "params"));
+    if (!json_object_get(params, "nthread") && !json_object_get(params, "n_jobs"))
+        json_object_set_new(params, "nthread", json_sprintf("%zu", inputs->threads));
+    if (inputs->cached_histograms > 0)
+        json_object_set_new(params, "max_cached_hist_node",
+                            json_sprintf("%d", inputs->cached_histograms));
+    /* A model does not hold the state of the random numbers, so a resumed one would sample others.
+     */
+    if (cuts.size > 0 && !json_object_get(params, "seed_per_iteration"))
+        json_object_set_new(params, "seed_per_iteration", json_string("1"));
+    *trainer = (struct trainer){
+        dataset,
+        *inputs,
+        params,
+        checkpoint_identity(dataset->spec, inputs->files),
+        {params_max_bin(params), inputs->threads, .page_cells = inputs->page_cells},
+        .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
+                    params_integer(params, "num_class", 0), dataset->roles.group != NULL},
+        .progress = {.best_round = -1, .is_of_0_1 = spec_is_of_0_1(dataset->spec)}};
+    /* Bins that are sketched anew would no longer fit the folds' trees. */
+    if (cuts.size == 0 && json_object_get(dataset->spec, "folds") != NULL)
+        trainer->inputs.checkpoint = (struct bytes){0};
+    return cuts.size == 0 || matrix_from_cuts(&dataset->schema, cuts, &trainer->options,
+                                              &trainer->options.reference, error);
+}
+
+static bool count_rows(struct trainer *trainer, size_t set, const struct row_info *info,
+                       struct error *error) {
+    double counts[3] = {(double)info->rows, (double)info->query_sizes.count};
+    array_each (size, &info->query_sizes)
+        counts[2] += *size == 1;
+    if (!sum_over_ranks(counts, 3, error))
+        return false;
+    if (set == SET_TRAIN) {
+        trainer->rows = (uint64_t)counts[0];
+        trainer->queries = (uint64_t)counts[1];
+        trainer->single_row_queries = (uint64_t)counts[2];
+    }
+    return counts[0] > 0 || fail(error, "--valid-fraction holds out no row of so few: raise it");
+}
+
+static struct bytes starting_model(const struct trainer *trainer) {
+    const struct trainer_inputs *inputs = &trainer->inputs;
+    return inputs->checkpoint.size > 0 ? inputs->checkpoint : inputs->earlier_model;
+}
+
+/* Notices what a listing cannot: a file that was rewritten with the same size. */
+static bool identify_values(struct trainer *trainer, const struct row_info *info,
+                            struct error *error) {
+    double labels = 0; /* a sum that is exact, so the same in any order */
+    array_each (label, &info->labels)
+        labels += (double)(hash_u64(float_order(*label)) & 0xffff);
+    if (!sum_over_ranks(&labels, 1, error))
+        return false;
+    uint64_t hash = hash_u64(hash_u64((uint64_t)labels) ^ trainer->rows);
+    hash = hash_u64(hash ^ hash_bytes(trainer->inputs.cuts)) ^
+           hash_bytes(trainer->inputs.earlier_model);
+    json_object_set_new(trainer->identity, "values", json_hash(hash));
+    return true;
+}
+
+static bool prepare_training_rows(struct trainer *trainer, struct row_info *info,
+                                  struct error *error) {
+    const struct dataset *dataset = trainer->dataset;
+    if (!identify_values(trainer, info, error))
+        return false;
+    if (json_get_bool(dataset->spec, "balance") &&
+        !row_info_balance(info, json_array_size(dataset->schema.classes), error))
+        return false;
+    /* One rank with --cuts exact is plain XGBoost, to the last bit. */
+    bool plain = trainer->options.reference == NULL && !XGCommunicatorIsDistributed();
+    return plain || starting_model(trainer).size > 0 ||
+           intercept_settle(info, trainer->params, error);
+}
+
+static bool get_matrix(struct trainer *trainer, size_t set, const struct row_info *info,
+                       DMatrixHandle *out, struct error *error) {
+    struct matrices *matrices = trainer->inputs.matrices;
+    if (!trainer->has_built)
+        return row_info_detach(*out = matrices->sets.items[set], error);
+    struct matrix_options options = trainer->options;
+    if (set != SET_TRAIN)
+        options.reference = matrices->sets.items[SET_TRAIN];
+    bool ok = matrix_from_set(trainer->dataset, set, info, &options, out, error);
+    if (*out != NULL)
+        array_push(&matrices->sets, *out);
+    return ok;
+}
+
+/* Labels and weights are set every time: they depend on more than the bins do. */
+static bool build_set(struct trainer *trainer, size_t set, BoosterHandle earlier,
+                      struct error *error) {
+    const struct dataset *dataset = trainer->dataset;
+    bool survival = strcmp(json_get_text(trainer->params, "objective"), "survival:aft") == 0;
+    struct row_info info;
+    DMatrixHandle matrix = NULL;
+    /* XGBoost's own sketch goes by the weights that the rows have when the matrix is built. */
+    bool prepares_first = set == SET_TRAIN && (edges_follow_balance(dataset->spec) ||
+                                               !json_get_bool(dataset->spec, "balance"));
+    bool prepares_last = set == SET_TRAIN && !prepares_first;
+    bool ok = row_info_read(dataset, set, &info, error) && count_rows(trainer, set, &info, error) &&
+              (!prepares_first || prepare_training_rows(trainer, &info, error)) &&
+              get_matrix(trainer, set, &info, &matrix, error) &&
+              (!prepares_last || prepare_training_rows(trainer, &info, error)) &&
+              (!earlier || matrix_correct_margins(dataset, set, earlier, matrix, &info, error)) &&
+              row_info_attach(&info, survival, matrix, error);
+    row_info_free(&info);
+    return ok;
+}
+
+/* Building involves all ranks, so one that has lost its matrices has them all start over. */
+static bool agree_to_build(struct trainer *trainer, struct error *error) {
+    struct matrices *matrices = trainer->inputs.matrices;
+    double lacking = matrices->sets.count < spec_set_count(trainer->dataset->spec);
+    bool ok = sum_over_ranks(&lacking, 1, error);
+    if ((trainer->has_built = lacking > 0))
+        matrices_free(matrices);
+    return ok;
+}
+
+/* A checkpoint's own trees fit the bins, unless those have been sketched anew. */
+static struct bytes model_of_other_bins(const struct trainer *trainer) {
+    return trainer->inputs.cuts.size > 0 ? trainer->inputs.earlier_model : starting_model(trainer);
+}
+
+/* Dropout rescales the earlier model's trees, and with them the error that the margins correct.
+ * Folds share the margins of the training rows, so those stay as they are. */
+static bool renew_margins(struct trainer *trainer, struct error *error) {
+    const struct matrices *matrices = trainer->inputs.matrices;
+    if (!params_drop_trees(trainer->params) || model_of_other_bins(trainer).size == 0 ||
+        trainer->inputs.only_folds || trainer->progress.is_of_0_1)
+        return true;
+    /* A copy has no cached predictions, which would hold the margins that are being replaced. */
+    BoosterHandle copy = NULL;
+    bool ok = xgb_ok(XGBoosterSlice(trainer->booster, 0, 0, 1, &copy), error);
+    for (size_t set = trainer->folds != NULL; ok && set < matrices->sets.count; set++)
+        ok = matrix_renew_margins(trainer->dataset, set, copy, matrices->sets.items[set], error);
+    if (copy != NULL)
+        XGBoosterFree(copy);
+    return ok;
+}
+
+static bool build_sets(struct trainer *trainer, struct error *error) {
+    BoosterHandle earlier = NULL;
+    bool ok = agree_to_build(trainer, error);
+    struct bytes other_bins = model_of_other_bins(trainer);
+    if (ok && other_bins.size > 0) {
+        char threads[24];
+        snprintf(threads, sizeof(threads), "%zu", trainer->options.threads);
+        ok = model_load(other_bins, &earlier, error) &&
+             xgb_ok(XGBoosterSetParam(earlier, "nthread", threads), error);
+    }
+    for (size_t set = 0; ok && set < spec_set_count(trainer->dataset->spec); set++)
+        ok = build_set(trainer, set, earlier, error);
+    if (earlier != NULL)
+        XGBoosterFree(earlier);
+    free_reference(trainer);
+    malloc_trim(0);
+    return ok;
+}
+
+static bool copies_best(const struct trainer *trainer) {
+    return trainer->progress.best_round >= 0 && params_drop_trees(trainer->params) &&
+           !trainer->inputs.only_folds && XGCommunicatorGetRank() == 0;
+}
+
+static bool recall_best(struct trainer *trainer, struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    if (!copies_best(trainer))
+        return true;
+    if (!best_model_read(trainer->booster, &trainer->best, error))
+        return false;
+    if (trainer->best != NULL)
+        return true;
+    trainer->has_lost_best = progress->best_round + 1 < progress->round;
+    return best_model_take(trainer->booster, progress->best_round + 1, &trainer->best, error);
+}
+
+static bool find_progress(struct trainer *trainer, struct error *error) {
+    struct progress *progress = &trainer->progress;
+    if (trainer->inputs.checkpoint.size > 0)
+        return checkpoint_read(trainer->booster, trainer->identity, progress, error) &&
+               recall_best(trainer, error);
+    bool ok = xgb_ok(XGBoosterBoostedRounds(trainer->booster, &progress->round), error);
+    progress->first_round = progress->round;
+    return ok;
+}
+
+static bool start_folds(struct trainer *trainer, const json_t *params, struct error *error) {
+    const struct trainer_inputs *inputs = &trainer->inputs;
+    struct row_info info;
+    bool ok = row_info_read(trainer->dataset, SET_TRAIN, &info, error) &&
+              folds_new(trainer->dataset, &info, inputs->matrices->sets.items[SET_TRAIN],
+                        &trainer->metrics, &trainer->folds, error) &&
+              folds_start(trainer->folds, params, inputs->checkpoint.size ? trainer->booster : NULL,
+                          inputs->earlier_model, error) &&
+              (inputs->checkpoint.size == 0 ||
+               folds_boosted_rounds(trainer->folds, &trainer->progress.round, error));
+    row_info_free(&info);
+    return ok;
+}
+
+bool trainer_build(struct trainer *trainer, struct error *error) {
+    const struct matrices *matrices = trainer->inputs.matrices;
+    json_t *without_base_score = json_copy(trainer->params);
+    bool ok = build_sets(trainer, error) &&
+              params_make_booster(trainer->params, matrices->sets.items, matrices->sets.count,
+                                  starting_model(trainer), &trainer->booster, error) &&
+              metrics_configure(&trainer->metrics, trainer->booster, error) &&
+              find_progress(trainer, error) &&
+              (json_object_get(trainer->dataset->spec, "folds") == NULL ||
+               start_folds(trainer, without_base_score, error)) &&
+              (trainer->inputs.checkpoint.size == 0 || renew_margins(trainer, error));
+    json_decref(without_base_score);
+    return ok;
+}
+
+bool trainer_is_done(const struct trainer *trainer) {
+    const struct progress *progress = &trainer->progress;
+    return progress->has_stopped || progress->round - progress->first_round >=
+                                        json_get_int(trainer->dataset->spec, "rounds", 1);
+}
+
+/* Scoring the training set costs a tenth of a round. Unasked, it is done only if there is nothing
+ * else to score, and for a large set only now and then. */
+static bool scores_training(const struct trainer *trainer) {
+    enum { LARGE_ROWS = 1000000, LARGE_EVERY = 10 };
+    const json_t *spec = trainer->dataset->spec;
+    int done = trainer->progress.round + 1 - trainer->progress.first_round;
+    if (json_get_bool(spec, "score-training"))
+        return true;
+    return trainer->inputs.matrices->sets.count == 1 && trainer->folds == NULL &&
+           (trainer->rows < LARGE_ROWS || done == 1 || done % LARGE_EVERY == 0 ||
+            done == json_get_int(spec, "rounds", 1));
+}
+
+static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct error *error) {
+    const struct matrices *matrices = trainer->inputs.matrices;
+    bool ok = xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->progress.round,
+                                            matrices->sets.items[SET_TRAIN]),
+                     error) &&
+              renew_margins(trainer, error);
+    for (size_t set = !scores_training(trainer); ok && set < matrices->sets.count; set++) {
+        char *name = spec_set_name(trainer->dataset->spec, set);
+        ok = metrics_evaluate(&trainer->metrics, trainer->booster, matrices->sets.items[set], name,
+                              results, error);
+        free(name);
+    }
+    return ok;
+}
+
+/* By the last metric of the last set, as rank 0 has it. NaN if that is not finite. */
+static bool agree_on_score(const json_t *results, double *score, struct error *error) {
+    const char *last = metric_deciding(results);
+    if (last == NULL)
+        return fail_usage(error, "--early-stopping needs a metric: add -p eval_metric=NAME");
+    *score = XGCommunicatorGetRank() == 0 ? json_get_number(results, last, NAN) : 0;
+    return sum_over_ranks(score, 1, error);
+}
+
+static bool is_best_yet(const struct progress *progress, const json_t *results, double score) {
+    if (isnan(score) || progress->best_round < 0)
+        return !isnan(score);
+    return metric_is_maximised(metric_deciding(results)) ? score > progress->best_score
+                                                         : score < progress->best_score;
+}
+
+/* A model is looked at whenever it may be the one that is delivered, which with early stopping is
+ * every round, and whenever a metric has no value. */
+static bool look_for_divergence(struct trainer *trainer, const json_t *results, bool is_candidate,
+                                struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    bool is_last = progress->round + 1 - progress->first_round >=
+                   json_get_int(trainer->dataset->spec, "rounds", 1);
+    enum scrutiny scrutiny = is_candidate ? SCRUTINY_MARGINS : SCRUTINY_NONE;
+    if (is_last || metric_without_value(results) != NULL)
+        scrutiny = SCRUTINY_PREDICTIONS;
+    if (trainer->inputs.only_folds)
+        return true;
+    if (!divergence_find(trainer->booster, trainer->inputs.matrices->sets.items[SET_TRAIN],
+                         scrutiny, &trainer->has_diverged, error))
+        return false;
+    return !trainer->has_diverged || progress->best_round >= 0 ||
+           fail(error,
+                "training diverged: after round %d, predictions are not finite; " DIVERGENCE_ADVICE,
+                progress->round);
+}
+
+static void keep_scores(struct progress *progress, json_t *results, json_t *spreads) {
+    json_decref(progress->results);
+    json_decref(progress->spreads);
+    progress->results = json_incref(results);
+    progress->spreads = json_incref(spreads);
+}
+
+/* An area under a curve that has no value at first will never have one. */
+static bool check_scorable(const struct trainer *trainer, const char *metric, struct error *error) {
+    if (trainer->progress.best_round >= 0)
+        return true;
+    if (text_starts_with(strchr(metric, '-') + 1, "auc"))
+        return fail(error,
+                    "--early-stopping: %s has no value; is there only one class in that set?",
+                    metric);
+    return !trainer_is_done(trainer) ||
+           fail(error,
+                "--early-stopping: %s was not finite in any round; choose a metric that suits the "
+                "labels, or if training diverged, " DIVERGENCE_ADVICE,
+                metric);
+}
+
+/* A score that is not finite is no improvement. */
+static bool judge_round(struct trainer *trainer, int64_t patience, json_t *results, json_t *spreads,
+                        struct error *error) {
+    struct progress *progress = &trainer->progress;
+    double score;
+    if (!agree_on_score(results, &score, error))
+        return false;
+    if (!look_for_divergence(trainer, results, true, error))
+        return false;
+    if (is_best_yet(progress, results, score) && !trainer->has_diverged) {
+        progress->best_round = progress->round;
+        progress->best_score = score;
+        keep_scores(progress, results, spreads);
+        trainer->has_lost_best = false;
+        if (copies_best(trainer) &&
+            !best_model_take(trainer->booster, progress->round + 1, &trainer->best, error))
+            return false;
+    }
+    int waited = progress->round - MAX(progress->best_round, progress->first_round - 1);
+    progress->has_stopped = trainer->has_diverged || waited >= patience;
+    progress->round++;
+    return check_scorable(trainer, metric_deciding(results), error);
+}
+
+static bool accept_round(struct trainer *trainer, json_t *results, json_t *spreads,
+                         struct error *error) {
+    if (!look_for_divergence(trainer, results, false, error))
+        return false;
+    keep_scores(&trainer->progress, results, spreads);
+    trainer->progress.round++;
+    return true;
+}
+
+bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error) {
+    int64_t patience = json_get_int(trainer->dataset->spec, "early-stopping", 0);
+    json_t *results = json_object(), *spreads = trainer->folds ? json_object() : NULL;
+    *scores = json_pack("{so so*}", "metrics", results, "spread", spreads);
+    bool ok = (trainer->inputs.only_folds || boost_on_all_rows(trainer, results, error)) &&
+              (trainer->folds == NULL ||
+               folds_round(trainer->folds, trainer->progress.round, results, spreads, error)) &&
+              (patience > 0 ? judge_round(trainer, patience, results, spreads, error)
+                            : accept_round(trainer, results, spreads, error));
+    if (!ok)
+        json_decref(*scores);
+    return ok;
+}
+
+/* With no `checkpoint`, as a plain model. */
+static bool mark(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
+                 struct error *error) {
+    const struct dataset *dataset = trainer->dataset;
+    char round[16], score[32];
+    bool chosen = trainer->progress.best_round >= 0;
+    bool carries_best = checkpoint != NULL && checkpoint->best_round + 1 < checkpoint->round &&
+                        copies_best(trainer) && !trainer->has_lost_best;
+    snprintf(round, sizeof(round), "%d", trainer->progress.best_round);
+    snprintf(score, sizeof(score), "%.17g", trainer->progress.best_score);
+    /* Those of an earlier model would have Python's estimators ignore the new rounds. */
+    return xgb_ok(XGBoosterSetAttr(booster, "best_iteration", chosen ? round : NULL), error) &&
+           xgb_ok(XGBoosterSetAttr(booster, "best_score", chosen ? score : NULL), error) &&
+           model_write_schema(booster, &dataset->schema, error) &&
+           kept_params_write(booster, json_object_get(dataset->settled, "params"), dataset->spec,
+                             error) &&
+           checkpoint_mark(booster, checkpoint, trainer->identity, error) &&
+           best_model_mark(booster, carries_best ? trainer->best : NULL, error) &&
+           (!trainer->folds || folds_mark(trainer->folds, booster, checkpoint != NULL, error));
+}
+
+static bool save(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
+                 struct bytes *out, struct error *error) {
+    const char *format = spec_wants_json_model(trainer->dataset->spec) ? "{\"format\":\"json\"}"
+                                                                       : "{\"format\":\"ubj\"}";
+    const char *data = NULL;
+    bst_ulong size = 0;
+    bool ok = mark(trainer, booster, checkpoint, error) &&
+              xgb_ok(XGBoosterSaveModelToBuffer(booster, format, &size, &data), error);
+    *out = (struct bytes){(const uint8_t *)data, size};
+    return ok;
+}
+
+/* Trees that are not finite would make a checkpoint that cannot be read back. Training has ended
+ * then, so the best round is all that it needs. */
+bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error) {
+    struct progress progress = trainer->progress;
+    if (!trainer->has_diverged)
+        return (trainer->best == NULL || mark(trainer, trainer->best, NULL, error)) &&
+               save(trainer, trainer->booster, &progress, out, error);
+    progress.round = progress.best_round + 1;
+    return (trainer->best != NULL ||
+            best_model_take(trainer->booster, progress.round, &trainer->best, error)) &&
+           save(trainer, trainer->best, &progress, out, error);
+}
+
+bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error) {
+    int rounds = trainer->progress.best_round + 1;
+    bool is_cut = trainer->best == NULL && rounds > 0 && rounds < trainer->progress.round &&
+                  !trainer->inputs.only_folds;
+    return (!is_cut || best_model_take(trainer->booster, rounds, &trainer->best, error)) &&
+           save(trainer, trainer_model(trainer), NULL, out, error);
+}
+
+BoosterHandle trainer_model(const struct trainer *trainer) {
+    return trainer->best ? trainer->best : trainer->booster;
+}
+
+void trainer_free(struct trainer *trainer) {
+    if (trainer->booster != NULL)
+        XGBoosterFree(trainer->booster);
+    if (trainer->best != NULL)
+        XGBoosterFree(trainer->best);
+    free_reference(trainer);
+    folds_free(trainer->folds);
+    json_decref(trainer->params);
+    json_decref(trainer->identity);
+    json_decref(trainer->metrics.names);
+    json_decref(trainer->progress.results);
+    json_decref(trainer->progress.spreads);
+}

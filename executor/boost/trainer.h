@@ -1,0 +1,64 @@
+/* One rank's part of training. All ranks make the same calls in the same order. */
+#pragma once
+
+#include "executor/boost/checkpoint.h"
+#include "executor/boost/folds.h"
+#include "executor/boost/matrix.h"
+#include "executor/boost/metrics.h"
+
+/* What a trainer builds, and a later one with the same rows and bins can use as it is. */
+struct matrices {
+    ARRAY(DMatrixHandle) sets;
+};
+/* Leaves it zeroed. */
+void matrices_free(struct matrices *matrices);
+
+/* Bytes that a job does not have are empty. */
+struct trainer_inputs {
+    struct bytes cuts;          /* none for --cuts exact */
+    struct bytes earlier_model; /* of --init */
+    struct bytes checkpoint;
+    const char *files; /* the listing's fingerprint */
+    size_t threads;
+    size_t page_cells;     /* of external memory, or 0 */
+    int cached_histograms; /* a limit for XGBoost, or 0 */
+    struct matrices *matrices;
+    bool only_folds; /* no model of all rows is wanted */
+};
+
+struct trainer {
+    const struct dataset *dataset;
+    struct trainer_inputs inputs;
+    json_t *params;
+    json_t *identity; /* for checkpoints */
+    struct matrix_options options;
+    bool has_built;      /* the matrices were not there */
+    struct folds *folds; /* NULL without --folds */
+    BoosterHandle booster;
+    BoosterHandle best; /* on the first rank, if it has been copied: see best_model.h */
+    struct metrics metrics;
+    struct progress progress;
+    bool has_diverged;                          /* which ends training at the best round */
+    bool has_lost_best;                         /* the checkpoint should have carried it */
+    uint64_t rows, queries, single_row_queries; /* over all ranks */
+};
+
+/* Involves no other rank, and has to come before joining them. Free the trainer also after a
+ * failure. */
+bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
+                  const struct trainer_inputs *inputs, struct error *error);
+/* Builds the matrices, unless all ranks have them, and the boosters. If it fails with ERROR_USAGE,
+ * so do all ranks, and the matrices are whole. */
+bool trainer_build(struct trainer *trainer, struct error *error);
+bool trainer_is_done(const struct trainer *trainer);
+/* Boosts once, and gives the round's "metrics" and, with folds, their "spread". Fails if
+ * training has diverged, unless early stopping has a round to go back to. */
+bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error);
+
+/* These two involve no other rank. Their bytes are valid until the trainer is used again. */
+bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error);
+/* Of the best round, with early stopping. */
+bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error);
+/* The booster that was saved as the model. */
+BoosterHandle trainer_model(const struct trainer *trainer);
+void trainer_free(struct trainer *trainer);

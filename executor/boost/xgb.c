@@ -1,0 +1,129 @@
+#include "executor/boost/xgb.h"
+
+#include "common/alloc.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#define WARNINGS_MAX 20
+
+static json_t *warnings;
+
+/* "[12:00:00] WARNING: /src/learner.cc:80: text\nStack trace: ..." gives "text", on one line. */
+static char *plain_message(const char *message) {
+    const char *end = strstr(message, "Stack trace:");
+    end = end ? end : message + strlen(message);
+    for (const char *at = message; *message == '[' && at < end && *at != '\n'; at++) {
+        size_t digits = *at == ':' ? strspn(at + 1, "0123456789") : 0;
+        if (digits > 0 && isalpha(at[-1]) && at[digits + 1] == ':') {
+            message = at + digits + 2;
+            break;
+        }
+    }
+    char *plain = xmalloc(end - message + 1);
+    size_t size = 0;
+    for (; message < end; message++)
+        if (!isspace((unsigned char)*message))
+            plain[size++] = *message;
+        else if (size > 0 && plain[size - 1] != ' ')
+            plain[size++] = ' ';
+    plain[size - (size > 0 && plain[size - 1] == ' ')] = '\0';
+    return plain;
+}
+
+void xgb_set_error(struct error *error) {
+    char *message = plain_message(XGBGetLastError());
+    error_set(error, ERROR_FAILED, "XGBoost: %s", message);
+    free(message);
+}
+
+bool xgb_lost_a_peer(void) {
+    return strstr(XGBGetLastError(), "collective/") != NULL;
+}
+
+static void keep_warning(const char *message) {
+    char *plain = plain_message(message);
+    json_t *text = json_readable(bytes_of_text(plain));
+    warnings = warnings ? warnings : json_array();
+    bool wanted = strstr(message, "WARNING") && json_array_size(warnings) < WARNINGS_MAX;
+    for (size_t i = 0; wanted && i < json_array_size(warnings); i++)
+        wanted = !json_equal(text, json_array_get(warnings, i));
+    if (wanted)
+        json_array_append(warnings, text);
+    json_decref(text);
+    free(plain);
+}
+
+void xgb_keep_warnings(void) {
+    XGBRegisterLogCallback(keep_warning);
+}
+
+json_t *xgb_take_warnings(void) {
+    json_t *taken = warnings ? warnings : json_array();
+    warnings = NULL;
+    return taken;
+}
+
+struct xgb_array xgb_array(const void *data, const char *type, size_t rows, size_t columns) {
+    struct xgb_array array;
+    char second[24] = "";
+    if (columns > 0)
+        snprintf(second, sizeof(second), ",%zu", columns);
+    snprintf(array.text, sizeof(array.text),
+             "{\"data\":[%zu,true],\"shape\":[%zu%s],\"typestr\":\"%s\",\"version\":3}",
+             (size_t)data, rows, second, type);
+    return array;
+}
+
+bool xgb_set_info(DMatrixHandle matrix, const char *field, const void *data, const char *type,
+                  size_t rows, size_t columns, struct error *error) {
+    return xgb_ok(
+        XGDMatrixSetInfoFromInterface(matrix, field, xgb_array(data, type, rows, columns).text),
+        error);
+}
+
+bool xgb_empty_rows(size_t rows, size_t width, DMatrixHandle *out, struct error *error) {
+    uint64_t *starts = xcalloc(rows + 1, sizeof(uint64_t));
+    bool ok = xgb_ok(XGDMatrixCreateFromCSR(xgb_array(starts, "<u8", rows + 1, 0).text,
+                                            xgb_array(NULL, "<u4", 0, 0).text,
+                                            xgb_array(NULL, "<f4", 0, 0).text, width,
+                                            "{\"missing\":NaN}", out),
+                     error);
+    free(starts);
+    return ok;
+}
+
+json_t *xgb_config(BoosterHandle booster, struct error *error) {
+    bst_ulong size;
+    const char *text;
+    if (!xgb_ok(XGBoosterSaveJsonConfig(booster, &size, &text), error))
+        return NULL;
+    return json_from_bytes(bytes_of_text(text), error);
+}
+
+static bool predict(BoosterHandle booster, DMatrixHandle matrix, bool wants_margins,
+                    const float **out, size_t *count, struct error *error) {
+    char config[128];
+    snprintf(config, sizeof(config),
+             "{\"type\":%d,\"training\":false,\"iteration_begin\":0,\"iteration_end\":0,"
+             "\"strict_shape\":true}",
+             wants_margins);
+    const bst_ulong *shape;
+    bst_ulong dimensions;
+    if (!xgb_ok(XGBoosterPredictFromDMatrix(booster, matrix, config, &shape, &dimensions, out),
+                error))
+        return false;
+    *count = shape[0] * shape[1];
+    return true;
+}
+
+bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
+                 struct error *error) {
+    return predict(booster, matrix, true, out, count, error);
+}
+
+bool xgb_predictions(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
+                     struct error *error) {
+    return predict(booster, matrix, false, out, count, error);
+}

@@ -1,0 +1,224 @@
+#include "executor/score/evaluation.h"
+
+#include "common/hash.h"
+#include "executor/boost/classes.h"
+#include "executor/boost/metrics.h"
+#include "executor/boost/row_info.h"
+#include "executor/table/text/census.h"
+
+#include <math.h>
+
+/* A record is a query's key if there are queries, and then floats: the columns of roles.info up to
+ * the base margins, and the model's margins. */
+static size_t key_size(const struct scorer *scorer) {
+    return scorer->roles.group != NULL ? sizeof(uint64_t) : 0;
+}
+
+static size_t info_count(const struct scorer *scorer) {
+    return roles_first(&scorer->roles, ROLE_MARGIN);
+}
+
+size_t evaluation_record_size(const struct scorer *scorer) {
+    return key_size(scorer) + (info_count(scorer) + scorer->groups) * sizeof(float);
+}
+
+/* Starts the message with the cell. */
+static void show_cell(struct value cell, struct error *error) {
+    if (cell.kind != KIND_TEXT)
+        error_set(error, ERROR_FAILED, "%.15g", cell.number);
+    else
+        error_set(error, ERROR_FAILED, "\"%s\"", example_make(0, cell.text).text);
+}
+
+static bool read_class(struct scorer *scorer, struct value cell, float *out, struct error *error) {
+    uint32_t code = 0;
+    enum category_match match = category_find(&scorer->class_finder, cell, &code);
+    *out = match == CATEGORY_FOUND ? (float)code : NAN;
+    if (match == CATEGORY_FOUND || match == CATEGORY_MISSING)
+        return true;
+    char *list = classes_list(scorer->schema.classes);
+    show_cell(cell, error);
+    error_set(error, ERROR_FAILED, "%s is not one of the model's classes, %s", error->message,
+              list);
+    free(list);
+    return false;
+}
+
+/* A classifier that stores no classes takes 0, 1 and so on, or with two classes a probability. */
+static bool is_label_for(const struct scorer *scorer, struct value label) {
+    if (text_starts_with(scorer->objective, "multi:"))
+        return label.kind != KIND_REAL && label.number >= 0 &&
+               label.number < (double)scorer->groups;
+    if (text_starts_with(scorer->objective, "binary:"))
+        return label.number >= 0 && label.number <= 1;
+    return value_is_number(label) || label.kind == KIND_TIME;
+}
+
+/* NaN if it is missing. */
+static bool read_info(struct scorer *scorer, enum role role, const struct column *column,
+                      size_t row, float *out, struct error *error) {
+    struct value cell = value_unless_marked(column, row, &scorer->roles.label_markers);
+    if (role == ROLE_LABEL && scorer->schema.classes != NULL)
+        return read_class(scorer, cell, out, error);
+    struct value value = cell.kind == KIND_TEXT ? value_of_text(cell.text, DECIMAL_POINT) : cell;
+    *out = (float)value.number;
+    if (value.kind == KIND_EMPTY ||
+        (role == ROLE_LABEL ? is_label_for(scorer, value) : value.kind != KIND_TEXT))
+        return true;
+    show_cell(cell, error);
+    bool is_classifier = role == ROLE_LABEL && (text_starts_with(scorer->objective, "multi:") ||
+                                                text_starts_with(scorer->objective, "binary:"));
+    if (is_classifier)
+        return fail(error,
+                    "%s is no class of a model that knows only 0, 1 and so on; name its classes in "
+                    "their order with --classes",
+                    error->message);
+    return fail(error, "it holds names, such as %s, but the model needs numbers", error->message);
+}
+
+/* `columns` are those of the record's floats, and then the queries'. Sets `*lacking` to the first
+ * that has no usable value. */
+static bool read_record(struct scorer *scorer, const struct column *const *columns, size_t row,
+                        uint8_t *record, const struct column **lacking, struct error *error) {
+    size_t count = info_count(scorer);
+    for (size_t i = 0; i < count; i++) {
+        enum role role = scorer->roles.info.items[i].role;
+        float value;
+        if (!read_info(scorer, role, columns[i], row, &value, error))
+            return fail_in(error, "column \"%s\"", columns[i]->field.name);
+        if (isnan(value) || (isinf(value) && role != ROLE_UPPER) ||
+            (role == ROLE_WEIGHT && value < 0))
+            *lacking = columns[i];
+        memcpy(record + key_size(scorer) + i * sizeof(float), &value, sizeof(float));
+    }
+    char digits[CELL_DIGITS_BYTES];
+    struct bytes name = {0};
+    if (key_size(scorer) > 0 && column_name(columns[count], row, &scorer->roles.label_markers,
+                                            digits, &name) != CELL_PRESENT)
+        *lacking = columns[count];
+    memcpy(record, &(uint64_t){hash_bytes(name)}, key_size(scorer));
+    return true;
+}
+
+bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct buffer *records,
+                       uint64_t *dropped_rows, struct error *error) {
+    size_t count = info_count(scorer), size = evaluation_record_size(scorer);
+    size_t margin_bytes = scorer->groups * sizeof(float);
+    const struct column **columns = xcalloc(count + 1, sizeof(*columns));
+    for (size_t i = 0; i < count + (key_size(scorer) > 0); i++)
+        columns[i] = batch_column(
+            batch, (i < count ? scorer->matching.info.items[i] : scorer->matching.group)->name);
+    struct scores margins;
+    bool ok = scorer_run(scorer, batch, batch->picks, SCORE_MARGIN, &margins, error);
+    for (size_t i = 0; ok && i < batch->picks.count; i++) {
+        uint8_t *record = buffer_reserve(records, size);
+        const struct column *lacking = NULL;
+        ok = read_record(scorer, columns, picked(batch->picks, i), record, &lacking, error) &&
+             (lacking == NULL || scorer->roles.drop_bad_rows ||
+              fail(error,
+                   "column \"%s\": the value is missing or out of range; --drop-bad-rows drops "
+                   "such rows",
+                   lacking->field.name));
+        ok = ok || batch_fail_at(batch, picked(batch->picks, i), error);
+        memcpy(record + size - margin_bytes, margins.values + i * scorer->groups, margin_bytes);
+        records->size += lacking == NULL ? size : 0;
+        *dropped_rows += lacking != NULL;
+    }
+    free(columns);
+    return ok;
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+static struct row_info unpack(const struct scorer *scorer, struct buffer *records) {
+    size_t size = evaluation_record_size(scorer), count = info_count(scorer);
+    struct row_info info = {records->size / size, roles_count(&scorer->roles, ROLE_LABEL),
+                            scorer->groups};
+    float_array *arrays[] = {
+        [ROLE_LABEL] = &info.labels, [ROLE_UPPER] = &info.uppers, [ROLE_WEIGHT] = &info.weights};
+    if (key_size(scorer) > 0)
+        qsort(records->data, info.rows, size, compare_keys);
+    for (const uint8_t *record = records->data; record < records->data + records->size;
+         record += size) {
+        const float *values = (const float *)(record + key_size(scorer));
+        for (size_t i = 0; i < count + scorer->groups; i++)
+            array_push(i < count ? arrays[scorer->roles.info.items[i].role] : &info.margins,
+                       values[i]);
+        if (key_size(scorer) > 0 &&
+            (record == records->data || compare_keys(record, record - size) != 0))
+            array_push(&info.query_sizes, 0);
+        if (key_size(scorer) > 0)
+            info.query_sizes.items[info.query_sizes.count - 1]++;
+    }
+    return info;
+}
+
+/* An empty array leaves the choice to XGBoost. */
+static json_t *metric_names(const struct scorer *scorer) {
+    const char *objective = scorer->objective;
+    if (json_object_get(scorer->spec, "metric") != NULL)
+        return json_deep_copy(json_object_get(scorer->spec, "metric"));
+    if (strcmp(objective, "binary:logistic") == 0)
+        return json_pack("[ssss]", "logloss", "error", "auc", "aucpr");
+    if (text_starts_with(objective, "binary:"))
+        return json_pack("[ss]", "auc", "aucpr");
+    if (text_starts_with(objective, "multi:"))
+        return json_pack("[sss]", "mlogloss", "merror", "auc");
+    if (text_starts_with(objective, "rank:"))
+        return json_pack("[ss]", "ndcg", "ndcg@10");
+    return strcmp(objective, "reg:squarederror") == 0 ? json_pack("[ss]", "rmse", "mae")
+                                                      : json_array();
+}
+
+/* XGBoost computes metrics only of a booster and a matrix. So it gets the model's first round, and
+ * empty rows whose base margins make up the difference to the whole model on the real rows. */
+static bool subtract_stand_in(const struct scorer *scorer, BoosterHandle stand_in,
+                              struct row_info *info, struct error *error) {
+    float *zeros = xcalloc(scorer->groups, sizeof(float));
+    DMatrixHandle row = NULL;
+    const float *own;
+    size_t count;
+    bool ok = xgb_empty_rows(1, scorer->schema.width, &row, error) &&
+              xgb_ok(XGDMatrixSetInfoFromInterface(row, "base_margin",
+                                                   xgb_array(zeros, "<f4", 1, scorer->groups).text),
+                     error) &&
+              xgb_margins(stand_in, row, &own, &count, error);
+    for (size_t i = 0; ok && i < info->margins.count; i++)
+        info->margins.items[i] -= own[i % count];
+    if (row != NULL)
+        XGDMatrixFree(row);
+    free(zeros);
+    return ok;
+}
+
+bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out,
+                       struct error *error) {
+    struct row_info info = unpack(scorer, records);
+    struct metrics metrics = {metric_names(scorer), info.label_count,
+                              text_starts_with(scorer->objective, "multi:") ? scorer->groups : 0,
+                              key_size(scorer) > 0};
+    BoosterHandle first_round = NULL;
+    DMatrixHandle matrix = NULL;
+    json_t *results = json_object(), *value;
+    bool ok =
+        scorer->is_linear || xgb_ok(XGBoosterSlice(scorer->booster, 0, 1, 1, &first_round), error);
+    BoosterHandle stand_in = scorer->is_linear ? scorer->booster : first_round;
+    ok = ok && subtract_stand_in(scorer, stand_in, &info, error) &&
+         xgb_empty_rows(info.rows, scorer->schema.width, &matrix, error) &&
+         row_info_attach(&info, strcmp(scorer->objective, "survival:aft") == 0, matrix, error) &&
+         metrics_configure(&metrics, stand_in, error) &&
+         metrics_evaluate(&metrics, stand_in, matrix, "x", results, error);
+    const char *name;
+    json_object_foreach (results, name, value)
+        json_object_set(out, name + strlen("x-"), value);
+    if (matrix != NULL)
+        XGDMatrixFree(matrix);
+    if (first_round != NULL)
+        XGBoosterFree(first_round);
+    json_decref(results);
+    json_decref(metrics.names);
+    row_info_free(&info);
+    return ok;
+}

@@ -1,0 +1,57 @@
+/* A model applied to batches of any format, with columns converted as in its training. */
+#pragma once
+
+#include "executor/boost/model.h"
+#include "executor/score/matching.h"
+#include "executor/table/categories.h"
+
+/* XGBoost's numbers. */
+enum score_type { SCORE_VALUE = 0, SCORE_MARGIN = 1, SCORE_CONTRIBUTIONS = 2, SCORE_LEAF = 6 };
+
+struct scorer {
+    BoosterHandle booster;
+    struct schema schema;
+    struct roles roles;
+    const json_t *spec;
+    char *objective;
+    bool is_linear;
+    size_t groups; /* margins for each row: one, or one for each class, target or quantile */
+
+    bool uses_first, uses_last; /* of its features */
+
+    struct matching matching;
+    ARRAY(struct category_finder) finders; /* by feature */
+    struct feature label;                  /* its classes, if it has any */
+    struct category_finder class_finder;
+
+    json_t *unseen;    /* by feature: values that were not among its categories */
+    json_t *warnings;  /* an object, whose keys are the warnings */
+    json_t *withdrawn; /* the same, of those that some row has shown to be wrong */
+
+    ARRAY(float) by_column, by_row, margins, values;
+    ARRAY(uint64_t) starts;
+    ARRAY(uint32_t) indices;
+};
+
+/* Borrows `spec`. Free the scorer also after a failure. */
+bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
+                 struct error *error);
+void scorer_free(struct scorer *scorer);
+
+/* For evaluating a model from elsewhere, which knows neither. Takes a reference to each that is not
+ * NULL. */
+void scorer_adopt_labels(struct scorer *scorer, json_t *labels, json_t *classes);
+void scorer_warn(struct scorer *scorer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Valid until this thread's next prediction. */
+struct scores {
+    const float *values; /* by row */
+    size_t per_row;
+};
+
+bool scorer_run(struct scorer *scorer, const struct batch *batch, struct picks picks,
+                enum score_type type, struct scores *out, struct error *error);
+/* Scores one row with nothing in it, which shows the shape of the results. */
+bool scorer_probe(struct scorer *scorer, enum score_type type, struct scores *out,
+                  struct error *error);

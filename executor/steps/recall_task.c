@@ -1,0 +1,67 @@
+#include "common/url.h"
+#include "executor/boost/checkpoint.h"
+#include "executor/boost/model.h"
+#include "executor/steps/builtins.h"
+#include "executor/store/store.h"
+
+/* A folder that cannot be written should not be found out at the first checkpoint. The file is
+ * written twice, since a bucket may allow making an object and not replacing it. */
+static bool try_writing(struct task *task, const char *path, struct error *error) {
+    struct error refusal;
+    if (!store_put(path, (struct bytes){0}, error))
+        return false;
+    if (!store_put(path, (struct bytes){0}, &refusal)) {
+        error_prefix(&refusal,
+                     "--checkpoint: a file there cannot be replaced, as checkpoints need");
+        task_note(task, json_pack("{so}", "warn", json_readable(bytes_of_text(refusal.message))));
+    }
+    return true;
+}
+
+/* Leaves `out` empty if the folder has no checkpoint yet. */
+static bool fetch(struct task *task, const char *path, struct buffer *out, struct error *error) {
+    struct store_listing listing = {0};
+    bool ok = store_list_output(json_get_text(task_spec(task), "checkpoint"), &listing, error);
+    bool found = false;
+    array_each (entry, &listing.entries)
+        found |= strcmp(entry->path, path) == 0;
+    store_listing_free(&listing);
+    return ok &&
+           (found ? store_get(path, MODEL_BYTES_MAX, out, error) : try_writing(task, path, error));
+}
+
+static bool check(struct task *task, struct bytes checkpoint, struct error *error) {
+    BoosterHandle booster;
+    if (!model_load(checkpoint, &booster, error))
+        return false;
+    struct progress progress = {0};
+    json_t *identity =
+        checkpoint_identity(task_spec(task), json_get_text(task_arguments(task), "files"));
+    bool ok = checkpoint_read(booster, identity, &progress, error);
+    json_decref(identity);
+    json_decref(progress.results);
+    json_decref(progress.spreads);
+    XGBoosterFree(booster);
+    if (!ok || !progress.is_of_0_1)
+        return ok;
+    task_report(task, json_pack("{sb}", "is_of_0_1", true));
+    return task_attach(task, "old checkpoint", checkpoint, error);
+}
+
+bool recall_task(struct task *task, struct error *error) {
+    struct buffer fetched = {0};
+    bool kept = task_input_count(task) > 0;
+    char *path = kept ? NULL : checkpoint_path(task_spec(task));
+    bool ok = kept || fetch(task, path, &fetched, error);
+    struct bytes checkpoint = kept ? task_input(task, 0) : buffer_bytes(&fetched);
+    if (ok && checkpoint.size > 0) {
+        ok = check(task, checkpoint, error);
+        task_write(task, checkpoint.data, checkpoint.size);
+        if (!ok && !kept)
+            error_prefix(error, "cannot resume from %s (remove it to start afresh)",
+                         url_shown(path).text);
+    }
+    buffer_free(&fetched);
+    free(path);
+    return ok;
+}

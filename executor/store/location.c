@@ -1,0 +1,80 @@
+#include "executor/store/location.h"
+
+#include "common/alloc.h"
+#include "common/url.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct {
+    const char *prefix;
+    enum service service;
+} schemes[] = {
+    {"http://", SERVICE_HTTP}, {"https://", SERVICE_HTTP}, {"s3://", SERVICE_S3},
+    {"s3a://", SERVICE_S3},    {"gs://", SERVICE_GCS},     {"gcs://", SERVICE_GCS},
+    {"az://", SERVICE_AZURE},
+};
+
+/* libcurl would collapse them, and so ask for another object. */
+static bool has_dot_segment(const char *key) {
+    char *wrapped = xasprintf("/%s/", key);
+    bool found = strstr(wrapped, "/./") != NULL || strstr(wrapped, "/../") != NULL;
+    free(wrapped);
+    return found;
+}
+
+static bool split_bucket(struct location *location, size_t start, struct error *error) {
+    const char *bucket = location->url + start;
+    location->query = url_query(location->url);
+    const char *end = bucket;
+    while (isalnum((unsigned char)*end) || (*end != '\0' && strchr("-._$", *end) != NULL))
+        end++;
+    if (end == bucket || *bucket == '.' || (end < location->query && *end != '/'))
+        return fail_usage(error, "a bucket's name must follow the \"://\"; credentials come from "
+                                 "the workers' environment");
+    const char *key = end + (*end == '/');
+    location->bucket = xstrndup(bucket, (size_t)(end - bucket));
+    location->key = xstrndup(key, (size_t)(location->query - key));
+    location->key_offset = (size_t)(key - location->url);
+    return !has_dot_segment(location->key) ||
+           fail(error, "a key with a \".\" or \"..\" folder cannot be requested");
+}
+
+bool location_parse(const char *url, struct location *out, struct error *error) {
+    *out = (struct location){0};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        size_t size = strlen(schemes[i].prefix);
+        if (strncasecmp(url, schemes[i].prefix, size) != 0)
+            continue;
+        *out = (struct location){.service = schemes[i].service, .url = xstrdup(url), .query = ""};
+        if (out->service == SERVICE_HTTP || split_bucket(out, size, error))
+            return true;
+        location_free(out);
+        return fail_in(error, "%s", url_shown(url).text);
+    }
+    return fail_usage(error, "%s: Copse knows s3://, gs://, az://, http:// and https://",
+                      url_shown(url).text);
+}
+
+void location_free(struct location *location) {
+    free(location->url);
+    free(location->bucket);
+    free(location->key);
+    *location = (struct location){0};
+}
+
+void url_append_escaped(struct buffer *out, const char *text, const char *kept) {
+    for (; *text != '\0'; text++) {
+        unsigned char byte = (unsigned char)*text;
+        if (isalnum(byte) || strchr("-._~", byte) != NULL || strchr(kept, byte) != NULL)
+            buffer_append(out, text, 1);
+        else
+            buffer_printf(out, "%%%02X", byte);
+    }
+}
+
+const char *setting(const char *variable) {
+    const char *value = getenv(variable);
+    return value != NULL && *value != '\0' ? value : NULL;
+}

@@ -1,0 +1,352 @@
+#include "executor/table/arrow_uuid.hh"
+
+#include <arrow/array.h>
+#include <arrow/array/builder_base.h>
+#include <arrow/buffer.h>
+#include <arrow/c/bridge.h>
+#include <arrow/compute/cast.h>
+#include <arrow/extension/json.h>
+#include <arrow/extension/uuid.h>
+#include <arrow/extension_type.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+#include <arrow/table.h>
+#include <arrow/util/key_value_metadata.h>
+#include <jansson.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/arrow/writer.h>
+#include <parquet/statistics.h>
+
+extern "C" {
+#include "executor/store/store.h"
+#include "executor/table/arrow_parquet.h"
+}
+
+using arrow::Result;
+using arrow::Status;
+
+namespace {
+
+// Arrow's own allocator would keep what a load frees, and training needs that memory.
+arrow::MemoryPool *pool() {
+    return arrow::system_memory_pool();
+}
+
+template <typename Body> bool guarded(struct error *error, Body body) {
+    try {
+        Status status = body();
+        return status.ok() || fail(error, "%s", status.message().c_str());
+    } catch (const std::exception &exception) {
+        return fail(error, "%s", exception.what());
+    }
+}
+
+class Source : public arrow::io::RandomAccessFile {
+  public:
+    explicit Source(store_file *file) : file_(file) {
+    }
+    using RandomAccessFile::ReadAt;
+    Result<int64_t> ReadAt(int64_t position, int64_t size, void *out) override {
+        struct error error;
+        size = std::max<int64_t>(0, std::min<int64_t>(size, store_size(file_) - position));
+        if (size > 0 && !store_read(file_, position, size, out, &error))
+            return Status::IOError(error.message);
+        return size;
+    }
+    Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t position, int64_t size) override {
+        ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size, pool()));
+        ARROW_ASSIGN_OR_RAISE(size, ReadAt(position, size, buffer->mutable_data()));
+        ARROW_RETURN_NOT_OK(buffer->Resize(size));
+        return std::shared_ptr<arrow::Buffer>(std::move(buffer));
+    }
+    Result<int64_t> Read(int64_t size, void *out) override {
+        ARROW_ASSIGN_OR_RAISE(size, ReadAt(position_, size, out));
+        position_ += size;
+        return size;
+    }
+    Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
+        ARROW_ASSIGN_OR_RAISE(auto buffer, ReadAt(position_, size));
+        position_ += buffer->size();
+        return buffer;
+    }
+    Status Seek(int64_t position) override {
+        position_ = position;
+        return Status::OK();
+    }
+    Result<int64_t> Tell() const override {
+        return position_;
+    }
+    Result<int64_t> GetSize() override {
+        return store_size(file_);
+    }
+    Status Close() override {
+        return Status::OK();
+    }
+    bool closed() const override {
+        return false;
+    }
+
+  private:
+    store_file *file_;
+    int64_t position_ = 0;
+};
+
+class Sink : public arrow::io::OutputStream {
+  public:
+    explicit Sink(store_writer *writer) : writer_(writer) {
+    }
+    using OutputStream::Write;
+    Status Write(const void *data, int64_t size) override {
+        struct error error;
+        position_ += size;
+        return store_writer_write(writer_, data, size, &error) ? Status::OK()
+                                                               : Status::IOError(error.message);
+    }
+    Result<int64_t> Tell() const override {
+        return position_;
+    }
+    Status Close() override {
+        return Status::OK();
+    }
+    bool closed() const override {
+        return false;
+    }
+
+  private:
+    store_writer *writer_;
+    int64_t position_ = 0;
+};
+
+bool is_extension(const arrow::DataType &type, const char *name) {
+    return type.id() == arrow::Type::EXTENSION &&
+           static_cast<const arrow::ExtensionType &>(type).extension_name() == name;
+}
+
+bool is_uuid(const arrow::DataType &type) {
+    return is_extension(type, "arrow.uuid");
+}
+
+std::shared_ptr<arrow::DataType> plain(const std::shared_ptr<arrow::DataType> &type) {
+    if (is_uuid(*type))
+        return arrow::utf8();
+    switch (type->id()) {
+    case arrow::Type::DICTIONARY:
+        return plain(static_cast<const arrow::DictionaryType &>(*type).value_type());
+    case arrow::Type::EXTENSION:
+        return plain(static_cast<const arrow::ExtensionType &>(*type).storage_type());
+    case arrow::Type::LARGE_STRING:
+    case arrow::Type::STRING_VIEW: return arrow::utf8();
+    case arrow::Type::LARGE_BINARY:
+    case arrow::Type::BINARY_VIEW:
+    case arrow::Type::FIXED_SIZE_BINARY: return arrow::binary();
+    case arrow::Type::HALF_FLOAT: return arrow::float32();
+    default: return type;
+    }
+}
+
+std::shared_ptr<arrow::Schema> plain(const arrow::Schema &schema) {
+    arrow::FieldVector fields;
+    for (const auto &field : schema.fields())
+        fields.push_back(arrow::field(field->name(), plain(field->type())));
+    return arrow::schema(fields);
+}
+
+} // namespace
+
+struct arrow_parquet {
+    std::unique_ptr<parquet::arrow::FileReader> file;
+    std::shared_ptr<parquet::FileMetaData> footer;
+    std::unique_ptr<arrow::RecordBatchReader> batches;
+    std::shared_ptr<arrow::Schema> batch_schema;
+
+    int leaf(int field) const {
+        return file->manifest().schema_fields[field].column_index;
+    }
+};
+
+bool arrow_parquet_open(store_file *file, arrow_parquet **out, struct error *error) {
+    return guarded(error, [&] {
+        parquet::ReaderProperties pages(pool());
+        pages.enable_buffered_stream();
+        pages.set_page_checksum_verification(true);
+        parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
+        arrays.set_pre_buffer(false);
+        arrays.set_arrow_extensions_enabled(true);
+        // Nanoseconds overflow outside the years 1677 to 2262.
+        arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+        auto parquet = std::make_unique<arrow_parquet>();
+        auto reader = parquet::ParquetFileReader::Open(std::make_shared<Source>(file), pages);
+        parquet->footer = reader->metadata();
+        ARROW_ASSIGN_OR_RAISE(parquet->file,
+                              parquet::arrow::FileReader::Make(pool(), std::move(reader), arrays));
+        *out = parquet.release();
+        return Status::OK();
+    });
+}
+
+void arrow_parquet_close(arrow_parquet *parquet) {
+    delete parquet;
+}
+
+bool arrow_parquet_schema(arrow_parquet *parquet, ArrowSchema *out, struct error *error) {
+    return guarded(error, [&] {
+        std::shared_ptr<arrow::Schema> schema;
+        ARROW_RETURN_NOT_OK(parquet->file->GetSchema(&schema));
+        for (int group = 0; group < parquet->footer->num_row_groups(); group++)
+            if (parquet->footer->RowGroup(group)->num_rows() < 0)
+                return Status::Invalid("a row group has a negative size");
+        return arrow::ExportSchema(*plain(*schema), out);
+    });
+}
+
+const char *arrow_parquet_logical_format(const arrow_parquet *parquet, int field) {
+    const auto &type = *parquet->file->manifest().schema_fields[field].field->type();
+    return is_uuid(type) ? FORMAT_UUID : is_extension(type, "arrow.json") ? FORMAT_JSON : nullptr;
+}
+
+const char *arrow_parquet_metadata(const arrow_parquet *parquet, const char *key) {
+    const auto &metadata = parquet->footer->key_value_metadata();
+    int index = metadata != nullptr ? metadata->FindKey(key) : -1;
+    return index >= 0 ? metadata->value(index).c_str() : "";
+}
+
+int arrow_parquet_group_count(const arrow_parquet *parquet) {
+    return parquet->footer->num_row_groups();
+}
+
+int64_t arrow_parquet_group_rows(const arrow_parquet *parquet, int group) {
+    return parquet->footer->RowGroup(group)->num_rows();
+}
+
+bool arrow_parquet_locate(const arrow_parquet *parquet, int group, int field, uint64_t *offset,
+                          uint64_t *size, struct error *error) {
+    return guarded(error, [&] {
+        auto chunk = parquet->footer->RowGroup(group)->ColumnChunk(parquet->leaf(field));
+        int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
+        int64_t data = chunk->data_page_offset();
+        *offset = dictionary > 0 && dictionary < data ? dictionary : data;
+        *size = chunk->total_compressed_size();
+        return Status::OK();
+    });
+}
+
+bool arrow_parquet_bounds(const arrow_parquet *parquet, int group, int field, ArrowArray *out,
+                          ArrowSchema *type) {
+    struct error unknown;
+    return guarded(&unknown, [&] {
+        auto chunk = parquet->footer->RowGroup(group)->ColumnChunk(parquet->leaf(field));
+        auto statistics = chunk->statistics();
+        if (statistics == nullptr || !statistics->HasMinMax())
+            return Status::Invalid("no statistics");
+        arrow::ScalarVector bounds(2);
+        ARROW_RETURN_NOT_OK(
+            parquet::arrow::StatisticsAsScalars(*statistics, &bounds[0], &bounds[1]));
+        ARROW_ASSIGN_OR_RAISE(auto builder, arrow::MakeBuilder(bounds[0]->type, pool()));
+        ARROW_RETURN_NOT_OK(builder->AppendScalars(bounds));
+        ARROW_ASSIGN_OR_RAISE(auto array, builder->Finish());
+        return arrow::ExportArray(*array, out, type);
+    });
+}
+
+bool arrow_parquet_start(arrow_parquet *parquet, int group, const int *fields, size_t count,
+                         int64_t batch_rows, struct error *error) {
+    return guarded(error, [&] {
+        std::vector<int> leaves;
+        for (size_t i = 0; i < count; i++)
+            leaves.push_back(parquet->leaf(fields[i]));
+        parquet->batches.reset();
+        parquet->file->set_batch_size(batch_rows);
+        ARROW_ASSIGN_OR_RAISE(parquet->batches,
+                              parquet->file->GetRecordBatchReader({group}, leaves));
+        parquet->batch_schema = plain(*parquet->batches->schema());
+        return Status::OK();
+    });
+}
+
+bool arrow_parquet_next(arrow_parquet *parquet, ArrowArray *out, struct error *error) {
+    out->release = nullptr;
+    return guarded(error, [&] {
+        ARROW_ASSIGN_OR_RAISE(auto batch, parquet->batches->Next());
+        if (batch == nullptr)
+            return Status::OK();
+        ARROW_RETURN_NOT_OK(batch->Validate());
+        arrow::compute::ExecContext context(pool());
+        arrow::ArrayVector columns = batch->columns();
+        for (size_t i = 0; i < columns.size(); i++) {
+            const auto &type = parquet->batch_schema->field(i)->type();
+            if (columns[i]->type()->Equals(type))
+                continue;
+            ARROW_ASSIGN_OR_RAISE(
+                columns[i], is_uuid(*columns[i]->type())
+                                ? uuids_to_text(*columns[i], pool())
+                                : arrow::compute::Cast(*columns[i], type,
+                                                       arrow::compute::CastOptions(), &context));
+        }
+        return arrow::ExportRecordBatch(
+            *arrow::RecordBatch::Make(parquet->batch_schema, batch->num_rows(), columns), out);
+    });
+}
+
+struct arrow_parquet_writer {
+    std::shared_ptr<arrow::Schema> given, schema;
+    std::unique_ptr<parquet::arrow::FileWriter> file;
+};
+
+bool arrow_parquet_create(store_writer *sink, ArrowSchema *schema, arrow_parquet_writer **out,
+                          struct error *error) {
+    return guarded(error, [&] {
+        auto writer = std::make_unique<arrow_parquet_writer>();
+        arrow::DataTypeVector logical(schema->n_children);
+        for (size_t i = 0; i < logical.size(); i++) {
+            std::string_view format = schema->children[i]->format;
+            logical[i] = format == FORMAT_UUID   ? arrow::extension::uuid()
+                         : format == FORMAT_JSON ? arrow::extension::json()
+                                                 : nullptr;
+            schema->children[i]->format = logical[i] ? "u" : schema->children[i]->format;
+        }
+        ARROW_ASSIGN_OR_RAISE(writer->given, arrow::ImportSchema(schema));
+        arrow::FieldVector fields = writer->given->fields();
+        for (size_t i = 0; i < logical.size(); i++)
+            fields[i] = logical[i] ? fields[i]->WithType(logical[i]) : fields[i];
+        writer->schema = arrow::schema(fields);
+        parquet::WriterProperties::Builder pages;
+        pages.memory_pool(pool())->compression(parquet::Compression::SNAPPY);
+        for (const auto &field : writer->schema->fields())
+            if (arrow::is_floating(field->type()->id()))
+                pages.disable_dictionary(field->name());
+        auto arrays = parquet::ArrowWriterProperties::Builder().store_schema()->build();
+        ARROW_ASSIGN_OR_RAISE(writer->file,
+                              parquet::arrow::FileWriter::Open(*writer->schema, pool(),
+                                                               std::make_shared<Sink>(sink),
+                                                               pages.build(), arrays));
+        *out = writer.release();
+        return Status::OK();
+    });
+}
+
+bool arrow_parquet_write(arrow_parquet_writer *writer, ArrowArray *rows, struct error *error) {
+    return guarded(error, [&] {
+        ARROW_ASSIGN_OR_RAISE(auto batch, arrow::ImportRecordBatch(rows, writer->given));
+        arrow::ArrayVector columns = batch->columns();
+        for (size_t i = 0; i < columns.size(); i++) {
+            const auto &type = writer->schema->field(i)->type();
+            if (is_uuid(*type)) {
+                ARROW_ASSIGN_OR_RAISE(columns[i], uuids_from_text(*columns[i], pool()));
+            } else if (type->id() == arrow::Type::EXTENSION) {
+                columns[i] = arrow::ExtensionType::WrapArray(type, columns[i]);
+            }
+        }
+        auto table = arrow::Table::Make(writer->schema, columns, batch->num_rows());
+        return writer->file->WriteTable(*table, std::max<int64_t>(1, batch->num_rows()));
+    });
+}
+
+bool arrow_parquet_finish(arrow_parquet_writer *writer, struct error *error) {
+    return guarded(error, [&] { return writer->file->Close(); });
+}
+
+void arrow_parquet_writer_free(arrow_parquet_writer *writer) {
+    delete writer;
+}

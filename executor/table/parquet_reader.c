@@ -1,0 +1,255 @@
+#include "executor/table/arrow_parquet.h"
+#include "executor/table/filter.h"
+#include "executor/table/text/types.h"
+
+#include <stdio.h>
+
+#define BATCH_CELLS (2U << 20)
+#define BATCH_ROWS_MIN 4096
+#define BATCH_ROWS_MAX 32768
+/* Cutting inside a row group has it decoded twice, which pays only if it moves this many rows. */
+#define CUT_ROWS_MIN 50000
+
+struct parquet {
+    struct arrow_parquet *file;
+    struct ArrowSchema schema;
+    struct ArrowArray array;
+    ARRAY(struct column) columns; /* wanted */
+    ARRAY(int) fields;            /* the flat ones among them */
+    ARRAY(uint64_t) group_starts; /* in rows, and then the end */
+    ARRAY(bool) excluded;         /* by group: its statistics show that --where leaves no row */
+    ARRAY(uint32_t) picks;
+    uint64_t first_row, end_row;  /* of the partition */
+    uint64_t batch_row, next_row; /* where the last batch started and ended */
+    int group;
+    bool in_group;
+};
+
+bool is_parquet(struct bytes head) {
+    return head.size >= 4 && memcmp(head.data, "PAR1", 4) == 0;
+}
+
+/* The row at which a cut at `position` falls. It never falls as the position rises. */
+static uint64_t row_at(const struct parquet *parquet, const struct partition *partition,
+                       uint64_t position) {
+    const uint64_t *starts = parquet->group_starts.items;
+    uint64_t rows = starts[parquet->group_starts.count - 1], size = partition->entry.size;
+    if (position >= size || rows == 0)
+        return rows;
+    uint64_t row = (uint64_t)((__uint128_t)rows * position / size);
+    uint64_t slack = (uint64_t)((__uint128_t)rows * partition->slack / size);
+    while (starts[1] <= row)
+        starts++;
+    uint64_t before = row - starts[0], after = starts[1] - row;
+    slack = slack > CUT_ROWS_MIN ? slack : CUT_ROWS_MIN;
+    if (before > slack && after > slack)
+        return row;
+    return before < after ? starts[0] : starts[1];
+}
+
+static bool group_is_needed(const struct parquet *parquet, int group) {
+    const uint64_t *starts = parquet->group_starts.items + group;
+    return !parquet->excluded.items[group] && starts[0] < starts[1] &&
+           parquet->first_row < parquet->end_row && starts[0] < parquet->end_row &&
+           starts[1] > parquet->first_row;
+}
+
+static void view_array(struct column *column, const struct ArrowArray *array) {
+    if (column->field.storage == STORAGE_NONE)
+        return;
+    bool text = column->field.storage == STORAGE_TEXT;
+    column->offset = array->offset;
+    column->valid = array->null_count ? array->buffers[0] : NULL;
+    column->starts = text ? array->buffers[1] : NULL;
+    column->values = text ? array->buffers[2] : array->buffers[1];
+    column->values = column->values ? column->values : "";
+}
+
+static bool bounds_exclude(const struct reader *reader, int group,
+                           const struct condition *condition) {
+    const struct parquet *parquet = reader->state;
+    const struct heading *heading = reader_find(reader, condition->column);
+    if (heading == NULL || heading->origin >= ORIGIN_FOLDER)
+        return false;
+    int field = (int)(heading - reader->headings.items);
+    const char *format = parquet->schema.children[field]->format;
+    enum column_kind kind = field_make("", format).kind;
+    struct ArrowArray array;
+    struct ArrowSchema type;
+    if (kind == KIND_NESTED ||
+        (kind == KIND_TEXT && types_convert(reader->options->types, heading->name)) ||
+        !arrow_parquet_bounds(parquet->file, group, field, &array, &type))
+        return false;
+    struct column bounds = {field_make(heading->name, type.format)};
+    view_array(&bounds, &array);
+    /* Statistics of another type than the column's are not in its units. */
+    bool excluded = strncmp(type.format, format, 3) == 0 &&
+                    filter_excludes_range(reader->filter, condition, &bounds);
+    array.release(&array);
+    type.release(&type);
+    return excluded;
+}
+
+static void exclude_groups(const struct reader *reader) {
+    struct parquet *parquet = reader->state;
+    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
+        bool excluded = false;
+        array_each (condition, &reader->filter->where.all)
+            excluded = excluded || bounds_exclude(reader, group, condition);
+        array_push(&parquet->excluded, excluded);
+    }
+}
+
+static bool announce_chunks(const struct reader *reader, struct error *error) {
+    const struct parquet *parquet = reader->state;
+    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
+        for (size_t i = 0; group_is_needed(parquet, group) && i < parquet->fields.count; i++) {
+            uint64_t offset, size;
+            if (!arrow_parquet_locate(parquet->file, group, parquet->fields.items[i], &offset,
+                                      &size, error))
+                return false;
+            store_announce(&reader->partition.entry, offset, size);
+        }
+    }
+    return true;
+}
+
+static bool choose_columns(struct reader *reader, struct error *error) {
+    struct parquet *parquet = reader->state;
+    json_t *pandas = json_loads(arrow_parquet_metadata(parquet->file, "pandas"), 0, NULL);
+    for (int i = 0; i < parquet->schema.n_children; i++) {
+        const char *name = parquet->schema.children[i]->name;
+        bool is_index = json_has_text(json_object_get(pandas, "index_columns"), name);
+        array_push(&reader->headings,
+                   (struct heading){name, is_index ? ORIGIN_INDEX : ORIGIN_FILE});
+    }
+    json_decref(pandas);
+    if (!reader_choose_columns(reader, error))
+        return false;
+    for (int i = 0; i < parquet->schema.n_children; i++) {
+        const struct heading *heading = &reader->headings.items[i];
+        if (!heading->is_wanted && !heading->is_kept)
+            continue;
+        const char *logical = arrow_parquet_logical_format(parquet->file, i);
+        struct field field =
+            field_make(heading->name, logical ? logical : parquet->schema.children[i]->format);
+        array_push(&parquet->columns, (struct column){.field = field});
+        if (field.kind != KIND_NESTED)
+            array_push(&parquet->fields, i);
+    }
+    return true;
+}
+
+static bool open_parquet(struct reader *reader, struct error *error) {
+    struct parquet *parquet = reader->state = NEW(struct parquet);
+    if (!arrow_parquet_open(reader->file, &parquet->file, error)) {
+        if (strstr(error->message, "magic bytes") || strstr(error->message, "file size"))
+            return fail(error, "the Parquet file is truncated: it has no footer");
+        return false;
+    }
+    if (!arrow_parquet_schema(parquet->file, &parquet->schema, error) ||
+        !choose_columns(reader, error))
+        return false;
+    uint64_t rows = 0;
+    array_push(&parquet->group_starts, 0);
+    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++)
+        array_push(&parquet->group_starts, rows += arrow_parquet_group_rows(parquet->file, group));
+    parquet->first_row = row_at(parquet, &reader->partition, reader->partition.begin);
+    parquet->end_row = row_at(parquet, &reader->partition, reader->partition.end);
+    exclude_groups(reader);
+    return reader->announced || announce_chunks(reader, error);
+}
+
+static void release_array(struct parquet *parquet) {
+    if (parquet->array.release != NULL)
+        parquet->array.release(&parquet->array);
+}
+
+static bool start_group(struct parquet *parquet, struct error *error) {
+    size_t rows = BATCH_CELLS / (parquet->fields.count + 1);
+    rows = rows < BATCH_ROWS_MIN ? BATCH_ROWS_MIN : rows > BATCH_ROWS_MAX ? BATCH_ROWS_MAX : rows;
+    parquet->in_group = true;
+    parquet->next_row = parquet->group_starts.items[parquet->group];
+    return arrow_parquet_start(parquet->file, parquet->group, parquet->fields.items,
+                               parquet->fields.count, (int64_t)rows, error);
+}
+
+/* Leaves no array at the end of the partition. */
+static bool read_array(struct parquet *parquet, struct error *error) {
+    release_array(parquet);
+    while (parquet->next_row < parquet->end_row &&
+           parquet->group < arrow_parquet_group_count(parquet->file)) {
+        if (!parquet->in_group && !group_is_needed(parquet, parquet->group)) {
+            parquet->group++;
+            continue;
+        }
+        if ((!parquet->in_group && !start_group(parquet, error)) ||
+            !arrow_parquet_next(parquet->file, &parquet->array, error))
+            return fail_in(error, "row group %d cannot be read", parquet->group + 1);
+        if (parquet->array.release != NULL) {
+            parquet->batch_row = parquet->next_row;
+            parquet->next_row += parquet->array.length;
+            return true;
+        }
+        parquet->in_group = false;
+        if (parquet->next_row != parquet->group_starts.items[++parquet->group])
+            return fail(error, "row group %d is damaged: it has other rows than its footer says",
+                        parquet->group);
+    }
+    return true;
+}
+
+static void view_columns(struct parquet *parquet) {
+    struct ArrowArray *const *child = parquet->array.children;
+    array_each (column, &parquet->columns) {
+        if (column->field.kind == KIND_NESTED)
+            continue;
+        view_array(column, *child++);
+    }
+}
+
+static bool next_batch(struct reader *reader, struct batch *batch, struct error *error) {
+    struct parquet *parquet = reader->state;
+    do {
+        if (!read_array(parquet, error))
+            return false;
+        if (parquet->array.release == NULL)
+            return true;
+    } while (parquet->next_row <= parquet->first_row || parquet->array.length == 0);
+
+    view_columns(parquet);
+    batch->columns = parquet->columns.items;
+    batch->column_count = parquet->columns.count;
+    uint64_t end = parquet->next_row < parquet->end_row ? parquet->next_row : parquet->end_row;
+    batch->picks.count = end - parquet->batch_row;
+    if (parquet->batch_row < parquet->first_row) {
+        for (uint64_t row = parquet->first_row; row < end; row++)
+            array_push(&parquet->picks, row - parquet->batch_row);
+        batch->picks = (struct picks){parquet->picks.items, parquet->picks.count};
+    }
+    return true;
+}
+
+static struct short_text place(struct reader *reader, size_t row) {
+    const struct parquet *parquet = reader->state;
+    struct short_text text;
+    snprintf(text.text, sizeof(text.text), "row %llu",
+             (unsigned long long)parquet->batch_row + row + 1);
+    return text;
+}
+
+static void close_parquet(struct reader *reader) {
+    struct parquet *parquet = reader->state;
+    release_array(parquet);
+    if (parquet->schema.release != NULL)
+        parquet->schema.release(&parquet->schema);
+    arrow_parquet_close(parquet->file);
+    array_free(&parquet->columns);
+    array_free(&parquet->fields);
+    array_free(&parquet->group_starts);
+    array_free(&parquet->excluded);
+    array_free(&parquet->picks);
+    free(parquet);
+}
+
+const struct format parquet_format = {open_parquet, next_batch, place, close_parquet};

@@ -1,0 +1,402 @@
+#include "executor/table/settle.h"
+
+#include "common/text.h"
+#include "executor/table/headings.h"
+#include "executor/table/text/token.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* A text column looks like an id if it has this many values, and one for every other row. */
+#define ID_LIKE_NAMES_MIN 50
+#define LISTED_COLUMNS_MAX 8
+
+void settling_note(const struct settling *settling, const char *how, const char *format, ...) {
+    char text[ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    json_array_append_new(settling->notes,
+                          json_pack("{so}", how, json_readable(bytes_of_text(text))));
+}
+
+static int compare_texts(const void *left, const void *right) {
+    const struct bytes *a = left, *b = right;
+    int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
+    return order ? order : (a->size > b->size) - (a->size < b->size);
+}
+
+static int compare_integers(const void *left, const void *right) {
+    const struct bytes *a = left, *b = right;
+    bool negative = a->data[0] == '-';
+    if (negative != (b->data[0] == '-'))
+        return negative ? -1 : 1;
+    int order = a->size != b->size ? (a->size > b->size ? 1 : -1) : compare_texts(a, b);
+    return negative ? -order : order;
+}
+
+struct dictionary settle_names(const struct dictionary *names, bool integers) {
+    ARRAY(struct bytes) order = {0};
+    struct dictionary sorted = {0};
+    for (size_t code = 0; code < dictionary_count(names); code++)
+        array_push(&order, dictionary_name(names, code));
+    array_sort(&order, integers ? compare_integers : compare_texts);
+    array_each (name, &order)
+        dictionary_add(&sorted, *name);
+    array_free(&order);
+    return sorted;
+}
+
+/* Kinds of one family mean the same by a number. */
+static enum column_kind family_of(enum column_kind kind) {
+    return kind == KIND_BOOLEAN || kind == KIND_INTEGER ? KIND_REAL : kind;
+}
+
+static bool check_present(const struct settling *settling, const struct summary *set,
+                          const char *name, struct error *error) {
+    const struct column_summary *column = summary_find(set, name);
+    const char *lacking = column ? column->absent_from : set->dense_file;
+    if (column != NULL && column->problem != NULL)
+        return fail(error, "%s", column->problem);
+    if (lacking == NULL || set->rows == 0)
+        return true;
+    return fail(error, "%s has no column \"%s\", which %s; leave it out with --drop", lacking, name,
+                set == settling->sets ? "other files have" : "the training data has");
+}
+
+bool settle_kind(const struct settling *settling, const char *name, enum column_kind *out,
+                 struct error *error) {
+    bool by_name = dictionary_has(&settling->roles->categorical, name);
+    const char *file = NULL, *example = NULL;
+    *out = KIND_EMPTY;
+    for (size_t set = 0; set < settling->set_count; set++) {
+        const struct column_summary *column = summary_find(&settling->sets[set], name);
+        if (!check_present(settling, &settling->sets[set], name, error))
+            return false;
+        for (enum column_kind kind = 0; column != NULL && kind < KIND_COUNT; kind++) {
+            if (column->kind_files[kind] == NULL)
+                continue;
+            if (file != NULL && !by_name && family_of(kind) != family_of(*out))
+                return fail(error,
+                            "column \"%s\" is %s (%s) in %s, but %s (%s) in %s; make the files "
+                            "agree, or use --drop or --categorical",
+                            name, kind_name(family_of(*out)), example, file,
+                            kind_name(family_of(kind)), column->kind_examples[kind],
+                            column->kind_files[kind]);
+            if (kind > *out) {
+                *out = kind;
+                file = column->kind_files[kind];
+                example = column->kind_examples[kind];
+            }
+        }
+    }
+    return true;
+}
+
+static bool check_named(const struct dictionary *named, const char *flag,
+                        const struct summary *train, struct error *error) {
+    for (size_t i = 0; i < dictionary_count(named); i++) {
+        struct bytes name = dictionary_name(named, i);
+        if (dictionary_find(&train->all_names, name) != NO_CODE)
+            continue;
+        json_t *names = dictionary_to_json(&train->all_names);
+        char *wanted = bytes_to_text(name);
+        struct nearest search = {.wanted = wanted};
+        for (size_t other = 0; other < json_array_size(names); other++)
+            nearest_offer(&search, json_string_value(json_array_get(names, other)));
+        error_set(error, ERROR_FAILED, "%s: the data has no column \"%s\"%s%s%s", flag, wanted,
+                  search.best ? "; did you mean \"" : "", search.best ? search.best : "",
+                  search.best ? "\"?" : "");
+        json_decref(names);
+        free(wanted);
+        return false;
+    }
+    return true;
+}
+
+/* XGBoost stores numbered categories only within int64. Larger ones are stored as text. */
+static enum column_storage storage_for(const struct column_summary *column) {
+    bool has_negative = false;
+    for (size_t code = 0; code < dictionary_count(&column->names); code++) {
+        struct value value = value_of_text(dictionary_name(&column->names, code), DECIMAL_POINT);
+        if (value.kind != KIND_INTEGER || value.whole != (int64_t)value.whole)
+            return 0;
+        has_negative |= value.whole < 0;
+    }
+    return column->integer == STORAGE_U64 && has_negative ? STORAGE_I64 : column->integer;
+}
+
+static bool add_feature(const struct settling *settling, const struct column_summary *column,
+                        struct schema *schema, struct error *error) {
+    struct feature feature = {0};
+    if (!settle_kind(settling, column->name, &feature.kind, error))
+        return false;
+    size_t count = dictionary_count(&column->names), most = settling->roles->max_categories;
+    if (count > most)
+        return fail(error,
+                    "column \"%s\" has %s different values, more than %s; leave it out with "
+                    "--drop, or raise --max-categories",
+                    column->name, format_count(count).text, format_count(most).text);
+    feature.name = xstrdup(column->name);
+    feature.kind = column->present > 0 ? feature.kind : KIND_EMPTY;
+    feature.categorical = count > 0;
+    feature.integer = feature.categorical && feature.kind != KIND_TEXT ? storage_for(column) : 0;
+    feature.had_no_gaps =
+        dictionary_has(&column->names, "") && column->present == settling->sets->rows;
+    feature.categories = settle_names(&column->names, feature.integer != 0);
+    array_push(&schema->features, feature);
+    return true;
+}
+
+/* Where the label stood, and how wide a file without a header was, let scoring match by position.
+ */
+static void note_layout(const struct settling *settling, struct schema *schema) {
+    const struct dictionary *names = &settling->sets->all_names;
+    if (settling->roles->has_no_header) {
+        for (size_t code = 0; code < dictionary_count(names); code++) {
+            char *name = bytes_to_text(dictionary_name(names, code));
+            schema->unnamed_columns += invented_name_number(name) != SIZE_MAX;
+            free(name);
+        }
+        return;
+    }
+    uint32_t label = dictionary_find(names, bytes_of_text(settling->roles->info.items[0].name));
+    array_each (feature, &schema->features)
+        schema->features_after_label +=
+            label != NO_CODE && dictionary_find(names, bytes_of_text(feature->name)) > label;
+}
+
+static bool choose_features(const struct settling *settling, struct schema *schema,
+                            struct error *error) {
+    const struct roles *roles = settling->roles;
+    const struct summary *train = settling->sets;
+    bool listed = dictionary_count(&roles->features) > 0, ok = true;
+    for (size_t i = 0; ok && i < dictionary_count(&roles->features); i++) {
+        uint32_t slot = dictionary_find(&train->slots, dictionary_name(&roles->features, i));
+        ok = add_feature(settling, &train->columns.items[slot], schema, error);
+    }
+    for (size_t i = 0; ok && !listed && i < train->columns.count; i++)
+        if (role_of(roles, train->columns.items[i].name) == ROLE_FEATURE)
+            ok = add_feature(settling, &train->columns.items[i], schema, error);
+    schema->width = schema->features.count;
+    note_layout(settling, schema);
+    return ok;
+}
+
+static bool check_against_model(const struct settling *settling, struct schema *model,
+                                struct error *error) {
+    if (model->features.count == 0)
+        return fail(error, "--init: the model has no feature names, so only sparse data fits it");
+    array_each (feature, &model->features) {
+        enum column_kind kind;
+        if (!settle_kind(settling, feature->name, &kind, error))
+            return false;
+        const struct column_summary *column = summary_find(settling->sets, feature->name);
+        bool named = dictionary_count(&column->names) > 0;
+        /* Only a dataset can be so, since it was loaded without the model. */
+        if (feature->categorical && !named && column->present > 0)
+            return fail(
+                error,
+                "--init: the model takes column \"%s\" as categories: load it with --categorical",
+                feature->name);
+        if (!feature->categorical && (kind == KIND_TEXT || named))
+            return fail(error,
+                        "--init: column \"%s\" holds categories, but the model takes numbers",
+                        feature->name);
+        if (feature->categorical || kind == KIND_EMPTY)
+            continue;
+        if (feature->kind == KIND_EMPTY)
+            feature->kind = kind;
+        if (family_of(kind) == family_of(feature->kind))
+            continue;
+        if (!model->is_foreign)
+            return fail(error, "--init: column \"%s\" is %s, but the model takes %s", feature->name,
+                        kind_name(kind), kind_name(family_of(feature->kind)));
+        settling_note(settling, "warn", FOREIGN_TIME_WARNING, feature->name);
+        feature->kind = kind;
+    }
+    return true;
+}
+
+/* The columns that one warning is about. */
+struct culprits {
+    struct buffer text;
+    size_t count;
+};
+
+static void blame(struct culprits *culprits, const char *name) {
+    if (culprits->count++ < LISTED_COLUMNS_MAX)
+        buffer_printf(&culprits->text, "%s\"%s\"", culprits->count > 1 ? ", " : "", name);
+}
+
+static void warn_about(const struct settling *settling, struct culprits *culprits,
+                       const char *warning) {
+    if (culprits->count > LISTED_COLUMNS_MAX)
+        buffer_printf(&culprits->text, " and %zu more", culprits->count - LISTED_COLUMNS_MAX);
+    if (culprits->count > 0)
+        settling_note(settling, "warn", "column%s %s: %s", plural(culprits->count),
+                      buffer_text(&culprits->text), warning);
+    buffer_free(&culprits->text);
+}
+
+static bool has_unseen_names(const struct settling *settling, const struct feature *feature) {
+    for (size_t set = 0; set < settling->set_count; set++) {
+        const struct column_summary *column = summary_find(&settling->sets[set], feature->name);
+        for (size_t i = 0; column != NULL && i < dictionary_count(&column->names); i++)
+            if (dictionary_find(&feature->categories, dictionary_name(&column->names, i)) ==
+                NO_CODE)
+                return true;
+    }
+    return false;
+}
+
+/* Without letter case, full-width forms, spaces and a last full stop. */
+static void fold_name(struct bytes name, struct buffer *out) {
+    out->size = 0;
+    while (name.size > 0) {
+        const uint8_t *at = name.data;
+        size_t size = utf8_character_size(name);
+        bool is_wide =
+            size == 3 && at[0] == 0xef && (at[1] == 0xbc || (at[1] == 0xbd && at[2] < 0x9f));
+        uint8_t ascii = is_wide ? at[2] - (at[1] == 0xbc ? 0x60 : 0x20) : at[0];
+        bool is_space = ascii == ' ' || (at[0] == 0xc2 && at[1] == 0xa0);
+        if (ascii >= 0x80 && !is_space)
+            buffer_append(out, at, size);
+        else if (!is_space && (ascii != '.' || name.size > size))
+            buffer_append(out, &(uint8_t){tolower(ascii)}, 1);
+        name = (struct bytes){at + size, name.size - size};
+    }
+}
+
+/* They stay apart, as they would in pandas, but one is likely a slip. */
+static void warn_about_twins(const struct settling *settling, const struct feature *feature) {
+    struct dictionary folded = {0};
+    struct buffer text = {0};
+    for (size_t code = 0; code < dictionary_count(&feature->categories); code++) {
+        struct bytes name = dictionary_name(&feature->categories, code);
+        fold_name(name, &text);
+        uint32_t first = dictionary_add(&folded, buffer_bytes(&text));
+        if (first == code)
+            continue;
+        struct bytes twin = dictionary_name(&feature->categories, first);
+        settling_note(settling, "warn",
+                      "column \"%s\": \"%.*s\" and \"%.*s\" differ only in letter case, "
+                      "spaces or a full stop, and count as two categories",
+                      feature->name, BYTES_ARG(twin), BYTES_ARG(name));
+        break;
+    }
+    dictionary_free(&folded);
+    buffer_free(&text);
+}
+
+/* macOS writes an accent as a character of its own, so that one word can have two spellings. */
+static bool mixes_accent_forms(const struct feature *feature) {
+    const struct buffer *text = &feature->categories.bytes;
+    bool composed = false, separate = false;
+    for (size_t i = 1; i < text->size; i++) {
+        composed |= text->data[i - 1] >= 0xc3 && text->data[i - 1] <= 0xc5;
+        separate |= text->data[i] == 0xcc && isalpha(text->data[i - 1]);
+    }
+    return composed && separate;
+}
+
+static void warn_about_features(const struct settling *settling, const struct schema *schema) {
+    struct culprits codes = {0}, ids = {0}, accents = {0}, rounded = {0}, empty = {0}, unseen = {0};
+    array_each (feature, &schema->features) {
+        const struct column_summary *column = summary_find(settling->sets, feature->name);
+        size_t names = dictionary_count(&column->names);
+        if (names >= ID_LIKE_NAMES_MIN && names * 2 > column->present)
+            blame(&ids, feature->name);
+        else
+            warn_about_twins(settling, feature);
+        if (mixes_accent_forms(feature))
+            blame(&accents, feature->name);
+        if (feature->lacks_categories)
+            blame(&codes, feature->name);
+        if (column->present == 0)
+            blame(&empty, feature->name);
+        if (has_unseen_names(settling, feature))
+            blame(&unseen, feature->name);
+    }
+    array_each (column, &settling->sets->columns)
+        if (column->loses_digits)
+            blame(&rounded, column->name);
+    warn_about(settling, &ids,
+               "most values occur once, like an id, which invites overfitting; see --drop");
+    warn_about(settling, &rounded,
+               "integers above 16,777,216 lose digits as float32, so near values look alike");
+    warn_about(settling, &accents,
+               "accents are written in two Unicode forms, which count as different categories");
+    warn_about(settling, &codes, LACKING_CATEGORIES_WARNING);
+    warn_about(settling, &empty, "every value is missing");
+    warn_about(settling, &unseen, "categories that the model does not know count as missing");
+}
+
+static bool settle_sparse(const struct settling *settling, struct schema *schema,
+                          struct error *error) {
+    size_t width = settling->sets->sparse_present.count;
+    if (schema->features.count > 0)
+        return fail(error, "--init: the model takes named columns, but the data is sparse");
+    if (schema->width > 0 && width > schema->width)
+        return fail(error, "--init: the data has feature %zu, but the model's last is %zu",
+                    width - 1, schema->width - 1);
+    struct culprits unused = {0};
+    array_each (column, &settling->sets->columns)
+        if (role_of(settling->roles, column->name) == ROLE_FEATURE)
+            blame(&unused, column->name);
+    warn_about(settling, &unused, "not used beside sparse rows; query ids need --group");
+    schema->width = schema->width ? schema->width : width;
+    schema->sparse = true;
+    return true;
+}
+
+bool settle_features(const struct settling *settling, struct schema *schema, struct error *error) {
+    const char *dense = NULL, *sparse = NULL;
+    for (size_t set = 0; set < settling->set_count; set++) {
+        dense = dense ? dense : settling->sets[set].dense_file;
+        sparse = sparse ? sparse : settling->sets[set].sparse_file;
+    }
+    if (dense != NULL && sparse != NULL)
+        return fail(error, "%s is a table, but %s has sparse rows: use one sort", dense, sparse);
+    if (!check_named(&settling->roles->dropped, "--drop", settling->sets, error) ||
+        !check_named(&settling->roles->categorical, "--categorical", settling->sets, error))
+        return false;
+    bool ok = sparse          ? settle_sparse(settling, schema, error)
+              : schema->width ? check_against_model(settling, schema, error)
+                              : choose_features(settling, schema, error);
+    if (ok && schema->width == 0)
+        return fail(error, "no column is left to be a feature");
+    if (ok)
+        warn_about_features(settling, schema);
+    return ok;
+}
+
+uint64_t feature_present(const struct summary *train, const struct schema *schema, size_t feature) {
+    if (schema->sparse)
+        return feature < train->sparse_present.count ? train->sparse_present.items[feature] : 0;
+    const struct column_summary *column = summary_find(train, schema->features.items[feature].name);
+    return column ? column->present : 0;
+}
+
+/* XGBoost keeps each bin number by row and by column. There is a bit for "missing" too. By row it
+ * takes 4 bytes as soon as one value is missing; by column, 8 more for every value as soon as one
+ * column is under 20% present. */
+double training_bytes_per_row(const struct summary *train, const struct schema *schema) {
+
+    double present = 0, by_column = 0, bin_bytes = 1;
+    bool any_sparse = false;
+    for (size_t i = 0; i < schema->width; i++) {
+        double share = (double)feature_present(train, schema, i) / (double)train->rows;
+        present += share;
+        by_column += share < 0.2 ? share : 1;
+        any_sparse |= share < 0.2;
+    }
+    array_each (feature, &schema->features)
+        if (dictionary_count(&feature->categories) > 256)
+            bin_bytes = 2;
+    double by_row = present < (double)schema->width ? 4 : bin_bytes;
+    return ROW_STATE_BYTES + present * by_row +
+           by_column * (bin_bytes + 0.125 + (any_sparse ? 8 : 0));
+}

@@ -1,0 +1,149 @@
+/* Clients' connections, and their tasks, which end with the connection. */
+#include "scheduler/daemon/scheduler.h"
+
+#include <endian.h>
+
+/* Past this backlog a client is only told that a task has ended, and asks for the rest itself. */
+enum { TERSE_BACKLOG_BYTES = 8 * MIB };
+
+struct client *client_add(struct scheduler *scheduler, struct peer *peer) {
+    struct client *client = NEW(struct client);
+    *client = (struct client){
+        ROLE_CLIENT, peer,
+        graph_add_owner(scheduler->graph, OWNER_FIRST_CLIENT + peer->id, false, client)};
+    scheduler->client_count++;
+    return peer->state = client;
+}
+
+void client_remove(struct scheduler *scheduler, struct client *client) {
+    graph_remove_owner(scheduler->graph, client->owner);
+    blobs_on_route_lost(&scheduler->store, client->peer->id, "the client has gone");
+    list_include(&scheduler->followers, &client->following, false);
+    list_include(&scheduler->deferring, &client->deferring, false);
+    json_decref(client->deferred);
+    scheduler->client_count--;
+    free(client);
+}
+
+void client_on_finished(struct client *client, const struct outcome *outcome) {
+    client->unfinished--;
+    struct bytes bytes =
+        client->peer->outbox.size < TERSE_BACKLOG_BYTES ? outcome->bytes : (struct bytes){0};
+    peer_send(client->peer,
+              &(struct message){MSG_FINISHED,
+                                .finished = {outcome->task, outcome->code, outcome->size, bytes}});
+}
+
+void client_refuse_task(struct client *client, uint64_t task, const struct error *error) {
+    struct bytes text = bytes_of_text(error->message);
+    client->unfinished--;
+    peer_send(client->peer,
+              &(struct message){MSG_FINISHED, .finished = {task, error->code, text.size, text}});
+}
+
+void client_add_value(struct scheduler *scheduler, struct client *client, uint64_t task,
+                      blob_id blob) {
+    struct error error;
+    if (!graph_add_value(scheduler->graph, client->owner, task, blob, keep_retain(scheduler, blob),
+                         &error)) {
+        keep_release(scheduler, blob);
+        client_refuse_task(client, task, &error);
+    }
+}
+
+static bool take_window(struct client *client, uint64_t tasks) {
+    if ((client->unfinished += tasks) <= WINDOW_TASKS)
+        return true;
+    struct error error;
+    error_set(&error, ERROR_USAGE, "a client may have at most %d tasks unfinished", WINDOW_TASKS);
+    peer_refuse(client->peer, &error);
+    return false;
+}
+
+static bool add_gang(struct scheduler *scheduler, struct client *client,
+                     const struct task_spec *first, size_t size, struct error *error) {
+    struct task_spec *members = xcalloc(size, sizeof(*members));
+    for (size_t i = 0; i < size; i++) {
+        members[i] = *first;
+        members[i].id += i;
+    }
+    bool ok = graph_add_gang(scheduler->graph, client->owner, members, size, error);
+    free(members);
+    return ok;
+}
+
+static void on_submit(struct scheduler *scheduler, struct client *client,
+                      const struct msg_submit *submit) {
+    uint64_t count = submit->gang_size ? submit->gang_size : 1;
+    if (!take_window(client, count))
+        return;
+    uint64_t *inputs =
+        submit->inputs.size > 0 ? xmemdup(submit->inputs.data, submit->inputs.size) : NULL;
+    struct task_spec spec = {submit->task,
+                             submit->function,
+                             submit->plugin,
+                             submit->argument,
+                             inputs,
+                             submit->inputs.size / sizeof(*inputs),
+                             (int32_t)submit->priority,
+                             (uint32_t)submit->retries,
+                             (uint32_t)submit->timeout_ms,
+                             (uint32_t)submit->threads,
+                             (uint32_t)submit->gpus,
+                             .memory_bytes = submit->memory_bytes,
+                             submit->resources,
+                             submit->worker};
+    for (size_t i = 0; inputs != NULL && i < spec.input_count; i++)
+        inputs[i] = le64toh(inputs[i]);
+    struct error error;
+    bool ok = submit->gang_size ? add_gang(scheduler, client, &spec, count, &error)
+                                : graph_add_task(scheduler->graph, client->owner, &spec, &error);
+    for (uint64_t i = 0; !ok && i < count; i++)
+        client_refuse_task(client, submit->task + i, &error);
+    free(inputs);
+}
+
+/* A client asks for a result by its task. Workers need not be within its reach, so it is relayed.
+ */
+static void on_get(struct scheduler *scheduler, struct client *client, struct msg_get get) {
+    struct outcome outcome;
+    struct message answer = chunk_refusal(&get, ERROR_UNAVAILABLE, "it is being computed again");
+    if (!graph_outcome(client->owner, get.blob, &outcome)) {
+        peer_send(client->peer, &answer);
+        return;
+    }
+    get.blob = outcome.blob;
+    if (outcome.holder != NULL) {
+        get.via = client->peer->id;
+        peer_send(((struct member *)outcome.holder)->peer, &(struct message){MSG_GET, .get = get});
+    } else if (outcome.blob != 0) {
+        blob_serve(&scheduler->store, keep_find(scheduler, outcome.blob), client->peer->id, &get);
+    } else {
+        answer = chunk_message(&get, outcome.size, outcome.bytes);
+        answer.chunk.code = outcome.code;
+        peer_send(client->peer, &answer);
+    }
+}
+
+void client_on_message(struct scheduler *scheduler, struct client *client,
+                       const struct message *message) {
+    struct error error;
+    switch (message->kind) {
+    case MSG_SUBMIT: on_submit(scheduler, client, &message->submit); break;
+    case MSG_UPLOAD:
+        if (take_window(client, 1))
+            keep_upload(scheduler, client, &message->upload);
+        break;
+    case MSG_CANCEL: graph_cancel(scheduler->graph, client->owner, message->cancel.task); break;
+    case MSG_RELEASE:
+        for (uint64_t i = 0; i < message->release.count; i++)
+            graph_release(scheduler->graph, client->owner, message->release.task + i);
+        break;
+    case MSG_GET: on_get(scheduler, client, message->get); break;
+    case MSG_CHUNK: blobs_on_chunk(&scheduler->store, client->peer->id, &message->chunk); break;
+    default:
+        error_set(&error, ERROR_USAGE, "a %s message is not a client's to send",
+                  message_name(message->kind));
+        peer_refuse(client->peer, &error);
+    }
+}
