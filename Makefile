@@ -85,7 +85,7 @@ $(BUILD)/obj/%.o: %.cc | $(BUILD)/lib/copse
 
 $(call objects,scheduler/web/page): $(wildcard scheduler/web/page/* scheduler/web/uplot/*)
 
-$(call archives,shared): $(call objects,$(call sources,common proto))
+$(call archives,shared): $(call objects,$(call sources,common proto proto/steps))
 $(call archives,scheduler): $(call objects,$(call sources,scheduler scheduler/*))
 $(call archives,worker): $(call objects,$(call sources,worker))
 $(call archives,executor): $(call objects,$(call sources,executor executor/* executor/*/*))
