@@ -32,6 +32,7 @@ static inline bool list_has(const struct list *list, const struct link *link) {
 }
 
 void list_append(struct list *list, struct link *link);
+void list_prepend(struct list *list, struct link *link);
 void list_remove(struct list *list, struct link *link);
 
 /* Appends or removes `link` if need be. */

@@ -1,6 +1,8 @@
 /* Keeps each service's credentials for the whole process, and renews them before they expire. */
 #include "executor/store/services.h"
 
+#include "common/clock.h"
+
 #include <openssl/evp.h>
 #include <pthread.h>
 
@@ -22,6 +24,8 @@ static struct held {
     struct credentials credentials;
     uint64_t serial; /* 0 until some are found */
     time_t renew_at;
+    struct error failure; /* of the last look-up, if it left none to use, and when that ended: */
+    uint64_t failed_ns;
 } held[SERVICE_COUNT];
 
 void credentials_free(struct credentials *credentials) {
@@ -35,8 +39,13 @@ void credentials_free(struct credentials *credentials) {
     *credentials = (struct credentials){0};
 }
 
-static bool refresh(enum service service, struct error *error) {
+static bool refresh(enum service service, uint64_t asked_ns, struct error *error) {
     struct held *old = &held[service];
+    /* Threads that waited for a look-up share its failure, or each would repeat it in turn. */
+    if (old->failed_ns > asked_ns) {
+        *error = old->failure;
+        return false;
+    }
     time_t now = time(NULL);
     if (old->serial > 0 && (old->credentials.expires == 0 || now < old->renew_at))
         return true;
@@ -49,6 +58,10 @@ static bool refresh(enum service service, struct error *error) {
         credentials_free(&found);
         time_t left = old->credentials.expires - now;
         old->renew_at = now + (left < RENEW_RETRY_S ? left : RENEW_RETRY_S);
+        if (left <= 0) {
+            old->failure = *error;
+            old->failed_ns = clock_ns();
+        }
         return left > 0;
     }
     time_t half_life = (found.expires - now) / 2;
@@ -67,8 +80,9 @@ bool credentials_apply(struct transfer *transfer, struct error *error) {
             aws_sign(transfer, request->sts_credentials, request->sts_region, "sts");
         return true;
     }
+    uint64_t asked_ns = clock_ns();
     pthread_mutex_lock(&lock);
-    bool ok = refresh(service, error);
+    bool ok = refresh(service, asked_ns, error);
     if (ok) {
         snprintf(transfer->origin, sizeof(transfer->origin), "%s",
                  held[service].credentials.origin);

@@ -22,8 +22,8 @@ bool remote_read(struct store_file *file, uint64_t offset, size_t size, void *ou
                  struct error *error);
 void remote_keep(struct store_file *file);
 void remote_close(struct store_file *file);
-/* Drops whatever was announced and not opened, and waits for the downloads to end. */
-void remote_stop(void);
+/* Drops what this thread announced and did not open, and waits for its downloads to end. */
+void remote_finish_thread(void);
 
 bool remote_writer_open(const char *path, struct store_writer **out, struct error *error);
 bool remote_write(struct store_writer *writer, const void *data, size_t size, struct error *error);

@@ -15,8 +15,8 @@
 #define SMALL_OBJECT_BYTES (4 << 20)
 #define FETCH_BYTES_MIN (256 << 10)
 
-/* Objects that were announced or opened, by URL. */
-static void *objects;
+/* NULL until this thread announces or opens an object. */
+static _Thread_local struct download_queue *own_queue;
 
 static int compare_objects(const void *a, const void *b) {
     const struct object *left = a, *right = b;
@@ -39,7 +39,7 @@ static size_t fetch_index(const struct object *object, uint64_t offset) {
 static struct fetch *insert_fetch(struct object *object, size_t index, uint64_t start,
                                   uint64_t end) {
     struct fetch *fetch = NEW(struct fetch);
-    *fetch = (struct fetch){object, start, end, .arrived = start, .kept_fd = -1};
+    *fetch = (struct fetch){object, start, end, .arrived = start};
     array_push(&object->fetches, fetch);
     struct fetch **slot = object->fetches.items + index;
     memmove(slot + 1, slot, (object->fetches.count - 1 - index) * sizeof(*slot));
@@ -85,31 +85,28 @@ static char *kept_folder(const struct object *object) {
 }
 
 static void fill_from_kept(struct object *object, size_t index, uint64_t start, uint64_t end,
-                           void *fd) {
+                           void *path) {
     struct fetch *fetch = insert_fetch(object, index, start, end);
     fetch->arrived = end;
     fetch->state = FETCH_ENDED;
-    fetch->kept_fd = fcntl(*(int *)fd, F_DUPFD_CLOEXEC, 0);
+    fetch->kept_path = xstrdup(path);
 }
 
 static void adopt_kept(struct object *object) {
     char *folder = kept_folder(object);
     DIR *names = opendir(folder);
-    free(folder);
-    if (names == NULL)
-        return;
-    for (struct dirent *name; (name = readdir(names)) != NULL;) {
+    for (struct dirent *name; names != NULL && (name = readdir(names)) != NULL;) {
         uint64_t start, end, size;
         if (sscanf(name->d_name, "%" SCNu64 "-%" SCNu64 "-%" SCNu64, &start, &end, &size) != 3)
             continue;
-        int fd = openat(dirfd(names), name->d_name, O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
-            continue;
+        char *path = xasprintf("%s/%s", folder, name->d_name);
         object->base.size = size;
-        fill_gaps(object, start, end, fill_from_kept, &fd);
-        close(fd);
+        fill_gaps(object, start, end, fill_from_kept, path);
+        free(path);
     }
-    closedir(names);
+    if (names != NULL)
+        closedir(names);
+    free(folder);
 }
 
 static void link_kept(struct object *object) {
@@ -117,7 +114,7 @@ static void link_kept(struct object *object) {
     mkdir(folder, 0700);
     array_each (item, &object->fetches) {
         const struct fetch *fetch = *item;
-        if (fetch->kept_fd >= 0 || fetch->arrived == fetch->start)
+        if (fetch->kept_path != NULL || fetch->arrived == fetch->start)
             continue;
         char *path = xasprintf("%s/%" PRIu64 "-%" PRIu64 "-%" PRIu64, folder, fetch->start,
                                fetch->arrived, object->base.size);
@@ -129,8 +126,10 @@ static void link_kept(struct object *object) {
 }
 
 static struct object *find_or_add(const struct store_entry *entry, struct error *error) {
+    if (own_queue == NULL)
+        own_queue = download_queue_new();
     struct object **found =
-        tfind(&(struct object){.location.url = entry->path}, &objects, compare_objects);
+        tfind(&(struct object){.location.url = entry->path}, &own_queue->objects, compare_objects);
     if (found != NULL)
         return *found;
     struct object *object = NEW(struct object);
@@ -140,11 +139,12 @@ static struct object *find_or_add(const struct store_entry *entry, struct error 
     }
     object->base =
         (struct store_file){&remote_backend, entry->whole_only ? SIZE_UNKNOWN : entry->size};
+    object->queue = own_queue;
     object->version = xstrdup(entry->version);
     object->fd = -1;
     object->references = 1;
     adopt_kept(object);
-    tsearch(object, &objects, compare_objects);
+    tsearch(object, &own_queue->objects, compare_objects);
     if (entry->whole_only)
         fill_gaps(object, 0, object->base.size, fill_by_download, NULL);
     return object;
@@ -167,11 +167,12 @@ void remote_announce(const struct store_entry *entry, uint64_t offset, uint64_t 
 }
 
 static void drop(struct object *object) {
+    struct download_queue *queue = object->queue;
     if (object->is_kept)
         link_kept(object);
-    tdelete(object, &objects, compare_objects);
+    tdelete(object, &queue->objects, compare_objects);
     object_abandon(object);
-    downloads_start();
+    downloads_start(queue);
 }
 
 static bool report_failure(const struct object *object, struct error *error) {
@@ -184,9 +185,9 @@ bool remote_open(const struct store_entry *entry, struct store_file **out, struc
     struct object *object = find_or_add(entry, error);
     if (object != NULL && object->base.size == SIZE_UNKNOWN)
         download_want(object->fetches.items[0]);
-    downloads_start();
+    downloads_start(own_queue);
     while (object != NULL && object->base.size == SIZE_UNKNOWN && object->failure == NULL)
-        downloads_wait();
+        downloads_wait(own_queue);
     bool ok = object != NULL && (object->failure == NULL || report_failure(object, error));
     if (ok) {
         object->open_count++;
@@ -212,6 +213,17 @@ static struct fetch *fetch_at(struct object *object, uint64_t offset, size_t siz
     return object->fetches.items[fetch_index(object, offset)];
 }
 
+/* A kept range is opened for each read, since all threads may have left some of one object. */
+static bool read_arrived(const struct fetch *fetch, uint64_t offset, size_t size, void *out) {
+    if (fetch->kept_path == NULL)
+        return fd_read_at(fetch->object->fd, offset, size, out);
+    int fd = open(fetch->kept_path, O_RDONLY | O_CLOEXEC);
+    bool ok = fd >= 0 && fd_read_at(fd, offset, size, out);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
 bool remote_read(struct store_file *file, uint64_t offset, size_t size, void *out,
                  struct error *error) {
     struct object *object = (struct object *)file;
@@ -221,13 +233,12 @@ bool remote_read(struct store_file *file, uint64_t offset, size_t size, void *ou
         uint64_t stop = end < fetch->end ? end : fetch->end;
         download_want(fetch);
         while (fetch->arrived < stop && object->failure == NULL)
-            downloads_wait();
+            downloads_wait(object->queue);
         bool ok = fetch->arrived >= stop || report_failure(object, error);
-        int fd = fetch->kept_fd >= 0 ? fetch->kept_fd : object->fd;
         downloads_unlock();
         if (!ok)
             return false;
-        if (!fd_read_at(fd, at, stop - at, (char *)out + (at - offset)))
+        if (!read_arrived(fetch, at, stop - at, (char *)out + (at - offset)))
             return fail_errno(error, "cannot read from the scratch folder %s", store_scratch());
         at = stop;
     }
@@ -250,10 +261,12 @@ static void abandon_node(void *object) {
     object_abandon(object);
 }
 
-void remote_stop(void) {
+void remote_finish_thread(void) {
+    if (own_queue == NULL)
+        return;
     downloads_lock();
-    tdestroy(objects, abandon_node);
-    objects = NULL;
+    tdestroy(own_queue->objects, abandon_node);
+    download_queue_free(own_queue);
     downloads_unlock();
-    downloads_join();
+    own_queue = NULL;
 }

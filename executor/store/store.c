@@ -27,8 +27,13 @@ const char *store_scratch(void) {
     return scratch;
 }
 
+void store_finish_thread(void) {
+    remote_finish_thread();
+}
+
 json_t *store_finish_task(void) {
-    remote_stop();
+    remote_finish_thread();
+    downloads_join();
     return usage_take();
 }
 

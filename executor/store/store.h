@@ -1,7 +1,10 @@
 /* Users' data, on the workers' disk or behind a URL (s3://, gs://, az://, http://, https://).
  *
  * These calls block, so they belong in executors. Errors name the path already, with its secrets
- * hidden; to name a path yourself, use url_shown from common/url.h. */
+ * hidden; to name a path yourself, use url_shown from common/url.h.
+ *
+ * Several threads may call at once. Each has its own announcements and its own open files; they
+ * share credentials, kept files, connections and the counts of requests. */
 #pragma once
 
 #include "common/array.h"
@@ -10,8 +13,12 @@
 
 /* Where downloads go: a folder that is removed with the job. The executor sets it. */
 void store_set_scratch(const char *folder);
+/* Ends this thread's downloads. Every thread but the main one that has announced or opened
+ * anything calls it before it ends, with its files closed. */
+void store_finish_thread(void);
 /* Ends the downloads that are left, and gives the requests made since the last call in the form of
- * common/storage_usage.h, or NULL if there were none. The executor calls it after each task. */
+ * common/storage_usage.h, or NULL if there were none. The executor calls it after each task, when
+ * the task's other threads have ended. */
 json_t *store_finish_task(void);
 
 /* Listing */
@@ -49,9 +56,10 @@ char *store_join(const char *folder, const char *name);
 
 #define STORE_TO_END UINT64_MAX
 
-/* Says that these bytes will be read, after those announced before. They are downloaded in the
- * background, a bounded amount ahead, with one request; neighbouring ranges are merged. Announce
- * all of a task's objects first, then open them in that order. Costs nothing for local files. */
+/* Says that these bytes will be read, after those that this thread announced before. They are
+ * downloaded in the background, a bounded amount ahead, with one request; neighbouring ranges are
+ * merged. Announce all of a thread's objects first, then open them in that order. Costs nothing for
+ * local files. */
 void store_announce(const struct store_entry *entry, uint64_t offset, uint64_t size);
 
 struct store_file;
@@ -64,7 +72,7 @@ uint64_t store_size(const struct store_file *file);
  * but none is fetched twice while the file is open. */
 bool store_read(struct store_file *file, uint64_t offset, size_t size, void *out,
                 struct error *error);
-/* Keeps what was downloaded after store_close, for the job's later tasks on this worker. */
+/* Keeps what was downloaded after store_close, for any thread of the job's tasks on this worker. */
 void store_keep(struct store_file *file);
 /* Accepts NULL. */
 void store_close(struct store_file *file);

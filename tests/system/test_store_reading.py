@@ -4,7 +4,11 @@ import datetime
 import gzip
 import io
 import ipaddress
+import json
+import os
 import ssl
+import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -12,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from cluster import eventually
+from cluster import BUILD, eventually
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -283,3 +287,30 @@ def test_downloads_run_ahead_of_the_reader_but_only_so_far(gcs: Gcs) -> None:
     gcs.answer = holding_the_first
     assert read("gs://box/d", env=gcs.env(gcs.url))["n"] == list(range(400))
     assert seen_meanwhile == [129]
+
+
+def test_threads_share_a_token_connections_and_kept_files(gcs: Gcs, tmp_path: Path) -> None:
+    files = [one_row(number) for number in range(640)]
+    for number, contents in enumerate(files):
+        gcs.put(f"d/{number:03}", contents)
+    gate, seen_meanwhile = threading.Lock(), []
+
+    def holding_all(request: Request) -> Reply:
+        with gate:
+            if "GET" in gcs.counts() and not seen_meanwhile:
+                eventually(lambda: gcs.counts()["GET"] > 64)
+                time.sleep(0.5)
+                seen_meanwhile.append(gcs.counts()["GET"])
+        return gcs.route(request)
+
+    gcs.answer = holding_all
+    command = [str(BUILD / "tools/read_in_threads"), "gs://box/d", "64"]
+    output = subprocess.check_output(
+        command, env=os.environ | gcs.env(gcs.url), cwd=tmp_path, timeout=60
+    )
+    first, second = map(json.loads, output.splitlines())
+    assert first["sum"] == second["sum"] == sum(b"".join(files))
+    assert first["storage"]["requests"]["read"] == 640
+    assert second["storage"] is None
+    assert gcs.counts() == {"POST": 1, "LIST": 1, "GET": 640}
+    assert 64 < seen_meanwhile[0] <= 128
