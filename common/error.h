@@ -14,6 +14,8 @@ enum error_code {
     ERROR_REFUSED, /* a wrong key or protocol version */
     ERROR_CRASHED, /* the process that ran a task died */
     ERROR_WORKER_LOST,
+    /* A job's process died of a SIGKILL that its worker did not send. No client gets this code. */
+    ERROR_KILLED,
     ERROR_CODE_COUNT
 };
 

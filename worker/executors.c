@@ -83,9 +83,11 @@ static void on_exit_seen(uv_process_t *process, int64_t status, int signal_numbe
     read_remains(executor);
     struct error *cause = &executor->verdict;
     const char *signal_name = sigabbrev_np(signal_number);
+    /* When the worker kills a process in the middle of a run, it leaves a verdict. */
+    bool is_killed_job = signal_number == SIGKILL && executor->tenant->id < OWNER_FIRST_CLIENT;
     if (cause->code == ERROR_NONE && signal_number != 0)
-        error_set(cause, ERROR_CRASHED, "its process was killed by SIG%s%s",
-                  signal_name ? signal_name : "RT",
+        error_set(cause, is_killed_job ? ERROR_KILLED : ERROR_CRASHED,
+                  "its process was killed by SIG%s%s", signal_name ? signal_name : "RT",
                   signal_number == SIGKILL ? ", perhaps for lack of memory" : "");
     else if (cause->code == ERROR_NONE)
         error_set(cause, ERROR_CRASHED, "its process exited with status %d", (int)status);

@@ -192,7 +192,7 @@ static void on_failed(struct graph *graph, struct run *run, const struct msg_fai
     } else if (!task->queue->owner->is_job) {
         task_fail(graph, task, code, "task %" PRIu64 " (%s) failed on %s: %.*s", task->id,
                   task->queue->function, worker->name, BYTES_ARG(failed->text));
-    } else if (code == ERROR_CRASHED) {
+    } else if (code == ERROR_CRASHED || code == ERROR_KILLED) {
         task_fail(graph, task, code, "%s on worker %s: %.*s", task->queue->function, worker->name,
                   BYTES_ARG(failed->text));
     } else {

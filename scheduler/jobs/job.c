@@ -239,7 +239,8 @@ void job_fail(struct job *job, const struct error *error) {
     end(job, error->code == ERROR_CANCELLED ? JOB_CANCELLED : JOB_FAILED);
     job_set_remark(job, error->message);
     job_emit(job, "failed",
-             json_pack("{si so}", "status", error->code, "message",
+             json_pack("{si so}", "status",
+                       error->code == ERROR_KILLED ? ERROR_CRASHED : error->code, "message",
                        json_readable(bytes_of_text(error->message))));
 }
 

@@ -227,8 +227,8 @@ static void recover(struct job *job, struct train *train, const struct error *ca
         if (allowed > 1)
             error_prefix(&error, "gave up after %d attempts in a row (see --attempts); the last",
                          (int)allowed);
-        (cause->code == ERROR_CRASHED && train->stage == STAGE_TRAIN ? train_fail_run
-                                                                     : job_fail)(job, &error);
+        (cause->code != ERROR_WORKER_LOST && train->stage == STAGE_TRAIN ? train_fail_run
+                                                                         : job_fail)(job, &error);
     }
 }
 
@@ -237,7 +237,8 @@ void train_task_failed(struct job *job, task_id task, const struct error *error)
     struct share *share = share_loaded_by(job, task);
     if (share == NULL && !list_has(&train->attempt.tasks, task))
         return;
-    if (error->code != ERROR_WORKER_LOST && error->code != ERROR_CRASHED) {
+    if (error->code != ERROR_WORKER_LOST && error->code != ERROR_CRASHED &&
+        error->code != ERROR_KILLED) {
         bool is_own = task == train->attempt.prepare || task == train->attempt.settle ||
                       train->stage == STAGE_TRAIN;
         (is_own ? train_fail_run : job_fail)(job, error);
@@ -245,8 +246,7 @@ void train_task_failed(struct job *job, task_id task, const struct error *error)
     }
     if (share != NULL)
         share_unload(job, share);
-    train->was_killed |= train->stage == STAGE_TRAIN && error->code == ERROR_CRASHED &&
-                         strstr(error->message, "lack of memory") != NULL;
+    train->was_killed |= train->stage == STAGE_TRAIN && error->code == ERROR_KILLED;
     recover(job, train, error);
 }
 
