@@ -41,6 +41,9 @@ void task_answer(struct task *task, const struct error *error, uint64_t duration
 void task_clear(struct task *task);
 void input_free(struct input *input);
 
+/* parcels.c. Lets go of the parcel that was fetched last, if any. */
+void parcel_unmap(void);
+
 /* plugin.c */
 void plugin_remember(uint64_t id, struct bytes object);
 /* `began_ns` is set when the function itself starts, as loading is not the task's time. */

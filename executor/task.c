@@ -220,6 +220,7 @@ void task_answer(struct task *task, const struct error *error, uint64_t duration
 void task_clear(struct task *task) {
     array_each (input, &task->inputs)
         input_free(input);
+    parcel_unmap();
     json_decref(task->arguments);
     json_decref(task->report);
     if (task->result_fd >= 0)

@@ -46,3 +46,21 @@ void task_note(struct task *task, json_t *note);
 bool task_note_with(struct task *task, json_t *note, struct bytes attachment, struct error *error);
 /* The next thing the job said with job_tell, or NULL if none comes in time. 0 only looks. */
 json_t *task_hear(struct task *task, uint32_t timeout_ms);
+
+/* Parcels are files that go straight from worker to worker. Only the task's main thread may call
+ * these. */
+
+/* The run's id. */
+uint64_t task_run(const struct task *task);
+/* The daemon takes over the file, which must be in scratch and may be empty. It serves it under
+ * this run and `destination`, which is below GANG_SIZE_MAX, until it is withdrawn or the job's
+ * things are dropped. */
+bool task_offer_parcel(struct task *task, uint32_t destination, const char *path,
+                       struct error *error);
+/* Fetches from the worker that serves at `address`, which may be this one. The bytes are aligned
+ * to 8 and valid until the next fetch or the task's end. Fails with ERROR_WORKER_LOST if the worker
+ * or the parcel is not there. What the job tells the task meanwhile is not heard. */
+bool task_fetch_parcel(struct task *task, const char *address, uint64_t run, uint32_t destination,
+                       struct bytes *out, struct error *error);
+/* Removes all that this job has offered on this worker. */
+void task_withdraw_parcels(struct task *task);

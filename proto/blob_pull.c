@@ -17,6 +17,7 @@ struct pull {
     void *waiter;
     uint64_t tag, route, source, received;
     unsigned quiet_ticks;
+    bool is_unsized; /* until its first chunk */
     /* While a chunk is on its way to the file: */
     uv_work_t work;
     struct buffer chunk;
@@ -60,26 +61,40 @@ static void give_up(struct pull *pull, struct bytes why) {
     finish(pull, &error);
 }
 
-struct blob *blob_pull(struct blob_store *store, uint64_t id, uint64_t size, uint64_t route,
-                       uint64_t source, void *waiter) {
-    struct pull *pull = NEW(struct pull);
-    *pull = (struct pull){.waiter = waiter,
-                          .tag = ++store->serial,
-                          .route = route,
-                          .source = source,
-                          .work.data = pull};
-    if (size <= RESIDENT_BYTES_MAX && store->memory_bytes + size <= store->memory_budget) {
-        static const uint8_t blank[RESIDENT_BYTES_MAX];
-        pull->blob = blob_from_memory(store, id, (struct bytes){blank, size});
-    } else {
-        char *path = xasprintf("%s/fetched-%" PRIu64, store->folder, pull->tag);
-        pull->blob = blob_from_file(store, id, path, size);
-        free(path);
-    }
+static struct blob *file_for_pull(struct blob_store *store, uint64_t id, uint64_t size) {
+    char *path = xasprintf("%s/fetched-%" PRIu64, store->folder, ++store->serial);
+    struct blob *blob = blob_from_file(store, id, path, size);
+    free(path);
+    return blob;
+}
+
+static struct blob *enqueue(struct pull terms) {
+    struct blob_store *store = terms.blob->store;
+    struct pull *pull = xmemdup(&terms, sizeof(terms));
+    pull->tag = ++store->serial;
+    pull->work.data = pull;
     pull->blob->whole = false;
     list_append(&store->queued, &pull->queued);
     start_queued(store);
     return blob_retain(pull->blob);
+}
+
+struct blob *blob_pull(struct blob_store *store, uint64_t id, uint64_t size, uint64_t route,
+                       uint64_t source, void *waiter) {
+    static const uint8_t blank[RESIDENT_BYTES_MAX];
+    bool fits = size <= RESIDENT_BYTES_MAX && store->memory_bytes + size <= store->memory_budget;
+    struct blob *blob = fits ? blob_from_memory(store, id, (struct bytes){blank, size})
+                             : file_for_pull(store, id, size);
+    return enqueue((struct pull){.blob = blob, .waiter = waiter, .route = route, .source = source});
+}
+
+struct blob *blob_pull_unsized(struct blob_store *store, uint64_t id, uint64_t route,
+                               void *waiter) {
+    return enqueue((struct pull){.blob = file_for_pull(store, id, 0),
+                                 .waiter = waiter,
+                                 .route = route,
+                                 .source = id,
+                                 .is_unsized = true});
 }
 
 static void go_on(struct pull *pull, size_t size) {
@@ -142,6 +157,11 @@ void blobs_on_chunk(struct blob_store *store, uint64_t route, const struct msg_c
     if (pull == NULL || pull->route != route || is_writing(pull))
         return;
     struct blob *blob = pull->blob;
+    if (pull->is_unsized) {
+        pull->is_unsized = false;
+        blob->size = chunk->size;
+        store->file_bytes += chunk->size;
+    }
     if (chunk->code != ERROR_NONE) {
         give_up(pull, chunk->bytes);
     } else if (chunk->size != blob->size || !chunk_is_intact(chunk) ||
@@ -151,6 +171,15 @@ void blobs_on_chunk(struct blob_store *store, uint64_t route, const struct msg_c
         take_chunk(pull, chunk);
     }
     start_queued(store);
+}
+
+bool blobs_are_pulled_over(const struct blob_store *store, uint64_t route) {
+    bool is_used = false;
+    id_map_each (pull, &store->active, struct pull)
+        is_used |= pull->route == route;
+    list_each (pull, &store->queued, struct pull, queued)
+        is_used |= pull->route == route;
+    return is_used;
 }
 
 void blobs_on_route_lost(struct blob_store *store, uint64_t route, const char *why) {

@@ -49,6 +49,8 @@ struct blob *blob_from_file(struct blob_store *store, uint64_t id, const char *p
  */
 struct blob *blob_pull(struct blob_store *store, uint64_t id, uint64_t size, uint64_t route,
                        uint64_t source, void *waiter);
+/* The same into a file, for a blob whose size is known only once it is whole. */
+struct blob *blob_pull_unsized(struct blob_store *store, uint64_t id, uint64_t route, void *waiter);
 struct blob *blob_retain(struct blob *blob);
 /* Accepts NULL. */
 void blob_release(struct blob *blob);
@@ -62,6 +64,7 @@ struct message chunk_refusal(const struct msg_get *get, enum error_code code, co
 bool chunk_is_intact(const struct msg_chunk *chunk);
 
 void blobs_on_chunk(struct blob_store *store, uint64_t route, const struct msg_chunk *chunk);
+bool blobs_are_pulled_over(const struct blob_store *store, uint64_t route);
 /* Fails the pulls over `route`. */
 void blobs_on_route_lost(struct blob_store *store, uint64_t route, const char *why);
 /* Fails the pulls that have stalled. Call it at each tick. */

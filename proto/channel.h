@@ -16,6 +16,7 @@ enum { CHANNEL_FD = 3, COUNTER_FD = 4 };
 /* In the folder of their job or client. */
 #define RESULT_FILE "%s/result-%llu"
 #define ATTACHMENT_FILE "%s/attachment-%llu-%llu" /* the run, then the note's `blob` */
+#define PARCEL_FILE "%s/parcel-%llu-%llu"         /* the run, then a count */
 
 static inline void channel_encode(const struct message *message, struct buffer *out) {
     uint32_t size = 0;

@@ -107,6 +107,13 @@ static const struct field chunk_fields[] = {ID(chunk, tag),
                                             SIZE(chunk, size),
                                             NUMBER(chunk, crc, UINT32_MAX),
                                             BYTES(chunk, bytes, CHUNK_BYTES_MAX)};
+static const struct field offer_fields[] = {NUMBER(offer, destination, GANG_SIZE_MAX - 1),
+                                            SIZE(offer, size), TEXT(offer, path, 4 * KIB)};
+static const struct field fetch_fields[] = {
+    ID(fetch, run), NUMBER(fetch, destination, GANG_SIZE_MAX - 1), NAME(fetch, address)};
+static const struct field fetched_fields[] = {CODE(fetched, code), SIZE(fetched, size),
+                                              TEXT(fetched, text, 4 * KIB)};
+static const struct field withdraw_fields[] = {ID(withdraw, run)};
 
 #define LAYOUT(KIND, name) {#name, name##_fields, COUNT_OF(name##_fields)},
 static const struct layout {

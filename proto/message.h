@@ -137,6 +137,24 @@ struct msg_chunk {
     struct bytes bytes; /* or the error's text */
 };
 
+/* Only between a worker and its executors. A parcel is a file that one run leaves for one
+ * destination, whose worker fetches it without the scheduler. */
+struct msg_offer {
+    uint64_t destination, size;
+    struct bytes path;
+};
+struct msg_fetch {
+    uint64_t run, destination;
+    struct bytes address; /* of the worker that offers it */
+};
+struct msg_fetched {
+    uint64_t code, size;
+    struct bytes text; /* the file, or the error's text */
+};
+struct msg_withdraw {
+    uint64_t run; /* that asks */
+};
+
 /* The order gives each its number on the wire. */
 #define MESSAGES(X)                                                                                \
     X(HELLO, hello)                                                                                \
@@ -160,7 +178,10 @@ struct msg_chunk {
     X(DROP, drop)                                                                                  \
     X(DONE, done)                                                                                  \
     X(FAILED, failed)                                                                              \
-    X(RETURNED, returned) X(NOTE, note) X(GET, get) X(CHUNK, chunk) X(DRAIN, drain)
+    X(RETURNED, returned)                                                                          \
+    X(NOTE, note)                                                                                  \
+    X(GET, get) X(CHUNK, chunk) X(DRAIN, drain) X(OFFER, offer) X(FETCH, fetch)                    \
+        X(FETCHED, fetched) X(WITHDRAW, withdraw)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };
@@ -179,6 +200,8 @@ struct message {
 #define OWNER_FIRST_UNLISTED ((uint64_t)1 << 39)
 /* Marks the ids that a worker gives to attachments of notes. */
 #define BLOB_ATTACHMENT ((uint64_t)1 << 62)
+/* Marks the ids of parcels, whose other bits are the run and the destination. */
+#define BLOB_PARCEL ((uint64_t)1 << 61)
 
 const char *message_name(enum message_kind kind);
 void message_encode(const struct message *message, struct buffer *out);

@@ -6,6 +6,8 @@ enum {
     CONNECT_TICKS_MAX = 4000 / TICK_MS,
     HEARD_TICKS = 2000 / TICK_MS,
     IDLE_TICKS_MAX = 30000 / TICK_MS,
+    /* Past so many connections, fetching a parcel closes those that nothing is fetched over. */
+    SOURCES_KEPT_MAX = 16,
 };
 
 /* Routes above this are connections made from here; those below, the listener's peers. */
@@ -97,6 +99,10 @@ static void send_on_route(void *context, uint64_t route, const struct message *m
 static void on_pulled(void *context, struct blob *blob, void *waiter, const struct error *error) {
     (void)waiter;
     struct worker *worker = context;
+    if (blob->id & BLOB_PARCEL) {
+        parcels_on_pulled(worker, blob, error);
+        return;
+    }
     if (error != NULL && id_map_get(&worker->blobs, blob->id) == blob)
         holdings_free(worker, blob->id);
     runs_on_fetched(worker, blob, error);
@@ -163,6 +169,26 @@ struct blob *holdings_obtain(struct worker *worker, const struct tenant *tenant,
         holdings_keep(worker, tenant, blob);
     }
     return blob_retain(blob);
+}
+
+/* A run may fetch from every other worker in turn, far faster than idle connections time out. */
+static void close_oldest_sources(struct worker *worker) {
+    size_t count = 0;
+    for (const struct link *at = worker->sources.first; at != NULL; at = at->next)
+        count++;
+    list_each (source, &worker->sources, struct source, link) {
+        if (count > SOURCES_KEPT_MAX && !blobs_are_pulled_over(&worker->store, source->route)) {
+            close_source(worker, source);
+            count--;
+        }
+    }
+}
+
+struct blob *holdings_pull_parcel(struct worker *worker, uint64_t id, struct bytes address) {
+    struct blob *parcel =
+        blob_pull_unsized(&worker->store, id, source_for(worker, address)->route, NULL);
+    close_oldest_sources(worker);
+    return parcel;
 }
 
 void holdings_free(struct worker *worker, uint64_t id) {

@@ -16,6 +16,7 @@ void run_free(struct worker *worker, struct run *run) {
     array_each (blob, &run->blobs)
         blob_release(*blob);
     array_free(&run->blobs);
+    blob_release(run->parcel);
     buffer_free(&run->orders);
     buffer_free(&run->tells);
     free(run);
@@ -121,18 +122,14 @@ static void keep_attachment(struct worker *worker, const struct run *run, struct
     keep_file(worker, run, note->blob, path, note->size);
 }
 
-void runs_on_executor_message(struct executor *executor, struct message *message) {
+static void pass_note_on(struct worker *worker, const struct run *run, struct message *message) {
+    if (message->note.blob != 0)
+        keep_attachment(worker, run, &message->note);
+    session_send(worker, message);
+}
+
+static void pass_answer_on(struct executor *executor, struct run *run, struct message *message) {
     struct worker *worker = executor->worker;
-    /* An executor works through its runs in order. */
-    struct run *run = LIST_ITEM(executor->runs.first, struct run, link);
-    if (run == NULL)
-        return;
-    if (message->kind == MSG_NOTE) {
-        if (message->note.blob != 0)
-            keep_attachment(worker, run, &message->note);
-        session_send(worker, message);
-        return;
-    }
     if (message->kind == MSG_DONE) {
         if (run->tenant->id < OWNER_FIRST_CLIENT)
             tenants_measure(worker);
@@ -146,4 +143,19 @@ void runs_on_executor_message(struct executor *executor, struct message *message
     /* A process keeps the GPUs it started with, so only a rank's is used again. */
     if (executor->gpus != 0 && executor->seat == 0)
         executor_kill(executor, NULL);
+}
+
+void runs_on_executor_message(struct executor *executor, struct message *message) {
+    struct worker *worker = executor->worker;
+    /* An executor works through its runs in order. */
+    struct run *run = LIST_ITEM(executor->runs.first, struct run, link);
+    if (run == NULL)
+        return;
+    switch (message->kind) {
+    case MSG_NOTE: pass_note_on(worker, run, message); break;
+    case MSG_OFFER: parcels_offer(worker, run, &message->offer); break;
+    case MSG_FETCH: parcels_fetch(worker, run, &message->fetch); break;
+    case MSG_WITHDRAW: parcels_withdraw(worker, run->tenant); break;
+    default: pass_answer_on(executor, run, message);
+    }
 }

@@ -41,6 +41,7 @@ struct run {
     struct buffer tells;        /* held until it starts */
     ARRAY(struct blob *) blobs; /* the inputs that are blobs, then the plug-in */
     size_t blobs_whole;
+    struct blob *parcel; /* that it has asked for last */
     struct tenant *tenant;
     struct list *place; /* fetching, queued, or an executor's runs */
     struct link link;
@@ -117,6 +118,8 @@ void holdings_keep(struct worker *worker, const struct tenant *tenant, struct bl
 /* A reference to the blob, which is fetched from `place` if it is not here. */
 struct blob *holdings_obtain(struct worker *worker, const struct tenant *tenant, uint64_t id,
                              uint64_t size, struct bytes place);
+/* Fetches a blob of unknown size that is not kept here. parcels_on_pulled hears how that ends. */
+struct blob *holdings_pull_parcel(struct worker *worker, uint64_t id, struct bytes address);
 void holdings_free(struct worker *worker, uint64_t id);
 void holdings_drop(struct worker *worker, const struct tenant *tenant);
 void holdings_on_message(struct worker *worker, uint64_t route, const struct message *message);
@@ -125,6 +128,13 @@ bool holdings_hear_from(struct worker *worker, struct bytes address);
 void holdings_flush(struct worker *worker);
 void holdings_tick(struct worker *worker);
 void holdings_close(struct worker *worker);
+
+/* parcels.c: files that a job's runs hand from worker to worker without the scheduler */
+void parcels_offer(struct worker *worker, const struct run *run, const struct msg_offer *offer);
+/* The run's executor gets one answer, whatever happens to the other worker. */
+void parcels_fetch(struct worker *worker, struct run *run, const struct msg_fetch *fetch);
+void parcels_on_pulled(struct worker *worker, const struct blob *parcel, const struct error *error);
+void parcels_withdraw(struct worker *worker, const struct tenant *tenant);
 
 /* tenants.c */
 struct tenant *tenant_for(struct worker *worker, uint64_t id);
