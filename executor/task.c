@@ -99,9 +99,7 @@ void task_begin(struct task *task, const struct msg_run *terms) {
     keep(&task->function, terms->function);
     keep(&task->argument, terms->argument);
     keep(&task->hosts, terms->hosts.size > 0 ? terms->hosts : bytes_of_text(task->host));
-    task->gang_size = 1;
-    for (size_t i = 0; i < terms->hosts.size; i++)
-        task->gang_size += terms->hosts.data[i] == ',';
+    task->gang_size = (uint32_t)MAX(terms->gang_size, 1);
 }
 
 static char *result_path(const struct task *task) {

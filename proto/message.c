@@ -83,6 +83,7 @@ static const struct field run_fields[] = {ID(run, run),
                                           NUMBER(run, patience_ms, UINT32_MAX),
                                           NUMBER(run, brief, 1),
                                           NUMBER(run, rank, GANG_SIZE_MAX - 1),
+                                          NUMBER(run, gang_size, GANG_SIZE_MAX),
                                           TEXT(run, hosts, GANG_SIZE_MAX *(NAME_BYTES_MAX + 1)),
                                           NUMBER(run, resident_max, RESIDENT_BYTES_MAX)};
 static const struct field stop_fields[] = {ID(stop, run)};
@@ -122,10 +123,8 @@ static const struct layout {
     size_t count;
 } layouts[] = {MESSAGES(LAYOUT)};
 
-/* A message is its kind and its fields in a fixarray, whose one byte of header holds the count. */
-enum { FIXARRAY = 0x90, FIXARRAY_ITEMS_MAX = 15 };
-#define ASSERT_FITS(KIND, name) _Static_assert(COUNT_OF(name##_fields) < FIXARRAY_ITEMS_MAX, #name);
-MESSAGES(ASSERT_FITS)
+/* A message is its kind and its fields in an array, whose header holds the count. */
+enum { FIXARRAY = 0x90, FIXARRAY_ITEMS_MAX = 15, ARRAY_16 = 0xdc };
 
 const char *message_name(enum message_kind kind) {
     return layouts[kind].name;
@@ -191,11 +190,24 @@ static bool store(const struct field *field, const msgpack_object *object, void 
            (field->type == FIELD_BYTES || bytes->size == 0 || !memchr(bytes->data, 0, bytes->size));
 }
 
+static bool take_array_header(struct bytes *frame, size_t *count) {
+    size_t size = 1;
+    if (frame->size >= 1 && (frame->data[0] & ~FIXARRAY_ITEMS_MAX) == FIXARRAY) {
+        *count = frame->data[0] & FIXARRAY_ITEMS_MAX;
+    } else if (frame->size >= 3 && frame->data[0] == ARRAY_16) {
+        *count = (size_t)frame->data[1] << 8 | frame->data[2];
+        size = 3;
+    } else {
+        return false;
+    }
+    *frame = (struct bytes){frame->data + size, frame->size - size};
+    return true;
+}
+
 bool message_decode(struct bytes *frame, struct message *out, struct error *error) {
-    if (frame->size == 0 || (frame->data[0] & ~FIXARRAY_ITEMS_MAX) != FIXARRAY)
+    size_t count;
+    if (!take_array_header(frame, &count))
         return fail(error, "not a Copse message");
-    size_t count = frame->data[0] & FIXARRAY_ITEMS_MAX;
-    *frame = (struct bytes){frame->data + 1, frame->size - 1};
     msgpack_object object;
     if (!take_scalar(frame, &object) || object.type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
         object.via.u64 >= MSG_KIND_COUNT)

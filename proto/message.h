@@ -87,10 +87,12 @@ struct msg_run {
     uint64_t plugin, plugin_size;
     struct bytes argument;
     uint64_t threads, gpus, timeout_ms;
-    uint64_t patience_ms; /* not 0: there is no free thread yet; hand it back after this long */
-    uint64_t brief;       /* it may queue inside a busy executor */
-    uint64_t rank;
-    struct bytes hosts;    /* of the gang's members, joined by commas; for a job, with ports */
+    uint64_t patience_ms;     /* not 0: there is no free thread yet; hand it back after this long */
+    uint64_t brief;           /* it may queue inside a busy executor */
+    uint64_t rank, gang_size; /* both are 0 outside a gang */
+    /* For a client's gang, the members' hosts, joined by commas. For a job's, only the address of
+     * the next rank's worker, if there are several ranks. */
+    struct bytes hosts;
     uint64_t resident_max; /* to an executor: a larger result goes to a file */
 };
 struct msg_stop {
@@ -180,8 +182,9 @@ struct msg_withdraw {
     X(FAILED, failed)                                                                              \
     X(RETURNED, returned)                                                                          \
     X(NOTE, note)                                                                                  \
-    X(GET, get) X(CHUNK, chunk) X(DRAIN, drain) X(OFFER, offer) X(FETCH, fetch)                    \
-        X(FETCHED, fetched) X(WITHDRAW, withdraw)
+    X(GET, get)                                                                                    \
+    X(CHUNK, chunk) X(DRAIN, drain) X(OFFER, offer) X(FETCH, fetch) X(FETCHED, fetched)            \
+        X(WITHDRAW, withdraw)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

@@ -20,8 +20,8 @@ static struct run *first_run(const struct executor *executor) {
 }
 
 static uint64_t seat_of(const struct run *run) {
-    return run->tenant->id < OWNER_FIRST_CLIENT && run->terms.hosts.size > 0 ? run->terms.rank + 1
-                                                                             : 0;
+    return run->tenant->id < OWNER_FIRST_CLIENT && run->terms.gang_size > 0 ? run->terms.rank + 1
+                                                                            : 0;
 }
 
 static void send_blob(struct executor *executor, const struct blob *blob) {

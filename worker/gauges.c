@@ -82,7 +82,7 @@ static struct rank_clock read_rank_clock(const struct worker *worker) {
     list_each (executor, &worker->executors, struct executor, link) {
         const struct run *run = LIST_ITEM(executor->runs.first, struct run, link);
         uint64_t running_ns, queueing_ns;
-        if (clock.pid == 0 && run != NULL && run->terms.hosts.size > 0 &&
+        if (clock.pid == 0 && run != NULL && run->terms.gang_size > 0 &&
             sscanf(read_proc(&text, "/proc/%d/schedstat", executor->process.pid),
                    "%" SCNu64 " %" SCNu64, &running_ns, &queueing_ns) == 2)
             clock = (struct rank_clock){executor->process.pid, running_ns + queueing_ns};

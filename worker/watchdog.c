@@ -13,23 +13,8 @@ static bool is_stopped(const struct executor *executor) {
            news.si_pid != 0;
 }
 
-/* No bytes outside a gang. */
-static struct bytes next_rank_address(const struct msg_run *terms) {
-    struct bytes first = {0}, rest = terms->hosts;
-    for (uint64_t rank = 0; rest.size > 0; rank++) {
-        const uint8_t *comma = memchr(rest.data, ',', rest.size);
-        struct bytes address = {rest.data, comma ? (size_t)(comma - rest.data) : rest.size};
-        if (rank == terms->rank + 1)
-            return address;
-        if (rank == 0 && comma != NULL)
-            first = address;
-        rest = comma ? (struct bytes){comma + 1, rest.size - address.size - 1} : (struct bytes){0};
-    }
-    return first;
-}
-
 static void watch_neighbour(struct worker *worker, struct run *run) {
-    struct bytes address = next_rank_address(&run->terms);
+    struct bytes address = run->terms.hosts;
     run->cut_off_ticks =
         address.size == 0 || holdings_hear_from(worker, address) ? 0 : run->cut_off_ticks + 1;
     if (run->cut_off_ticks <= PATIENCE_TICKS)

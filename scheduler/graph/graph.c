@@ -47,8 +47,7 @@ void graph_remove_owner(struct graph *graph, struct owner *owner) {
     }
     id_map_each (task, &owner->tasks, struct task)
         task_discard(graph, task);
-    list_each (queue, &owner->queues, struct queue, in_owner)
-        queue_free(queue);
+    queues_free(owner);
     list_include(&graph->in_line, &owner->in_graph, false);
     graph->changed = true;
     id_map_free(&owner->tasks);

@@ -60,6 +60,8 @@ struct task {
 struct gang {
     uint64_t sequence; /* the older goes first */
     uint32_t size, ready, remaining;
+    uint32_t first_active;  /* the members before it have ended, which is for good */
+    uint32_t last_wanted;   /* where the search for a wanted member starts */
     struct task *members[]; /* NULL once destroyed */
 };
 
@@ -67,12 +69,12 @@ struct result {
     uint64_t blob; /* 0: it is in `bytes` */
     uint64_t size;
     bool kept; /* by the scheduler */
-    struct list copies;
+    struct list copies, whole_copies;
     uint8_t bytes[];
 };
 
 struct copy {
-    struct link link;
+    struct link link, in_whole;
     struct task *task;
     struct worker *worker;
     uint64_t since;  /* the run that first asked for it */
@@ -115,17 +117,13 @@ struct queue {
     struct worker *only;
 };
 
-struct residue {
-    uint32_t worker;
-    uint64_t bytes;
-};
-
 struct owner {
     uint64_t id;
     void *link;
     bool is_job, has_run;
     struct id_map tasks;
-    struct list queues;
+    /* A list of its queues for each worker that they are pinned to by id, and under 0 the rest. */
+    struct id_map queues;
     size_t queue_count;
     uint64_t bytes;
     struct list in_line; /* its queues that have ready tasks */
@@ -136,7 +134,7 @@ struct owner {
     uint32_t gang_runs;
     uint64_t gang_ended_round;
 
-    ARRAY(struct residue) residues;
+    struct id_map residues; /* a count of bytes for each worker */
     struct link in_residents;
 };
 
@@ -222,7 +220,10 @@ struct result *result_new(struct owner *owner, uint64_t blob, uint64_t size, str
 void result_free(struct graph *graph, struct task *task, bool tell_workers);
 struct copy *copy_add(const struct graph *graph, struct task *task, struct result *result,
                       struct worker *worker);
+void copy_make_whole(struct result *result, struct copy *copy);
 struct copy *copy_find_whole(const struct result *result);
+/* Of a whole copy, which is then the last to be found. */
+void copy_move_last(struct result *result, struct copy *copy);
 /* Loses the result too if this was its last whole copy. */
 void copy_lose(struct graph *graph, struct copy *copy, const char *why);
 
@@ -230,7 +231,7 @@ void copy_lose(struct graph *graph, struct copy *copy, const char *why);
 struct queue *queue_for(struct owner *owner, const struct task_spec *spec, uint32_t gang_size,
                         struct error *error);
 void queue_release(struct queue *queue);
-void queue_free(struct queue *queue);
+void queues_free(struct owner *owner);
 void queue_enter(struct graph *graph, struct task *task);
 void queue_leave(struct graph *graph, struct task *task);
 /* Whether the workers could run its tasks if they had nothing else to do. */

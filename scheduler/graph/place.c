@@ -144,6 +144,22 @@ static bool place_alone(struct graph *graph, struct task *task) {
     return worker != NULL;
 }
 
+/* A client's members learn each other's hosts. A job's ranks meet through their tracker, and each
+ * worker only watches that it can reach the next. */
+static void start_gang(struct graph *graph, const struct gang *gang, struct worker **chosen) {
+    bool is_job = gang->members[0]->queue->owner->is_job;
+    struct buffer hosts = {0};
+    for (uint32_t i = 0; !is_job && i < gang->size; i++)
+        buffer_printf(&hosts, "%s%s", i > 0 ? "," : "", chosen[i]->host);
+    for (uint32_t i = 0; i < gang->size; i++) {
+        struct run_terms terms = {.hosts = buffer_bytes(&hosts)};
+        if (is_job && gang->size > 1)
+            terms.hosts = bytes_of_text(chosen[(i + 1) % gang->size]->address);
+        run_start(graph, gang->members[i], chosen[i], terms);
+    }
+    buffer_free(&hosts);
+}
+
 static bool place_gang(struct graph *graph, const struct gang *gang) {
     struct worker **chosen = xcalloc(gang->size, sizeof(*chosen));
     uint32_t count = 0;
@@ -153,20 +169,12 @@ static bool place_gang(struct graph *graph, const struct gang *gang) {
             break;
         worker_claim(graph, chosen[count], &queue->needs, 1);
     }
-    struct buffer hosts = {0};
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count; i++)
         worker_claim(graph, chosen[i], &gang->members[i]->queue->needs, -1);
-        buffer_printf(&hosts, "%s%s", i > 0 ? "," : "",
-                      gang->members[i]->queue->owner->is_job ? chosen[i]->address
-                                                             : chosen[i]->host);
-    }
-    bool whole = count == gang->size;
-    for (uint32_t i = 0; whole && i < count; i++)
-        run_start(graph, gang->members[i], chosen[i],
-                  (struct run_terms){.hosts = buffer_bytes(&hosts)});
-    buffer_free(&hosts);
+    if (count == gang->size)
+        start_gang(graph, gang, chosen);
     free(chosen);
-    return whole;
+    return count == gang->size;
 }
 
 static void await_workers(struct graph *graph, struct queue *queue) {

@@ -80,7 +80,7 @@ static struct owner *neediest_owner(const struct graph *graph) {
 
 static bool is_held_back(struct graph *graph, const struct task *task) {
     if (task->tier == TIER_CONSUMER || !task->queue->makes_blobs || task->waiters == 0 ||
-        task->gang != NULL)
+        task->gang != NULL || task->queue->worker_id != 0)
         return false;
     /* Only consumers that will get to run count, or producers could wait for ever. */
     uint64_t consumers = 0;

@@ -7,8 +7,8 @@ enum { UNUSED_QUEUES_MAX = 64 };
 
 static bool matches(const struct queue *queue, const struct queue *wanted,
                     const struct task_spec *spec) {
-    return queue->plugin == wanted->plugin && queue->worker_id == wanted->worker_id &&
-           queue->gang_size == wanted->gang_size && queue->needs.threads == wanted->needs.threads &&
+    return queue->plugin == wanted->plugin && queue->gang_size == wanted->gang_size &&
+           queue->needs.threads == wanted->needs.threads &&
            queue->needs.gpus == wanted->needs.gpus &&
            queue->needs.memory_bytes == wanted->needs.memory_bytes &&
            bytes_equal(bytes_of_text(queue->function), spec->function) &&
@@ -33,18 +33,18 @@ struct queue *queue_for(struct owner *owner, const struct task_spec *spec, uint3
                         struct error *error) {
     /* Set field by field: this runs for every task, and most of a queue is its resources. */
     struct queue wanted;
-    wanted.worker_id = spec->worker_id;
     wanted.gang_size = gang_size;
     wanted.needs.threads = MAX(spec->threads, 1);
     wanted.needs.gpus = spec->gpus;
     wanted.needs.memory_bytes = spec->memory_bytes;
     if (!find_plugin(owner, spec->plugin, &wanted, error))
         return NULL;
-    for (struct link *at = owner->queues.last; at != NULL; at = at->previous) {
+    struct list *alike = id_map_get(&owner->queues, spec->worker_id);
+    for (struct link *at = alike ? alike->last : NULL; at != NULL; at = at->previous) {
         struct queue *queue = LIST_ITEM(at, struct queue, in_owner);
         if (matches(queue, &wanted, spec)) {
-            list_remove(&owner->queues, at);
-            list_append(&owner->queues, at);
+            list_remove(alike, at);
+            list_append(alike, at);
             queue->references++;
             return queue;
         }
@@ -69,19 +69,33 @@ struct queue *queue_for(struct owner *owner, const struct task_spec *spec, uint3
                             .worker_id = spec->worker_id,
                             .gang_size = gang_size,
                             .needs = wanted.needs};
-    list_append(&owner->queues, &queue->in_owner);
+    if (alike == NULL) {
+        alike = NEW(struct list);
+        id_map_put(&owner->queues, spec->worker_id, alike);
+    }
+    list_append(alike, &queue->in_owner);
     owner->queue_count++;
     return queue;
 }
 
-void queue_free(struct queue *queue) {
-    list_remove(&queue->owner->queues, &queue->in_owner);
+static void queue_free(struct queue *queue) {
+    struct list *alike = id_map_get(&queue->owner->queues, queue->worker_id);
+    list_remove(alike, &queue->in_owner);
+    if (alike->first == NULL)
+        free(id_map_take(&queue->owner->queues, queue->worker_id));
     queue->owner->queue_count--;
     array_free(&queue->ready.heap);
     free(queue->function);
     free(queue->resources_text);
     free(queue->worker_name);
     free(queue);
+}
+
+void queues_free(struct owner *owner) {
+    id_map_each (alike, &owner->queues, struct list)
+        list_each (queue, alike, struct queue, in_owner)
+            queue_free(queue);
+    id_map_free(&owner->queues);
 }
 
 void queue_release(struct queue *queue) {

@@ -6,12 +6,18 @@ void graph_keep_resident(struct graph *graph, struct owner *owner, uint32_t work
                          uint64_t bytes) {
     list_include(&graph->residents, &owner->in_residents, false);
     list_append(&graph->residents, &owner->in_residents);
-    array_push(&owner->residues, (struct residue){worker, bytes});
+    uint64_t *held = id_map_get(&owner->residues, worker);
+    if (held == NULL)
+        id_map_put(&owner->residues, worker, xmemdup(&bytes, sizeof(bytes)));
+    else
+        *held += bytes;
 }
 
 void graph_forget_residues(struct graph *graph, struct owner *owner) {
     list_include(&graph->residents, &owner->in_residents, false);
-    array_free(&owner->residues);
+    id_map_each (bytes, &owner->residues, uint64_t)
+        free(bytes);
+    id_map_free(&owner->residues);
 }
 
 void graph_evict(struct graph *graph, struct owner *owner) {
@@ -27,10 +33,8 @@ bool graph_is_resident(const struct owner *owner) {
 }
 
 static uint64_t bytes_on(const struct owner *owner, const struct worker *worker) {
-    uint64_t bytes = 0;
-    array_each (residue, &owner->residues)
-        bytes += residue->worker == worker->id ? residue->bytes : 0;
-    return bytes;
+    const uint64_t *bytes = id_map_get(&owner->residues, worker->id);
+    return bytes != NULL ? *bytes : 0;
 }
 
 /* A gang's own claim covers what its processes held before. */

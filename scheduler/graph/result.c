@@ -20,16 +20,26 @@ struct copy *copy_add(const struct graph *graph, struct task *task, struct resul
     return copy;
 }
 
+void copy_make_whole(struct result *result, struct copy *copy) {
+    copy->whole = true;
+    list_include(&result->whole_copies, &copy->in_whole, true);
+}
+
 struct copy *copy_find_whole(const struct result *result) {
-    list_each (copy, &result->copies, struct copy, link)
-        if (copy->whole)
-            return copy;
-    return NULL;
+    return LIST_ITEM(result->whole_copies.first, struct copy, in_whole);
+}
+
+void copy_move_last(struct result *result, struct copy *copy) {
+    list_remove(&result->copies, &copy->link);
+    list_append(&result->copies, &copy->link);
+    list_remove(&result->whole_copies, &copy->in_whole);
+    list_append(&result->whole_copies, &copy->in_whole);
 }
 
 static void copy_free(struct graph *graph, struct result *result, struct copy *copy,
                       bool tell_worker) {
     list_remove(&result->copies, &copy->link);
+    list_include(&result->whole_copies, &copy->in_whole, false);
     id_map_take(&copy->worker->copies, result->blob);
     if (tell_worker && copy->worker->link != NULL)
         graph->sink.send(graph->sink.context, copy->worker->link,

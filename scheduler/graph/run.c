@@ -29,8 +29,7 @@ static void send_input(struct graph *graph, struct task *input, struct worker *w
         if (source != NULL) {
             message.input.place = bytes_of_text(source->worker->address);
             /* The next fetch goes to another holder. */
-            list_remove(&result->copies, &source->link);
-            list_append(&result->copies, &source->link);
+            copy_move_last(result, source);
         }
     }
     send_to(graph, worker, &message);
@@ -80,6 +79,7 @@ void run_start(struct graph *graph, struct task *task, struct worker *worker,
                                                .patience_ms = terms.patience_ms,
                                                .brief = terms.brief,
                                                .rank = task->rank,
+                                               .gang_size = task->gang ? task->gang->size : 0,
                                                .hosts = terms.hosts}});
 }
 
@@ -154,12 +154,12 @@ static void on_done(struct graph *graph, struct run *run, const struct msg_done 
             input->state == TASK_DONE ? id_map_get(&worker->copies, input->result->blob) : NULL;
         /* A copy begun after this run says nothing about it. */
         if (copy != NULL && copy->since <= done->run)
-            copy->whole = true;
+            copy_make_whole(input->result, copy);
     }
     struct result *result = result_new(task->queue->owner, is_blob ? done->run : 0, done->size,
                                        is_blob ? (struct bytes){0} : done->bytes);
     if (is_blob)
-        copy_add(graph, task, result, worker)->whole = true;
+        copy_make_whole(result, copy_add(graph, task, result, worker));
     task_finish(graph, task, result, done->report);
 }
 

@@ -206,11 +206,24 @@ static bool is_wanted(const struct task *task) {
 }
 
 /* A member that nobody wants must still run for the others' sake. */
-static bool gang_is_wanted(const struct gang *gang) {
-    for (uint32_t i = 0; gang != NULL && i < gang->size; i++)
-        if (gang->members[i] != NULL && is_wanted(gang->members[i]))
+static bool gang_is_wanted(struct gang *gang) {
+    for (uint32_t tried = 0; gang != NULL && tried < gang->size; tried++) {
+        const struct task *member = gang->members[gang->last_wanted];
+        if (member != NULL && is_wanted(member))
             return true;
+        gang->last_wanted = (gang->last_wanted + 1) % gang->size;
+    }
     return false;
+}
+
+static void touch_an_active_member(struct graph *graph, struct gang *gang) {
+    for (; gang->first_active < gang->size; gang->first_active++) {
+        struct task *member = gang->members[gang->first_active];
+        if (member != NULL && task_is_active(member)) {
+            task_touch(graph, member);
+            return;
+        }
+    }
 }
 
 static void advance(struct graph *graph, struct task *task) {
@@ -246,12 +259,8 @@ static void settle_wanted(struct graph *graph, struct task *task) {
 static void settle_unwanted(struct graph *graph, struct task *task) {
     bool is_ancestor = task->dependents.first != NULL;
     /* This may have been the member that the others ran for. */
-    for (uint32_t i = 0; task->gang != NULL && !task_is_active(task) && i < task->gang->size; i++) {
-        if (task->gang->members[i] != NULL && task_is_active(task->gang->members[i])) {
-            task_touch(graph, task->gang->members[i]);
-            break;
-        }
-    }
+    if (task->gang != NULL && !task_is_active(task))
+        touch_an_active_member(graph, task->gang);
     if (task_is_active(task) && !task->told) {
         task_fail(graph, task, ERROR_CANCELLED, "task %" PRIu64 " was released", task->id);
     } else if (task_is_active(task) || task->state == TASK_DONE) {

@@ -126,7 +126,7 @@ static void on_run(struct recorder *recorder, struct lane *worker, uint64_t now_
     uint64_t owner = jobs_owner_user(recorder->jobs, run->owner);
     const struct trace *trace = trace_for(recorder, owner);
     struct span span = {now_ms, .owner = owner, run->run, 1,
-                        .is_rank = trace != NULL && run->hosts.size > 0};
+                        .is_rank = trace != NULL && run->gang_size > 0};
     /* A rank is one long task, so it is shown by what its job is doing. */
     span_set_work(&span,
                   span.is_rank && trace->phase[0] ? bytes_of_text(trace->phase) : run->function);

@@ -124,10 +124,8 @@ static void on_run(struct node *node, const struct msg_run *terms) {
         *run = (struct sim_run){.terms = *terms,
                                 .inputs = node->inputs,
                                 .function = bytes_to_text(terms->function),
-                                .gang_size = terms->hosts.size > 0};
+                                .gang_size = terms->gang_size};
         node->inputs = (value_list){0};
-        for (size_t i = 0; i < terms->hosts.size; i++)
-            run->gang_size += terms->hosts.data[i] == ',';
         if (world->training.jobs != NULL)
             run->arguments =
                 json_loadb((const char *)terms->argument.data, terms->argument.size, 0, NULL);
