@@ -1,3 +1,4 @@
+#include "executor/table/arrow_meter.hh"
 #include "executor/table/arrow_uuid.hh"
 
 #include <arrow/array.h>
@@ -45,7 +46,7 @@ template <typename Body> bool guarded(struct error *error, Body body) {
 
 class Source : public arrow::io::RandomAccessFile {
   public:
-    explicit Source(store_file *file) : file_(file) {
+    Source(store_file *file, arrow::MemoryPool *pool) : file_(file), pool_(pool) {
     }
     using RandomAccessFile::ReadAt;
     Result<int64_t> ReadAt(int64_t position, int64_t size, void *out) override {
@@ -56,7 +57,7 @@ class Source : public arrow::io::RandomAccessFile {
         return size;
     }
     Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t position, int64_t size) override {
-        ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size, pool()));
+        ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size, pool_));
         ARROW_ASSIGN_OR_RAISE(size, ReadAt(position, size, buffer->mutable_data()));
         ARROW_RETURN_NOT_OK(buffer->Resize(size));
         return std::shared_ptr<arrow::Buffer>(std::move(buffer));
@@ -90,6 +91,7 @@ class Source : public arrow::io::RandomAccessFile {
 
   private:
     store_file *file_;
+    arrow::MemoryPool *pool_;
     int64_t position_ = 0;
 };
 
@@ -155,7 +157,29 @@ std::shared_ptr<arrow::Schema> plain(const arrow::Schema &schema) {
 
 } // namespace
 
+struct arrow_footer {
+    std::shared_ptr<parquet::FileMetaData> metadata;
+};
+
+bool arrow_footer_parse(struct bytes encoded, arrow_footer **out, struct error *error) {
+    return guarded(error, [&] {
+        auto size = static_cast<uint32_t>(encoded.size);
+        auto metadata = parquet::FileMetaData::Make(encoded.data, &size);
+        for (int group = 0; group < metadata->num_row_groups(); group++)
+            if (metadata->RowGroup(group)->num_rows() < 0)
+                return Status::Invalid("a row group has a negative size");
+        *out = new arrow_footer{metadata};
+        return Status::OK();
+    });
+}
+
+void arrow_footer_free(arrow_footer *footer) {
+    delete footer;
+}
+
 struct arrow_parquet {
+    arrow_meter meter = {0, UINT64_MAX, 0};
+    MeteredPool pool{&meter};
     std::unique_ptr<parquet::arrow::FileReader> file;
     std::shared_ptr<parquet::FileMetaData> footer;
     std::unique_ptr<arrow::RecordBatchReader> batches;
@@ -166,9 +190,11 @@ struct arrow_parquet {
     }
 };
 
-bool arrow_parquet_open(store_file *file, arrow_parquet **out, struct error *error) {
+bool arrow_parquet_open(store_file *file, const arrow_footer *footer, arrow_parquet **out,
+                        struct error *error) {
     return guarded(error, [&] {
-        parquet::ReaderProperties pages(pool());
+        auto parquet = std::make_unique<arrow_parquet>();
+        parquet::ReaderProperties pages(&parquet->pool);
         pages.enable_buffered_stream();
         pages.set_page_checksum_verification(true);
         parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
@@ -176,11 +202,11 @@ bool arrow_parquet_open(store_file *file, arrow_parquet **out, struct error *err
         arrays.set_arrow_extensions_enabled(true);
         // Nanoseconds overflow outside the years 1677 to 2262.
         arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
-        auto parquet = std::make_unique<arrow_parquet>();
-        auto reader = parquet::ParquetFileReader::Open(std::make_shared<Source>(file), pages);
-        parquet->footer = reader->metadata();
-        ARROW_ASSIGN_OR_RAISE(parquet->file,
-                              parquet::arrow::FileReader::Make(pool(), std::move(reader), arrays));
+        parquet->footer = footer->metadata;
+        auto reader = parquet::ParquetFileReader::Open(
+            std::make_shared<Source>(file, &parquet->pool), pages, parquet->footer);
+        ARROW_ASSIGN_OR_RAISE(parquet->file, parquet::arrow::FileReader::Make(
+                                                 &parquet->pool, std::move(reader), arrays));
         *out = parquet.release();
         return Status::OK();
     });
@@ -194,9 +220,6 @@ bool arrow_parquet_schema(arrow_parquet *parquet, ArrowSchema *out, struct error
     return guarded(error, [&] {
         std::shared_ptr<arrow::Schema> schema;
         ARROW_RETURN_NOT_OK(parquet->file->GetSchema(&schema));
-        for (int group = 0; group < parquet->footer->num_row_groups(); group++)
-            if (parquet->footer->RowGroup(group)->num_rows() < 0)
-                return Status::Invalid("a row group has a negative size");
         return arrow::ExportSchema(*plain(*schema), out);
     });
 }
@@ -250,6 +273,36 @@ bool arrow_parquet_bounds(const arrow_parquet *parquet, int group, int field, Ar
     });
 }
 
+bool arrow_parquet_sizes(const arrow_parquet *parquet, int group, const int *fields, size_t count,
+                         arrow_group_sizes *out, struct error *error) {
+    constexpr int64_t page_bytes = 1 << 20, chunk_bytes_max = int64_t{1} << 40;
+    *out = {};
+    return guarded(error, [&] {
+        auto chunks = parquet->footer->RowGroup(group);
+        for (size_t i = 0; i < count; i++) {
+            auto chunk = chunks->ColumnChunk(parquet->leaf(fields[i]));
+            auto packed = std::clamp<int64_t>(chunk->total_compressed_size(), 0, chunk_bytes_max);
+            auto plain = std::clamp<int64_t>(chunk->total_uncompressed_size(), 0, chunk_bytes_max);
+            out->whole_bytes += packed + plain;
+            out->usual_bytes += std::min(packed, page_bytes) +
+                                (1 + chunk->has_dictionary_page()) * std::min(plain, page_bytes);
+        }
+        return Status::OK();
+    });
+}
+
+arrow_meter *arrow_parquet_meter(arrow_parquet *parquet) {
+    return &parquet->meter;
+}
+
+uint64_t arrow_parquet_used_bytes(const arrow_parquet *parquet) {
+    return parquet->pool.bytes_allocated();
+}
+
+void arrow_parquet_stop(arrow_parquet *parquet) {
+    parquet->batches.reset();
+}
+
 bool arrow_parquet_start(arrow_parquet *parquet, int group, const int *fields, size_t count,
                          int64_t batch_rows, struct error *error) {
     return guarded(error, [&] {
@@ -265,14 +318,16 @@ bool arrow_parquet_start(arrow_parquet *parquet, int group, const int *fields, s
     });
 }
 
-bool arrow_parquet_next(arrow_parquet *parquet, ArrowArray *out, struct error *error) {
+bool arrow_parquet_next(arrow_parquet *parquet, int64_t rows, ArrowArray *out,
+                        struct error *error) {
     out->release = nullptr;
+    parquet->file->set_batch_size(rows);
     return guarded(error, [&] {
         ARROW_ASSIGN_OR_RAISE(auto batch, parquet->batches->Next());
         if (batch == nullptr)
             return Status::OK();
         ARROW_RETURN_NOT_OK(batch->Validate());
-        arrow::compute::ExecContext context(pool());
+        arrow::compute::ExecContext context(&parquet->pool);
         arrow::ArrayVector columns = batch->columns();
         for (size_t i = 0; i < columns.size(); i++) {
             const auto &type = parquet->batch_schema->field(i)->type();
@@ -280,7 +335,7 @@ bool arrow_parquet_next(arrow_parquet *parquet, ArrowArray *out, struct error *e
                 continue;
             ARROW_ASSIGN_OR_RAISE(
                 columns[i], is_uuid(*columns[i]->type())
-                                ? uuids_to_text(*columns[i], pool())
+                                ? uuids_to_text(*columns[i], &parquet->pool)
                                 : arrow::compute::Cast(*columns[i], type,
                                                        arrow::compute::CastOptions(), &context));
         }

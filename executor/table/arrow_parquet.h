@@ -1,6 +1,7 @@
 /* Apache Arrow's Parquet code behind a C header. Data crosses in Arrow's C data interface. */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/error.h"
 
 #include <arrow/c/abi.h>
@@ -13,9 +14,25 @@
 struct store_file;
 struct store_writer;
 
+/* Several threads may use one at once. */
+struct arrow_footer;
+
+bool arrow_footer_parse(struct bytes encoded, struct arrow_footer **out, struct error *error);
+/* Accepts NULL. */
+void arrow_footer_free(struct arrow_footer *footer);
+
+/* What decoding may take. It raises the thread's claim as it goes: see memory_budget.h. */
+struct arrow_meter {
+    uint64_t other_bytes;   /* counted besides Arrow's own */
+    uint64_t limit_bytes;   /* for both together */
+    uint64_t refused_bytes; /* set to both together, if they pass the limit or cannot be claimed */
+};
+
+/* For one thread. */
 struct arrow_parquet;
 
-bool arrow_parquet_open(struct store_file *file, struct arrow_parquet **out, struct error *error);
+bool arrow_parquet_open(struct store_file *file, const struct arrow_footer *footer,
+                        struct arrow_parquet **out, struct error *error);
 /* Accepts NULL. */
 void arrow_parquet_close(struct arrow_parquet *parquet);
 /* Dictionaries are decoded, text and bytes of every layout are "u" and "z", float16 is "f", and
@@ -34,11 +51,24 @@ bool arrow_parquet_locate(const struct arrow_parquet *parquet, int group, int fi
 /* Two rows, with a flat field's least and greatest value in a row group. False if not known. */
 bool arrow_parquet_bounds(const struct arrow_parquet *parquet, int group, int field,
                           struct ArrowArray *out, struct ArrowSchema *type);
+
+struct arrow_group_sizes {
+    uint64_t whole_bytes; /* of all pages, packed and unpacked */
+    uint64_t usual_bytes; /* what decoding takes if pages have the usual size */
+};
+
+bool arrow_parquet_sizes(const struct arrow_parquet *parquet, int group, const int *fields,
+                         size_t count, struct arrow_group_sizes *out, struct error *error);
+struct arrow_meter *arrow_parquet_meter(struct arrow_parquet *parquet);
+uint64_t arrow_parquet_used_bytes(const struct arrow_parquet *parquet);
 /* Starts reading flat fields of a row group. */
 bool arrow_parquet_start(struct arrow_parquet *parquet, int group, const int *fields, size_t count,
                          int64_t batch_rows, struct error *error);
-/* At the group's end, out->release is NULL. */
-bool arrow_parquet_next(struct arrow_parquet *parquet, struct ArrowArray *out, struct error *error);
+/* At the group's end, out->release is NULL. With no fields, batches keep their first size. */
+bool arrow_parquet_next(struct arrow_parquet *parquet, int64_t rows, struct ArrowArray *out,
+                        struct error *error);
+/* Frees what reading the group took. */
+void arrow_parquet_stop(struct arrow_parquet *parquet);
 
 struct arrow_parquet_writer;
 

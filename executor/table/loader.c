@@ -3,15 +3,26 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/url.h"
+#include "executor/memory_budget.h"
 #include "executor/table/categories.h"
 #include "executor/table/fold_key.h"
 #include "executor/table/spool.h"
 
 #include <fcntl.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #define EXAMPLE_BYTES_MAX 40
+/* A dictionary's index of a name. */
+#define NAME_BYTES 32
+/* A summary is also held as JSON, as the text of that, and merged with others. */
+#define SUMMARY_COPIES 8
+/* A larger chunk is freed at once, as the reader's claim for it may be given up. */
+#define KEPT_CHUNK_BYTES_MAX (4U << 20)
+
+/* What the summaries of all threads' loaders have grown by. */
+static _Atomic uint64_t all_summary_bytes;
 
 /* A column of the batch that goes into the spool. */
 struct input {
@@ -28,6 +39,7 @@ struct loader {
     char *path;
     int fd;
     uint64_t spooled_bytes;
+    uint64_t summary_bytes; /* of names, and of the counts of sparse features */
     bool tolerant;
     /* For the current batch. */
     const struct batch *batch;
@@ -176,15 +188,30 @@ static bool fail_in_column(const struct loader *loader, const struct column *col
     return batch_fail_at(loader->batch, row, error);
 }
 
-static bool check_new_name(const struct loader *loader, const struct input *input,
-                           const struct dictionary *names, struct bytes name, struct error *error) {
+/* What the summaries would come to if this one grew by `bytes`. */
+static uint64_t summaries_need(const struct loader *loader, uint64_t bytes) {
+    return all_summary_bytes + bytes + (SUMMARY_COPIES - 1) * (loader->summary_bytes + bytes);
+}
+
+static void count_summary_bytes(struct loader *loader, int64_t bytes) {
+    loader->summary_bytes += (uint64_t)bytes;
+    all_summary_bytes += (uint64_t)bytes;
+    memory_hold(bytes);
+}
+
+static bool admit_name(struct loader *loader, const struct input *input,
+                       const struct dictionary *names, struct bytes name, struct error *error) {
     if (!utf8_is_valid(name) || (name.size > 0 && memchr(name.data, 0, name.size)))
         return fail(error, "it holds bytes that are not UTF-8 text; leave it out with --drop");
-    if (dictionary_count(names) < loader->roles->max_categories)
-        return true;
-    return fail(error, "more than %s different values; %sraise --max-categories",
-                format_count(loader->roles->max_categories).text,
-                input->role == ROLE_FEATURE ? "leave it out with --drop, or " : "");
+    if (dictionary_count(names) >= loader->roles->max_categories)
+        return fail(error, "more than %s different values; %sraise --max-categories",
+                    format_count(loader->roles->max_categories).text,
+                    input->role == ROLE_FEATURE ? "leave it out with --drop, or " : "");
+    if (!memory_check(summaries_need(loader, name.size + NAME_BYTES), error,
+                      "keeping the names of the categories so far"))
+        return false;
+    count_summary_bytes(loader, (int64_t)name.size + NAME_BYTES);
+    return true;
 }
 
 /* NULL unless the input is a categorical feature of the model that is being continued. */
@@ -230,7 +257,7 @@ static bool encode_names(struct loader *loader, const struct input *input, struc
             return fail_in_column(loader, input->column, row, error);
         }
         uint32_t code = dictionary_find(names, name);
-        if (code == NO_CODE && !check_new_name(loader, input, names, name, error))
+        if (code == NO_CODE && !admit_name(loader, input, names, name, error))
             return fail_in_column(loader, input->column, row, error);
         out[i] = (float)(code == NO_CODE ? dictionary_add(names, name) : code);
     }
@@ -338,9 +365,30 @@ static uint64_t count_entries(const struct loader *loader, struct picks picks) {
     return count;
 }
 
+/* Every number below the highest is a feature, whether or not any row has it. */
+static bool admit_features(struct loader *loader, struct picks picks, struct error *error) {
+    const struct sparse_rows *sparse = &loader->batch->sparse;
+    size_t known = loader->summary.sparse_present.count, width = known, widest_row = 0;
+    for (size_t i = 0; i < picks.count; i++) {
+        size_t row = picked(picks, i), end = sparse->starts[row + 1];
+        if (end > sparse->starts[row] && sparse->indices[end - 1] >= width) {
+            width = sparse->indices[end - 1] + 1;
+            widest_row = row;
+        }
+    }
+    uint64_t bytes = (width - known) * sizeof(uint64_t);
+    if (width > known && !memory_check(summaries_need(loader, bytes), error, "counting %s features",
+                                       format_count(width).text))
+        return batch_fail_at(loader->batch, widest_row, error);
+    count_summary_bytes(loader, (int64_t)bytes);
+    return true;
+}
+
 static bool convert_sparse(struct loader *loader, struct picks picks, const struct chunk *chunk,
                            struct error *error) {
     const struct sparse_rows *sparse = &loader->batch->sparse;
+    if (!admit_features(loader, picks, error))
+        return false;
     size_t count = chunk->starts[0] = 0;
     for (size_t i = 0; i < picks.count; i++) {
         size_t row = picked(picks, i);
@@ -368,9 +416,12 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
         const struct input *input = &loader->inputs.items[i];
         char **problem = &loader->summary.columns.items[input->slot].problem;
         chunk->slots[i] = input->slot;
+        uint64_t refusals = memory_refusal_count();
         if (*problem != NULL ||
             convert_column(loader, input, picks, chunk->columns + i * chunk->stride, error))
             continue;
+        if (memory_refusal_count() > refusals)
+            return false;
         /* Text may yet turn out to be numbers with a stray word, which has a better message. */
         const struct reader *reader = loader->batch->reader;
         bool provisional = input->named && reader->format != &parquet_format &&
@@ -418,7 +469,10 @@ bool loader_add(struct loader *loader, const struct batch *batch, struct picks p
     if (!fill_chunk(loader, picks, &chunk, error))
         return false;
     loader->summary.rows += picks.count;
-    return loader->path == NULL || write_chunk(loader, &chunk, error);
+    bool ok = loader->path == NULL || write_chunk(loader, &chunk, error);
+    if (chunk.size > KEPT_CHUNK_BYTES_MAX)
+        buffer_free(&loader->memory);
+    return ok;
 }
 
 void loader_count_dropped(struct loader *loader, uint64_t rows) {
@@ -442,6 +496,7 @@ void loader_free(struct loader *loader) {
         category_finder_free(finder);
     free(loader->finders);
     summary_free(&loader->summary);
+    count_summary_bytes(loader, -(int64_t)loader->summary_bytes);
     array_free(&loader->inputs);
     array_free(&loader->good_rows);
     buffer_free(&loader->memory);

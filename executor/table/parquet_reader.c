@@ -1,23 +1,23 @@
-#include "executor/table/arrow_parquet.h"
 #include "executor/table/filter.h"
+#include "executor/table/parquet_batches.h"
+#include "executor/table/parquet_footer.h"
 #include "executor/table/text/types.h"
 
 #include <stdio.h>
 
-#define BATCH_CELLS (2U << 20)
-#define BATCH_ROWS_MIN 4096
-#define BATCH_ROWS_MAX 32768
 /* Cutting inside a row group has it decoded twice, which pays only if it moves this many rows. */
 #define CUT_ROWS_MIN 50000
 
 struct parquet {
+    const struct parquet_footer *footer;
     struct arrow_parquet *file;
+    struct parquet_batches batches;
     struct ArrowSchema schema;
     struct ArrowArray array;
     ARRAY(struct column) columns; /* wanted */
     ARRAY(int) fields;            /* the flat ones among them */
     ARRAY(uint64_t) group_starts; /* in rows, and then the end */
-    ARRAY(bool) excluded;         /* by group: its statistics show that --where leaves no row */
+    ARRAY(bool) excluded; /* by group: it is another partition's, or --where leaves no row */
     ARRAY(uint32_t) picks;
     uint64_t first_row, end_row;  /* of the partition */
     uint64_t batch_row, next_row; /* where the last batch started and ended */
@@ -50,8 +50,7 @@ static uint64_t row_at(const struct parquet *parquet, const struct partition *pa
 static bool group_is_needed(const struct parquet *parquet, int group) {
     const uint64_t *starts = parquet->group_starts.items + group;
     return !parquet->excluded.items[group] && starts[0] < starts[1] &&
-           parquet->first_row < parquet->end_row && starts[0] < parquet->end_row &&
-           starts[1] > parquet->first_row;
+           parquet->first_row < parquet->end_row;
 }
 
 static void view_array(struct column *column, const struct ArrowArray *array) {
@@ -93,7 +92,8 @@ static bool bounds_exclude(const struct reader *reader, int group,
 static void exclude_groups(const struct reader *reader) {
     struct parquet *parquet = reader->state;
     for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
-        bool excluded = false;
+        const uint64_t *starts = parquet->group_starts.items + group;
+        bool excluded = starts[0] >= parquet->end_row || starts[1] <= parquet->first_row;
         array_each (condition, &reader->filter->where.all)
             excluded = excluded || bounds_exclude(reader, group, condition);
         array_push(&parquet->excluded, excluded);
@@ -142,14 +142,17 @@ static bool choose_columns(struct reader *reader, struct error *error) {
 
 static bool open_parquet(struct reader *reader, struct error *error) {
     struct parquet *parquet = reader->state = NEW(struct parquet);
-    if (!arrow_parquet_open(reader->file, &parquet->file, error)) {
-        if (strstr(error->message, "magic bytes") || strstr(error->message, "file size"))
-            return fail(error, "the Parquet file is truncated: it has no footer");
-        return false;
-    }
-    if (!arrow_parquet_schema(parquet->file, &parquet->schema, error) ||
+    if (!parquet_footer_open(&reader->partition.entry, reader->file, &parquet->footer, error) ||
+        !arrow_parquet_open(reader->file, parquet->footer->parsed, &parquet->file, error) ||
+        !arrow_parquet_schema(parquet->file, &parquet->schema, error) ||
         !choose_columns(reader, error))
         return false;
+    parquet->batches = (struct parquet_batches){.file = parquet->file,
+                                                .fields = parquet->fields.items,
+                                                .field_count = parquet->fields.count,
+                                                .footer_bytes = parquet->footer->memory_bytes,
+                                                .visitor_bytes = reader->options->visitor_bytes,
+                                                .batch_rows_max = reader->options->batch_rows_max};
     uint64_t rows = 0;
     array_push(&parquet->group_starts, 0);
     for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++)
@@ -165,13 +168,10 @@ static void release_array(struct parquet *parquet) {
         parquet->array.release(&parquet->array);
 }
 
-static bool start_group(struct parquet *parquet, struct error *error) {
-    size_t rows = BATCH_CELLS / (parquet->fields.count + 1);
-    rows = rows < BATCH_ROWS_MIN ? BATCH_ROWS_MIN : rows > BATCH_ROWS_MAX ? BATCH_ROWS_MAX : rows;
+static void start_group(struct parquet *parquet) {
     parquet->in_group = true;
     parquet->next_row = parquet->group_starts.items[parquet->group];
-    return arrow_parquet_start(parquet->file, parquet->group, parquet->fields.items,
-                               parquet->fields.count, (int64_t)rows, error);
+    parquet_batches_start(&parquet->batches, parquet->group);
 }
 
 /* Leaves no array at the end of the partition. */
@@ -183,8 +183,9 @@ static bool read_array(struct parquet *parquet, struct error *error) {
             parquet->group++;
             continue;
         }
-        if ((!parquet->in_group && !start_group(parquet, error)) ||
-            !arrow_parquet_next(parquet->file, &parquet->array, error))
+        if (!parquet->in_group)
+            start_group(parquet);
+        if (!parquet_batches_next(&parquet->batches, &parquet->array, error))
             return fail_in(error, "row group %d cannot be read", parquet->group + 1);
         if (parquet->array.release != NULL) {
             parquet->batch_row = parquet->next_row;
@@ -244,6 +245,7 @@ static void close_parquet(struct reader *reader) {
     if (parquet->schema.release != NULL)
         parquet->schema.release(&parquet->schema);
     arrow_parquet_close(parquet->file);
+    parquet_footer_close(parquet->footer);
     array_free(&parquet->columns);
     array_free(&parquet->fields);
     array_free(&parquet->group_starts);

@@ -1,6 +1,7 @@
 #include "executor/table/reader.h"
 
 #include "common/url.h"
+#include "executor/memory_budget.h"
 #include "executor/source/hive.h"
 #include "executor/table/filter.h"
 
@@ -187,6 +188,7 @@ static bool scan_partition(struct scan *scan, const json_t *partition, struct er
     array_free(&reader.headings);
     heading_index_free(&reader.index);
     store_close(reader.file);
+    memory_claim_release();
     return ok;
 }
 
@@ -200,8 +202,10 @@ bool scan_share(const json_t *share, const struct read_options *options,
             store_announce(&reader.partition.entry, 0, STORE_TO_END);
     }
     for (size_t i = 0, failures = 0; ok && i < json_array_size(share); i++) {
+        uint64_t refusals = memory_refusal_count();
         ok = scan_partition(&scan, json_array_get(share, i), error);
-        if (!ok && options->is_tolerant && failures++ < TOLERATED_FILES_MAX) {
+        bool is_files_fault = !ok && memory_refusal_count() == refusals;
+        if (is_files_fault && options->is_tolerant && failures++ < TOLERATED_FILES_MAX) {
             findings_note(options->findings,
                           partition_from_json(json_array_get(share, i)).entry.path, "problem", "%s",
                           error->message);

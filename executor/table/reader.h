@@ -28,6 +28,9 @@ struct read_options {
     json_t *findings;
     bool is_tolerant; /* malformed rows and files are noted in `findings` */
     json_t *warnings; /* without `findings`, an object that gets each warning as a key */
+    /* What the visitor takes for a batch, beyond a few copies of its cells. */
+    uint64_t visitor_bytes;
+    size_t batch_rows_max; /* or 0 */
 };
 
 /* Only a subject's first warning need be kept. */
@@ -84,7 +87,8 @@ struct scan_visitor {
     void *context;
 };
 
-/* Reads the partitions of `share` in order, downloading the next ones meanwhile. */
+/* Reads the partitions of `share` in order, downloading the next ones meanwhile. When memory is
+ * short, threads take turns, so a visitor must not wait for another thread's scan. */
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error);
 

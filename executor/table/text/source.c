@@ -1,6 +1,7 @@
 #include "executor/table/text/source.h"
 
 #include "common/text.h"
+#include "executor/memory_budget.h"
 
 #include <errno.h>
 
@@ -108,6 +109,12 @@ bool source_grow(struct source *source, struct error *error) {
     if (source->window.size >= RECORD_BYTES_MAX)
         return fail(error, "a row is longer than %s; is a closing quote missing?",
                     format_bytes(RECORD_BYTES_MAX).text);
+    /* Twice the window, and a copy of that. */
+    uint64_t bytes = 4 * source->window.size;
+    if (!memory_check(bytes, error, "reading such long rows"))
+        return false;
+    if (!memory_claim_try(bytes))
+        memory_claim_wait(bytes);
     return source_fill(source, 2 * source->window.size + 1, error);
 }
 

@@ -30,7 +30,8 @@ bool source_open(struct source *source, struct store_file *file, const char *enc
 void source_close(struct source *source);
 /* Makes the window at least `size` long, unless the text ends first. */
 bool source_fill(struct source *source, size_t size, struct error *error);
-/* Doubles the window, for a row that does not end in it. Fails past RECORD_BYTES_MAX. */
+/* Doubles the window, for a row that does not end in it. Fails past RECORD_BYTES_MAX or the memory
+ * budget, and may wait for memory. */
 bool source_grow(struct source *source, struct error *error);
 void source_drop(struct source *source, size_t size);
 

@@ -1,15 +1,26 @@
 #include "executor/table/text/text_reader.h"
 
 #include "common/url.h"
+#include "executor/memory_budget.h"
 #include "proto/job_options.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* A block should fit the processor's cache, but a batch of few rows is costly further on. */
 #define BLOCK_BYTES_MIN (1U << 20)
 #define BLOCK_BYTES_MAX (8U << 20)
 #define BLOCK_ROWS_WANTED 1024
 #define BLOCK_ROWS_MAX 32768
+/* When memory is short, a block is smaller, and takes at most this part of the room. */
+#define ROOM_PARTS 4
+/* Text is held as it was read, parsed, converted and kept, and a cell also as numbers. */
+#define TEXT_COPIES 5
+#define CELL_BYTES 20
+/* A cell with its separator, or an entry of LIBSVM, is no shorter. */
+#define CELL_TEXT_BYTES_MIN 2
+/* What is known of a column takes this much, however few its rows are. */
+#define COLUMN_BYTES 1024
 /* Hive parts fields by byte 1, and the elements within them by 2 and 3. */
 #define HIVE_DELIMITER_MAX 3
 #define CUT_WINDOW_BYTES (256U << 10)
@@ -211,21 +222,45 @@ static bool add_row(struct text_reader *text, struct record_extent record, struc
     return text_fail_at(text, text->rows.count - 1, error);
 }
 
+static size_t choose_block_bytes(const struct text_reader *text) {
+    size_t wanted =
+        text->dialect.sample.count > 0 ? text->dialect.sample.items[0].size * BLOCK_ROWS_WANTED : 0;
+    wanted = MIN(MAX(wanted, BLOCK_BYTES_MIN), BLOCK_BYTES_MAX);
+    uint64_t fitting =
+        memory_room() / ROOM_PARTS / (TEXT_COPIES + CELL_BYTES / CELL_TEXT_BYTES_MIN);
+    return MAX(1, MIN(wanted, fitting));
+}
+
+/* Only a row that is longer than a block can need more than there is. The buffers of the block
+ * before stay during a wait, but they are smaller than what is waited for. */
+static bool claim_block(const struct text_reader *text, struct error *error) {
+    const struct reader *reader = text->reader;
+    uint64_t cells = reader->is_sparse ? text->block_size / CELL_TEXT_BYTES_MIN / 2
+                                       : text->rows.count * text->dialect.width;
+    uint64_t bytes = reader->options->visitor_bytes + text->dialect.head.size +
+                     text->source.window.size + text->block_size * (TEXT_COPIES - 1) +
+                     cells * CELL_BYTES + text->dialect.width * COLUMN_BYTES;
+    if (!memory_check(bytes, error, "reading rows of %s",
+                      format_bytes(text->block_size / MAX(text->rows.count, 1)).text))
+        return false;
+    /* With some to spare, as the next block may be a little larger. */
+    if (!memory_claim_try(bytes))
+        memory_claim_wait(MIN(bytes + bytes / 8, memory_room()));
+    return true;
+}
+
 /* Leaves no rows only at the end of the partition. */
 static bool read_block(struct text_reader *text, struct error *error) {
     struct source *source = &text->source;
-    size_t wanted =
-        text->dialect.sample.count > 0 ? text->dialect.sample.items[0].size * BLOCK_ROWS_WANTED : 0;
-    wanted = wanted < BLOCK_BYTES_MIN   ? BLOCK_BYTES_MIN
-             : wanted > BLOCK_BYTES_MAX ? BLOCK_BYTES_MAX
-                                        : wanted;
+    size_t wanted = choose_block_bytes(text), rows_max = text->reader->options->batch_rows_max;
+    rows_max = rows_max > 0 ? MIN(rows_max, BLOCK_ROWS_MAX) : BLOCK_ROWS_MAX;
     text->rows.count = text->row_lines.count = 0;
     while (text->rows.count == 0 && !text->is_last_block) {
         source_drop(source, text->block_size);
         text->block_size = 0;
         if (!source_fill(source, wanted, error))
             return false;
-        while (text->rows.count < BLOCK_ROWS_MAX && text->block_size < source->window.size) {
+        while (text->rows.count < rows_max && text->block_size < MIN(source->window.size, wanted)) {
             struct bytes rest = {source->window.data + text->block_size,
                                  source->window.size - text->block_size};
             struct record_extent record = record_scan(text->dialect.syntax, rest, source->at_end);
@@ -241,7 +276,7 @@ static bool read_block(struct text_reader *text, struct error *error) {
             return false;
     }
     memset(array_reserve(&text->bad_rows, text->rows.count + 1), 0, text->rows.count);
-    return true;
+    return text->rows.count == 0 || claim_block(text, error);
 }
 
 static void finish(struct text_reader *text) {
