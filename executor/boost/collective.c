@@ -1,5 +1,6 @@
 #include "executor/boost/collective.h"
 
+#include "executor/boost/links.h"
 #include "proto/address.h"
 
 #include <stdio.h>
@@ -77,13 +78,17 @@ bool collective_join(const json_t *address, struct ports ports, uint32_t rank, u
         config_text(json_pack("{si ss? si ss si si}", "dmlc_worker_port", own_port,
                               "dmlc_tracker_uri", host, "dmlc_tracker_port", port, "dmlc_task_id",
                               id, "dmlc_timeout", PEER_TIMEOUT_S, "dmlc_retry", 2));
+    links_expect();
     bool ok = xgb_ok(XGCommunicatorInit(buffer_text(&config)), error);
+    links_note(rank == 0 ? (uint16_t)port : 0);
+    xgb_set_lost_a_peer(!ok);
     buffer_free(&config);
     return ok || fail_in(error, "reach the other workers through the tracker at %s:%d",
                          host ? host : "?", port);
 }
 
 void collective_leave(void) {
+    links_forget();
     if (XGCommunicatorIsDistributed())
         XGCommunicatorFinalize();
 }

@@ -1,6 +1,7 @@
 #include "executor/boost/xgb.h"
 
 #include "common/alloc.h"
+#include "executor/boost/links.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -8,7 +9,9 @@
 
 #define WARNINGS_MAX 20
 
-static json_t *warnings;
+/* Like XGBoost's own last error and log callback, these are per thread. */
+static _Thread_local json_t *warnings;
+static _Thread_local bool has_lost_a_peer;
 
 /* "[12:00:00] WARNING: /src/learner.cc:80: text\nStack trace: ..." gives "text", on one line. */
 static char *plain_message(const char *message) {
@@ -36,10 +39,15 @@ void xgb_set_error(struct error *error) {
     char *message = plain_message(XGBGetLastError());
     error_set(error, ERROR_FAILED, "XGBoost: %s", message);
     free(message);
+    has_lost_a_peer = links_are_broken();
 }
 
 bool xgb_lost_a_peer(void) {
-    return strstr(XGBGetLastError(), "collective/") != NULL;
+    return has_lost_a_peer;
+}
+
+void xgb_set_lost_a_peer(bool has_lost) {
+    has_lost_a_peer = has_lost;
 }
 
 static void keep_warning(const char *message) {

@@ -15,8 +15,10 @@ static inline bool xgb_ok(int status, struct error *error) {
     return status == 0;
 }
 
-/* Whether the last error only says that another rank could not be reached. */
+/* Whether this thread failed to join the other ranks, or a link to one of them was broken when
+ * XGBoost last failed. Any other error would only come again. */
 bool xgb_lost_a_peer(void);
+void xgb_set_lost_a_peer(bool has_lost);
 
 /* From now on, this thread's warnings are kept instead of printed. */
 void xgb_keep_warnings(void);
