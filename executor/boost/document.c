@@ -187,9 +187,14 @@ static bool read_item(struct reading *reading, int depth, struct item *out) {
     return read_scalar(reading, out);
 }
 
+/* After the brace, UBJSON has the type of the first key's length. */
+bool document_is_json(struct bytes file) {
+    return file.size < 2 || file.data[1] != 'L';
+}
+
 bool document_read(struct bytes file, struct item *out, struct error *error) {
     struct reading reading = {file.data, file.data + file.size,
-                              .is_binary = file.size > 1 && file.data[1] == 'L'};
+                              .is_binary = !document_is_json(file)};
     *out = (struct item){0};
     if (read_item(&reading, 0, out))
         return true;

@@ -21,6 +21,7 @@ struct item {
 
 typedef ARRAY(double) number_list;
 
+bool document_is_json(struct bytes file);
 /* Fails, naming the byte, unless every length and bracket is in order. Free `out` also after a
  * failure. */
 bool document_read(struct bytes file, struct item *out, struct error *error);

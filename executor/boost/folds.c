@@ -252,6 +252,10 @@ bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
     return ok && show_rows(folds, folds->all.count, error);
 }
 
+BoosterHandle folds_last_booster(const struct folds *folds) {
+    return folds->all.items[folds->all.count - 1].booster;
+}
+
 bool folds_boosted_rounds(const struct folds *folds, int *out, struct error *error) {
     return xgb_ok(XGBoosterBoostedRounds(folds->all.items[0].booster, out), error);
 }

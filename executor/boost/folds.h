@@ -19,6 +19,8 @@ bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkp
  * `means`, and their standard deviation to `spreads`. */
 bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
                  struct error *error);
+/* No other fold trains on many more rows. */
+BoosterHandle folds_last_booster(const struct folds *folds);
 bool folds_boosted_rounds(const struct folds *folds, int *out, struct error *error);
 /* Puts the boosters into attributes of `checkpoint`, or takes them out. Involves no other rank. */
 bool folds_mark(const struct folds *folds, BoosterHandle checkpoint, bool present,

@@ -1,12 +1,14 @@
 #include "executor/boost/memory_needs.h"
 
 #include "executor/boost/params.h"
+#include "executor/memory_budget.h"
 
 #include <math.h>
 
-#define PROCESS_BYTES (16U << 20)
 /* Copies of the edges, and XGBoost's counts of each bin. */
 #define BYTES_PER_BIN 48
+/* XGBoost's sketch of a feature, which it makes even of one that no row has. */
+#define SKETCH_FEATURE_BYTES 520
 /* Sorting by query, and LambdaMART's own order and gains. */
 #define RANKING_ROW_BYTES 48
 #define HELD_OUT_ROW_BYTES 24
@@ -25,7 +27,7 @@ static double count_bins(const struct summary *train, const struct schema *schem
     return bins;
 }
 
-static size_t count_outputs(const struct roles *roles, const json_t *params) {
+size_t count_outputs(const struct roles *roles, const json_t *params) {
     const char *alphas = json_get_text(params, "quantile_alpha");
     size_t outputs = params_integer(params, "num_class", 0);
     outputs = outputs ? outputs : roles_count(roles, ROLE_LABEL);
@@ -79,5 +81,5 @@ json_t *memory_needs(const struct summary *train, const struct schema *schema,
                      count_bins(train, schema, params_max_bin(params)), "bin",
                      (double)BYTES_PER_BIN, "histogram_bin", 16 * tree_outputs, "histograms",
                      count_histograms(params, train->rows) * boosters, "fixed",
-                     (double)PROCESS_BYTES);
+                     PROCESS_BYTES + SKETCH_FEATURE_BYTES * (double)schema->width);
 }

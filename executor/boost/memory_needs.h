@@ -13,3 +13,6 @@
  *   fixed          the rest */
 json_t *memory_needs(const struct summary *train, const struct schema *schema,
                      const struct roles *roles, const json_t *params, size_t folds);
+
+/* The margins of a row: one for each class, target or quantile. */
+size_t count_outputs(const struct roles *roles, const json_t *params);

@@ -1,6 +1,8 @@
 #include "executor/boost/model.h"
 
+#include "common/text.h"
 #include "executor/boost/model_check.h"
+#include "executor/memory_budget.h"
 
 #define ATTRIBUTE "copse"
 
@@ -18,11 +20,22 @@ const char *integer_type_name(enum column_storage storage) {
 }
 
 bool model_load(struct bytes model, BoosterHandle *out, struct error *error) {
+    return model_load_measured(model, out, &(struct model_size){0}, error);
+}
+
+bool model_load_measured(struct bytes model, BoosterHandle *out, struct model_size *size,
+                         struct error *error) {
     *out = NULL;
     if (model.size < 2 || model.data[0] != '{')
         return fail(error, "not an XGBoost model in JSON or UBJSON");
-    if (!model_check(model, error))
+    if (!model_check(model, size, error))
         return fail_in(error, "not a whole XGBoost model");
+    bool is_json = document_is_json(model);
+    if (!memory_check((uint64_t)model_loading_bytes(*size, is_json), error,
+                      "loading a model of %s%s", format_bytes(model.size).text,
+                      is_json ? " from JSON, which takes several times as much as from UBJSON,"
+                              : ""))
+        return false;
     if (xgb_ok(XGBoosterCreate(NULL, 0, out), error) &&
         xgb_ok(XGBoosterLoadModelFromBuffer(*out, model.data, model.size), error))
         return true;

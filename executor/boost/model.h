@@ -2,14 +2,17 @@
  * sees them. The rest is JSON in the attribute "copse": see docs/training.md. */
 #pragma once
 
+#include "executor/boost/model_size.h"
 #include "executor/boost/xgb.h"
 #include "executor/table/schema.h"
 
 #define MODEL_FORMAT 1
 #define MODEL_BYTES_MAX ((size_t)2 << 30)
 
-/* From JSON or UBJSON. The caller frees the booster. */
+/* From JSON or UBJSON. Refuses one that would not fit in memory. The caller frees the booster. */
 bool model_load(struct bytes model, BoosterHandle *out, struct error *error);
+bool model_load_measured(struct bytes model, BoosterHandle *out, struct model_size *size,
+                         struct error *error);
 /* Also of a model trained elsewhere, which has no labels, classes or markers, and whose plain
  * features are all KIND_REAL. Free the schema also after a failure. */
 bool model_read_schema(BoosterHandle booster, struct schema *out, struct error *error);

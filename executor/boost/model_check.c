@@ -282,10 +282,11 @@ static bool check_learner(const struct item *learner, struct error *error) {
     return check_forest(booster, &shape, error);
 }
 
-bool model_check(struct bytes model, struct error *error) {
+bool model_check(struct bytes model, struct model_size *size, struct error *error) {
     struct item document;
     bool ok = document_read(model, &document, error) &&
               check_learner(item_member(&document, "learner"), error);
+    *size = model_size_of(&document);
     document_free(&document);
     return ok;
 }

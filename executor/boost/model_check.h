@@ -3,7 +3,7 @@
  * unnoticed, since the format has no checksum. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/error.h"
+#include "executor/boost/model_size.h"
 
-bool model_check(struct bytes model, struct error *error);
+/* It also tells the model's size. */
+bool model_check(struct bytes model, struct model_size *size, struct error *error);

@@ -1,12 +1,14 @@
 #include "executor/boost/trainer.h"
 
 #include "common/hash.h"
+#include "common/machine.h"
 #include "common/text.h"
 #include "executor/boost/best_model.h"
 #include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
 #include "executor/boost/intercept.h"
 #include "executor/boost/kept_params.h"
+#include "executor/boost/links.h"
 #include "executor/boost/model.h"
 #include "executor/boost/params.h"
 #include "executor/table/value_set.h"
@@ -236,10 +238,28 @@ static bool start_folds(struct trainer *trainer, const json_t *params, struct er
     return ok;
 }
 
+static bool watch_growth(struct trainer *trainer, struct error *error) {
+    struct growth_setting setting = {.dataset = trainer->dataset,
+                                     .params = trainer->params,
+                                     .starting_model = starting_model(trainer),
+                                     .rows = trainer->rows,
+                                     .planned_bytes = trainer->inputs.planned_bytes,
+                                     .only_folds = trainer->inputs.only_folds};
+    return model_growth_start(&trainer->growth, &setting, error);
+}
+
+/* To XGBoost, a number below 1 stands for all CPUs. */
+static size_t count_threads(const struct trainer *trainer) {
+    int64_t threads =
+        params_integer(trainer->params, "nthread", params_integer(trainer->params, "n_jobs", 0));
+    return MAX(trainer->inputs.threads, threads > 0 ? (size_t)threads : machine_threads());
+}
+
 bool trainer_build(struct trainer *trainer, struct error *error) {
     const struct matrices *matrices = trainer->inputs.matrices;
     json_t *without_base_score = json_copy(trainer->params);
-    bool ok = build_sets(trainer, error) &&
+    bool ok = spin_limit_agree(count_threads(trainer), &trainer->spin_limit, error) &&
+              build_sets(trainer, error) && watch_growth(trainer, error) &&
               params_make_booster(trainer->params, matrices->sets.items, matrices->sets.count,
                                   starting_model(trainer), &trainer->booster, error) &&
               metrics_configure(&trainer->metrics, trainer->booster, error) &&
@@ -391,6 +411,16 @@ bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error
     return ok;
 }
 
+bool trainer_has_room(struct trainer *trainer, bool *has_room, struct error *error) {
+    BoosterHandle typical = trainer->folds ? folds_last_booster(trainer->folds) : trainer->booster;
+    return model_growth_check(&trainer->growth, typical, trainer->progress.round, has_room, error);
+}
+
+bool trainer_refuse_growth(const struct trainer *trainer, struct error *error) {
+    int rounds = (int)json_get_int(trainer->dataset->spec, "rounds", 1);
+    return model_growth_refuse(&trainer->growth, trainer->progress.first_round + rounds, error);
+}
+
 /* With no `checkpoint`, as a plain model. */
 static bool mark(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
                  struct error *error) {
@@ -438,6 +468,7 @@ bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct 
 }
 
 bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error) {
+    links_forget(); /* The other ranks have finished. */
     int rounds = trainer->progress.best_round + 1;
     bool is_cut = trainer->best == NULL && rounds > 0 && rounds < trainer->progress.round &&
                   !trainer->inputs.only_folds;
@@ -456,6 +487,8 @@ void trainer_free(struct trainer *trainer) {
         XGBoosterFree(trainer->best);
     free_reference(trainer);
     folds_free(trainer->folds);
+    model_growth_free(&trainer->growth);
+    spin_limit_free(trainer->spin_limit);
     json_decref(trainer->params);
     json_decref(trainer->identity);
     json_decref(trainer->metrics.names);

@@ -5,6 +5,8 @@
 #include "executor/boost/folds.h"
 #include "executor/boost/matrix.h"
 #include "executor/boost/metrics.h"
+#include "executor/boost/model_growth.h"
+#include "executor/boost/spinning.h"
 
 /* What a trainer builds, and a later one with the same rows and bins can use as it is. */
 struct matrices {
@@ -23,7 +25,8 @@ struct trainer_inputs {
     size_t page_cells;     /* of external memory, or 0 */
     int cached_histograms; /* a limit for XGBoost, or 0 */
     struct matrices *matrices;
-    bool only_folds; /* no model of all rows is wanted */
+    bool only_folds;        /* no model of all rows is wanted */
+    uint64_t planned_bytes; /* of the worker's memory, for all but the model */
 };
 
 struct trainer {
@@ -32,12 +35,14 @@ struct trainer {
     json_t *params;
     json_t *identity; /* for checkpoints */
     struct matrix_options options;
+    struct spin_limit *spin_limit;
     bool has_built;      /* the matrices were not there */
     struct folds *folds; /* NULL without --folds */
     BoosterHandle booster;
     BoosterHandle best; /* on the first rank, if it has been copied: see best_model.h */
     struct metrics metrics;
     struct progress progress;
+    struct model_growth growth;
     bool has_diverged;                          /* which ends training at the best round */
     bool has_lost_best;                         /* the checkpoint should have carried it */
     uint64_t rows, queries, single_row_queries; /* over all ranks */
@@ -54,6 +59,10 @@ bool trainer_is_done(const struct trainer *trainer);
 /* Boosts once, and gives the round's "metrics" and, with folds, their "spread". Fails if
  * training has diverged, unless early stopping has a round to go back to. */
 bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error);
+/* After a round. Finds out whether the model still fits in memory after one more. */
+bool trainer_has_room(struct trainer *trainer, bool *has_room, struct error *error);
+/* Says how much memory all rounds would need, and returns false. */
+bool trainer_refuse_growth(const struct trainer *trainer, struct error *error);
 
 /* These two involve no other rank. Their bytes are valid until the trainer is used again. */
 bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error);
