@@ -4,9 +4,18 @@
 #include "executor/boost/classes.h"
 #include "executor/boost/metrics.h"
 #include "executor/boost/row_info.h"
+#include "executor/memory_budget.h"
 #include "executor/table/text/census.h"
 
 #include <math.h>
+
+/* XGBoost has each margin in the matrix, in its cache, and as the result for its metrics and for
+ * ours. */
+#define MARGIN_COPIES 4
+/* The start of an empty row, and its score, truth and total for an area under a curve. */
+#define ROW_BYTES 20
+/* XGBoost's order of the rows within their queries, and what it keeps of each query. */
+#define RANKED_ROW_BYTES 48
 
 /* A record is a query's key if there are queries, and then floats: the columns of roles.info up to
  * the base margins, and the model's margins. */
@@ -193,22 +202,35 @@ static bool subtract_stand_in(const struct scorer *scorer, BoosterHandle stand_i
     return ok;
 }
 
+bool evaluation_check_memory(const struct scorer *scorer, uint64_t records_bytes,
+                             struct error *error) {
+    uint64_t rows = records_bytes / evaluation_record_size(scorer);
+    uint64_t row_bytes = ROW_BYTES + (key_size(scorer) > 0 ? RANKED_ROW_BYTES : 0) +
+                         sizeof(float) * (2 * info_count(scorer) + MARGIN_COPIES * scorer->groups);
+    return memory_check(rows * row_bytes + scorer_scratch_bytes(scorer), error,
+                        "evaluating %s rows with %s output%s each, which one worker does,",
+                        format_count(rows).text, format_count(scorer->groups).text,
+                        plural(scorer->groups));
+}
+
 bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out,
                        struct error *error) {
     struct row_info info = unpack(scorer, records);
+    buffer_free(records);
     struct metrics metrics = {metric_names(scorer), info.label_count,
                               text_starts_with(scorer->objective, "multi:") ? scorer->groups : 0,
                               key_size(scorer) > 0};
     BoosterHandle first_round = NULL;
     DMatrixHandle matrix = NULL;
     json_t *results = json_object(), *value;
-    bool ok =
-        scorer->is_linear || xgb_ok(XGBoosterSlice(scorer->booster, 0, 1, 1, &first_round), error);
-    BoosterHandle stand_in = scorer->is_linear ? scorer->booster : first_round;
+    bool ok = scorer->model->is_linear ||
+              xgb_ok(XGBoosterSlice(scorer->model->booster, 0, 1, 1, &first_round), error);
+    BoosterHandle stand_in = scorer->model->is_linear ? scorer->model->booster : first_round;
     ok = ok && subtract_stand_in(scorer, stand_in, &info, error) &&
          xgb_empty_rows(info.rows, scorer->schema.width, &matrix, error) &&
-         row_info_attach(&info, strcmp(scorer->objective, "survival:aft") == 0, matrix, error) &&
-         metrics_configure(&metrics, stand_in, error) &&
+         row_info_attach(&info, strcmp(scorer->objective, "survival:aft") == 0, matrix, error);
+    row_info_free(&info);
+    ok = ok && metrics_configure(&metrics, stand_in, error) &&
          metrics_evaluate(&metrics, stand_in, matrix, "x", results, error);
     const char *name;
     json_object_foreach (results, name, value)
@@ -219,6 +241,5 @@ bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *ou
         XGBoosterFree(first_round);
     json_decref(results);
     json_decref(metrics.names);
-    row_info_free(&info);
     return ok;
 }

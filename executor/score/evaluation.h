@@ -8,6 +8,9 @@
 bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct buffer *records,
                        uint64_t *dropped_rows, struct error *error);
 size_t evaluation_record_size(const struct scorer *scorer);
-/* Sets each metric in the object `out`. May reorder the records. */
+/* Fails if evaluation_finish would not fit in memory. Call it before collecting the records. */
+bool evaluation_check_memory(const struct scorer *scorer, uint64_t records_bytes,
+                             struct error *error);
+/* Sets each metric in the object `out`. Frees the records, and leaves the buffer empty. */
 bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out,
                        struct error *error);

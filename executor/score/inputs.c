@@ -155,10 +155,11 @@ static void doubt_indices(struct scorer *scorer, struct index_signs signs) {
                     "training counted indices from 1, every feature is shifted",
                     schema->width - 1);
     /* A model that Copse trained on LIBSVM has the indices as they stood. */
-    if (scorer->uses_first && !schema->sparse)
+    if (scorer->model->uses_first && !schema->sparse)
         json_object_set_new(signs.has_first ? scorer->withdrawn : scorer->warnings,
                             NO_INDEX_0_WARNING, json_true());
-    if (!scorer->uses_first && scorer->uses_last && (signs.has_first || signs.has_last))
+    if (!scorer->model->uses_first && scorer->model->uses_last &&
+        (signs.has_first || signs.has_last))
         json_object_set_new(signs.has_last ? scorer->withdrawn : scorer->warnings,
                             NO_LAST_INDEX_WARNING, json_true());
     if (!signs.has_gaps || schema->sparse || markers_have_float(&scorer->roles.markers, 0))
@@ -184,7 +185,7 @@ bool inputs_gather_sparse(struct scorer *scorer, const struct batch *batch, stru
     for (size_t i = 0; i < picks.count; i++) {
         size_t row = picked(picks, i);
         signs.has_gaps |=
-            sparse->starts[row + 1] - sparse->starts[row] + !scorer->uses_first < width;
+            sparse->starts[row + 1] - sparse->starts[row] + !scorer->model->uses_first < width;
         for (size_t at = sparse->starts[row]; at < sparse->starts[row + 1]; at++) {
             uint32_t index = sparse->indices[at];
             signs.has_first |= index == 0;

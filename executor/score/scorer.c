@@ -1,8 +1,21 @@
 #include "executor/score/scorer.h"
 
+#include "executor/memory_budget.h"
 #include "executor/score/inputs.h"
 
 #include <stdarg.h>
+#include <sys/param.h>
+
+/* Features and scores that are in memory at once, and the part of the room that they may take. */
+#define STEP_CELLS (1U << 18)
+#define STEP_ROOM_PARTS 8
+/* A feature is held by column, by row and by XGBoost; a score by XGBoost, by column and as text. */
+#define STEP_CELL_BYTES 32
+/* XGBoost predicts for this many rows at a time. */
+#define XGBOOST_BLOCK_ROWS 64
+/* A scorer's own description of a feature, and of a category. */
+#define FEATURE_BYTES 512
+#define CATEGORY_BYTES 64
 
 void scorer_warn(struct scorer *scorer, const char *format, ...) {
     char text[ERROR_MESSAGE_BYTES];
@@ -13,56 +26,14 @@ void scorer_warn(struct scorer *scorer, const char *format, ...) {
     json_object_set_new(scorer->warnings, text, json_true());
 }
 
-/* Python's early stopping notes the best round, and keeps the rounds after it. */
-static bool choose_rounds(struct scorer *scorer, struct error *error) {
-    const char *noted;
-    int found, rounds;
-    int64_t best;
-    if (!xgb_ok(XGBoosterGetAttr(scorer->booster, "best_iteration", &noted, &found), error) ||
-        !xgb_ok(XGBoosterBoostedRounds(scorer->booster, &rounds), error))
-        return false;
-    if (!found || !text_to_integer(noted, &best) || best < 0 || best + 1 >= rounds)
-        return true;
-    if (!json_get_bool(scorer->spec, "best-round")) {
-        scorer_warn(scorer,
-                    "the model has rounds after its best, and all %d are used, as by Python's "
-                    "Booster; --best-round uses the first %d",
-                    rounds, (int)best + 1);
-        return true;
-    }
-    BoosterHandle sliced;
-    if (!xgb_ok(XGBoosterSlice(scorer->booster, 0, (int)best + 1, 1, &sliced), error))
-        return fail_in(error, "--best-round");
-    XGBoosterFree(scorer->booster);
-    scorer->booster = sliced;
-    return true;
-}
-
-/* Which end features a model without names splits on shows how its indices were counted. */
-static bool find_used_ends(struct scorer *scorer, struct error *error) {
-    bst_ulong count, dimensions;
-    const bst_ulong *shape;
-    const char **names;
-    const float *scores;
-    if (!xgb_ok(XGBoosterFeatureScore(scorer->booster, "{\"importance_type\":\"weight\"}", &count,
-                                      &names, &dimensions, &shape, &scores),
-                error))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        scorer->uses_first |= invented_name_number(names[i]) == 0;
-        scorer->uses_last |= invented_name_number(names[i]) == scorer->schema.width - 1;
-    }
-    return true;
-}
-
 static void prepare_inputs(struct scorer *scorer) {
     const struct schema *schema = &scorer->schema;
     roles_init(&scorer->roles, scorer->spec, schema);
-    scorer->matching = (struct matching){.schema = schema,
-                                         .roles = &scorer->roles,
-                                         .skips_feature_0 = schema->sparse && !scorer->uses_first &&
-                                                            schema->width > 1,
-                                         .warnings = scorer->warnings};
+    scorer->matching = (struct matching){
+        .schema = schema,
+        .roles = &scorer->roles,
+        .skips_feature_0 = schema->sparse && !scorer->model->uses_first && schema->width > 1,
+        .warnings = scorer->warnings};
     scorer->label = feature_of_classes(schema->classes);
     scorer->class_finder.feature = &scorer->label;
     array_each (feature, &schema->features) {
@@ -89,19 +60,15 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
                               .unseen = json_object(),
                               .warnings = json_object(),
                               .withdrawn = json_object()};
-    json_t *config = NULL;
-    if (!model_load(model, &scorer->booster, error) ||
-        !model_read_schema(scorer->booster, &scorer->schema, error) ||
-        !choose_rounds(scorer, error) ||
-        !xgb_ok(XGBoosterSetParam(scorer->booster, "nthread", "1"), error) ||
-        !find_used_ends(scorer, error) ||
-        (scorer->objective = model_objective(scorer->booster, error)) == NULL ||
-        (config = xgb_config(scorer->booster, error)) == NULL)
+    if (!shared_model_open(model, json_get_bool(spec, "best-round"), &scorer->model, error) ||
+        !model_read_schema(scorer->model->booster, &scorer->schema, error))
         return false;
-    const char *kind = json_get_text(
-        json_object_get(json_object_get(config, "learner"), "gradient_booster"), "name");
-    scorer->is_linear = kind != NULL && strcmp(kind, "gblinear") == 0;
-    json_decref(config);
+    scorer->objective = scorer->model->objective;
+    if (scorer->model->best_rounds > 0)
+        scorer_warn(scorer,
+                    "the model has rounds after its best, and all %d are used, as by Python's "
+                    "Booster; --best-round uses the first %d",
+                    scorer->model->rounds, scorer->model->best_rounds);
     prepare_inputs(scorer);
     struct scores margins;
     if (!scorer_probe(scorer, SCORE_MARGIN, &margins, error))
@@ -117,8 +84,7 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
 }
 
 void scorer_free(struct scorer *scorer) {
-    if (scorer->booster != NULL)
-        XGBoosterFree(scorer->booster);
+    shared_model_close(scorer->model);
     matching_free(&scorer->matching);
     array_each (finder, &scorer->finders)
         category_finder_free(finder);
@@ -127,7 +93,6 @@ void scorer_free(struct scorer *scorer) {
     feature_free(&scorer->label);
     roles_free(&scorer->roles);
     schema_free(&scorer->schema);
-    free(scorer->objective);
     json_decref(scorer->unseen);
     json_decref(scorer->warnings);
     json_decref(scorer->withdrawn);
@@ -137,6 +102,27 @@ void scorer_free(struct scorer *scorer) {
     array_free(&scorer->values);
     array_free(&scorer->starts);
     array_free(&scorer->indices);
+}
+
+uint64_t scorer_scratch_bytes(const struct scorer *scorer) {
+    const struct shared_model *model = scorer->model;
+    /* For contributions, XGBoost works out a mean for each node. */
+    uint64_t bytes =
+        (uint64_t)(model->is_linear ? model_loaded_bytes(model->size)
+                                    : model->size.numbers / NODE_NUMBERS * sizeof(float));
+    array_each (feature, &scorer->schema.features)
+        bytes += FEATURE_BYTES + 2 * feature->categories.bytes.size +
+                 CATEGORY_BYTES * dictionary_count(&feature->categories);
+    return bytes + scorer->schema.width * sizeof(float);
+}
+
+struct scoring_step scorer_step(const struct scorer *scorer, size_t scores_per_row,
+                                bool is_sparse) {
+    size_t row_cells = (is_sparse ? 0 : scorer->schema.width) + scores_per_row;
+    uint64_t fitting_cells = memory_room() / STEP_ROOM_PARTS / STEP_CELL_BYTES;
+    size_t rows = MIN(XGBOOST_BLOCK_ROWS + STEP_CELLS / row_cells, fitting_cells / row_cells);
+    rows = MAX(rows, 1);
+    return (struct scoring_step){.rows = rows, .bytes = rows * row_cells * STEP_CELL_BYTES};
 }
 
 static bool predict(struct scorer *scorer, bool is_sparse, size_t rows, enum score_type type,
@@ -152,8 +138,9 @@ static bool predict(struct scorer *scorer, bool is_sparse, size_t rows, enum sco
     bst_ulong dimensions = 0;
     DMatrixHandle matrix = NULL;
     int status;
-    if (!is_sparse && type <= SCORE_MARGIN && !scorer->is_linear && scorer->margins.count == 0) {
-        status = XGBoosterPredictFromDense(scorer->booster, dense.text, config, NULL, &shape,
+    if (!is_sparse && type <= SCORE_MARGIN && !scorer->model->is_linear &&
+        scorer->margins.count == 0) {
+        status = XGBoosterPredictFromDense(scorer->model->booster, dense.text, config, NULL, &shape,
                                            &dimensions, &out->values);
     } else {
         size_t entries = scorer->indices.count;
@@ -169,7 +156,7 @@ static bool predict(struct scorer *scorer, bool is_sparse, size_t rows, enum sco
                 matrix, "base_margin",
                 xgb_array(scorer->margins.items, "<f4", rows, scorer->groups).text);
         if (status == 0)
-            status = XGBoosterPredictFromDMatrix(scorer->booster, matrix, config, &shape,
+            status = XGBoosterPredictFromDMatrix(scorer->model->booster, matrix, config, &shape,
                                                  &dimensions, &out->values);
     }
     bool ok = xgb_ok(status, error);

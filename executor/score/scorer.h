@@ -3,21 +3,19 @@
 
 #include "executor/boost/model.h"
 #include "executor/score/matching.h"
+#include "executor/score/shared_model.h"
 #include "executor/table/categories.h"
 
 /* XGBoost's numbers. */
 enum score_type { SCORE_VALUE = 0, SCORE_MARGIN = 1, SCORE_CONTRIBUTIONS = 2, SCORE_LEAF = 6 };
 
 struct scorer {
-    BoosterHandle booster;
+    const struct shared_model *model;
     struct schema schema;
     struct roles roles;
     const json_t *spec;
-    char *objective;
-    bool is_linear;
+    const char *objective;
     size_t groups; /* margins for each row: one, or one for each class, target or quantile */
-
-    bool uses_first, uses_last; /* of its features */
 
     struct matching matching;
     ARRAY(struct category_finder) finders; /* by feature */
@@ -43,6 +41,16 @@ void scorer_free(struct scorer *scorer);
 void scorer_adopt_labels(struct scorer *scorer, json_t *labels, json_t *classes);
 void scorer_warn(struct scorer *scorer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* What one scorer keeps, and what XGBoost takes for any call of it, besides the shared model. */
+uint64_t scorer_scratch_bytes(const struct scorer *scorer);
+
+/* How many rows to score at once, and the memory that takes, for scores to be written as text. */
+struct scoring_step {
+    size_t rows;
+    uint64_t bytes;
+};
+struct scoring_step scorer_step(const struct scorer *scorer, size_t scores_per_row, bool is_sparse);
 
 /* Valid until this thread's next prediction. */
 struct scores {

@@ -3,6 +3,8 @@
 #include "executor/boost/classes.h"
 #include "executor/table/text/types.h"
 
+#include <sys/param.h>
+
 static bool wants_none(const void *context, const char *name) {
     (void)context, (void)name;
     return false;
@@ -112,6 +114,17 @@ static bool lend_labels(struct scorer *scorer, const struct schema *lender, stru
     return true;
 }
 
+/* Evaluating scores a whole batch at once, whose features the reader has counted. */
+static void limit_batches(struct scorer_set *scorers) {
+    struct read_options *options = &scorers->options;
+    options->batch_rows_max = SIZE_MAX;
+    for (size_t i = 0; i < scorers->count; i++) {
+        struct scoring_step step = scorer_step(&scorers->items[i], scorers->items[i].groups, true);
+        options->batch_rows_max = MIN(options->batch_rows_max, step.rows);
+        options->visitor_bytes = MAX(options->visitor_bytes, step.bytes);
+    }
+}
+
 bool scorer_set_prepare(struct scorer_set *scorers, struct error *error) {
     static const struct schema none;
     const struct schema *lender = &none;
@@ -131,6 +144,8 @@ bool scorer_set_prepare(struct scorer_set *scorers, struct error *error) {
                                              .context = scorers,
                                              .keeps_empty_rows = !scorers->wants_labels,
                                              .warnings = json_object()};
+    if (scorers->wants_labels)
+        limit_batches(scorers);
     return true;
 }
 
