@@ -17,7 +17,8 @@ struct task {
     struct buffer function, argument, hosts;
     uint32_t gang_size;
     ARRAY(struct input) inputs;
-    json_t *arguments, *report;
+    struct step_terms step_terms;
+    struct step_answer answer; /* of a job's step */
 
     struct buffer unwritten;
     uint64_t result_size, attachments;

@@ -4,6 +4,8 @@
 
 #include "common/clock.h"
 #include "common/files.h"
+#include "executor/memory_budget.h"
+#include "executor/steps/functions.h"
 #include "executor/store/store.h"
 #include "proto/command.h"
 
@@ -16,21 +18,24 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-static bool call_builtin(struct task *task, struct error *error) {
-    builtin_function *function = builtin_find(buffer_text(&task->function));
-    if (function == NULL)
+static bool call_step(struct task *task, struct error *error) {
+    enum step step = step_find(buffer_text(&task->function));
+    if (step == STEP_COUNT)
         return fail(error, "this worker has no built-in \"%s\": use one release throughout",
                     buffer_text(&task->function));
-    if (task->argument.size > 0 &&
-        (task->arguments = json_from_bytes(buffer_bytes(&task->argument), error)) == NULL)
-        return false;
+    ARRAY(struct bytes) inputs = {0};
+    array_each (input, &task->inputs)
+        array_push(&inputs, input->bytes);
+    struct decoded arguments;
+    bool ok = step_call_read(step, buffer_bytes(&task->argument),
+                             (struct input_results){inputs.items, inputs.count}, &arguments,
+                             &task->step_terms, error);
     store_set_scratch(task->scratch);
-    bool ok = function(task, error);
-    json_t *usage = store_finish_task();
-    if (usage != NULL) {
-        task->report = task->report != NULL ? task->report : json_object();
-        json_object_set_new(task->report, "storage", usage);
-    }
+    memory_budget_set(task_memory_bytes(task));
+    ok = ok && step_run(step, task, arguments.record, error);
+    task->answer.storage = store_finish_task();
+    decoded_free(&arguments);
+    array_free(&inputs);
     /* The next phase may need all the memory there is. */
     malloc_trim(0);
     return ok;
@@ -41,7 +46,7 @@ static bool call(struct task *task, uint64_t *began_ns, struct error *error) {
         return plugin_call(task, began_ns, error);
     *began_ns = clock_ns();
     if (task->terms.owner < OWNER_FIRST_CLIENT)
-        return call_builtin(task, error);
+        return call_step(task, error);
     if (strcmp(buffer_text(&task->function), COMMAND_FUNCTION) == 0)
         return command_run(task, error);
     return fail_usage(error, "the task names no plug-in to find \"%s\" in",

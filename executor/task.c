@@ -4,21 +4,21 @@
 #include "common/text.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-const json_t *task_arguments(const struct task *task) {
-    return task->arguments;
+/* The threads of a step share its channel, and its `trouble`. */
+static pthread_mutex_t note_lock = PTHREAD_MUTEX_INITIALIZER;
+
+const json_t *task_spec(const struct task *task) {
+    return task->step_terms.spec;
 }
 
-size_t task_input_count(const struct task *task) {
-    return task->inputs.count;
-}
-
-struct bytes task_input(const struct task *task, size_t index) {
-    return task->inputs.items[index].bytes;
+uint64_t task_memory_bytes(const struct task *task) {
+    return task->step_terms.memory_bytes;
 }
 
 const char *task_scratch(const struct task *task) {
@@ -129,42 +129,59 @@ void task_write(struct task *task, const void *data, size_t size) {
         spill(task, data, size);
 }
 
-void task_report(struct task *task, json_t *report) {
-    json_decref(task->report);
-    task->report = report;
+void task_report(struct task *task, struct step_report report) {
+    json_decref(task->answer.report);
+    task->answer.report = step_report_to_json(report);
 }
 
-static bool write_document(struct task *task, const json_t *document, struct buffer *out) {
-    json_write(out, document);
-    return out->size <= DOCUMENT_BYTES_MAX ||
+static bool check_document(struct task *task, const struct buffer *text) {
+    return text->size <= DOCUMENT_BYTES_MAX ||
            fail(&task->trouble, "what %s has to tell the scheduler is past the limit of %s",
                 buffer_text(&task->function), format_bytes(DOCUMENT_BYTES_MAX).text);
 }
 
-static void send_note(struct task *task, json_t *note, uint64_t attachment, uint64_t size) {
+static void send_note(struct task *task, const struct note *note, uint64_t attachment,
+                      uint64_t size) {
     struct buffer text = {0};
-    if (write_document(task, note, &text))
+    note_write(note, &text);
+    pthread_mutex_lock(&note_lock);
+    if (check_document(task, &text))
         line_send(&(struct message){
             MSG_NOTE, .note = {task->terms.run, buffer_bytes(&text), attachment, size}});
+    pthread_mutex_unlock(&note_lock);
     buffer_free(&text);
-    json_decref(note);
 }
 
-void task_note(struct task *task, json_t *note) {
+void task_note(struct task *task, const struct note *note) {
     send_note(task, note, 0, 0);
 }
 
-bool task_note_with(struct task *task, json_t *note, struct bytes attachment, struct error *error) {
+void task_say(struct task *task, const char *format, ...) {
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    task_note(task, &(struct note){NOTE_SAY, .say = {buffer_text(&text)}});
+    buffer_free(&text);
+}
+
+void task_warn(struct task *task, const char *format, ...) {
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    task_note(task, &(struct note){NOTE_WARN, .warn = {buffer_text(&text)}});
+    buffer_free(&text);
+}
+
+bool task_attach(struct task *task, const struct note *note, struct bytes attachment,
+                 struct error *error) {
     char *path = xasprintf(ATTACHMENT_FILE, task->scratch, (unsigned long long)task->terms.run,
                            (unsigned long long)++task->attachments);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool ok = fd >= 0 && fd_write_all(fd, attachment.data, attachment.size);
     if (ok) {
         send_note(task, note, task->attachments, attachment.size);
+        task->answer.attachments += !note_is_dispensable(note);
     } else {
         error_set_errno(error, "cannot write to %s", task->scratch);
         unlink(path);
-        json_decref(note);
     }
     if (fd >= 0)
         close(fd);
@@ -172,14 +189,19 @@ bool task_note_with(struct task *task, json_t *note, struct bytes attachment, st
     return ok;
 }
 
-json_t *task_hear(struct task *task, uint32_t timeout_ms) {
+bool task_attach_product(struct task *task, struct bytes product, struct error *error) {
+    return task_attach(task, &(struct note){NOTE_PRODUCT}, product, error);
+}
+
+struct decoded task_hear(struct task *task, uint32_t timeout_ms) {
     struct message message;
-    struct error ignored;
+    struct decoded order = {0};
     /* No run is ever queued behind a job's, so nothing but tells can come. */
-    while (line_receive(&message, (int)MIN(timeout_ms, INT32_MAX)))
-        if (message.kind == MSG_TELL && message.tell.run == task->terms.run)
-            return json_from_bytes(message.tell.json, &ignored);
-    return NULL;
+    while (order.record == NULL && line_receive(&message, (int)MIN(timeout_ms, INT32_MAX)))
+        if (message.kind == MSG_TELL && message.tell.run == task->terms.run &&
+            !record_read_text(rank_order_layout(), message.tell.json, &order, &task->trouble))
+            decoded_free(&order);
+    return order;
 }
 
 static bool is_scratch_full(const struct task *task) {
@@ -194,8 +216,10 @@ void task_answer(struct task *task, const struct error *error, uint64_t duration
     struct buffer report = {0};
     if (error == NULL && task->result_size > task->terms.resident_max)
         spill(task, NULL, 0);
-    if (error == NULL && task->report != NULL)
-        write_document(task, task->report, &report);
+    if (error == NULL && task->terms.owner < OWNER_FIRST_CLIENT) {
+        step_answer_write(&task->answer, &report);
+        check_document(task, &report);
+    }
     if (task->trouble.code != ERROR_NONE)
         error = &task->trouble;
     bool is_full = error != NULL && error->code != ERROR_USAGE && is_scratch_full(task);
@@ -219,12 +243,12 @@ void task_clear(struct task *task) {
     array_each (input, &task->inputs)
         input_free(input);
     parcel_unmap();
-    json_decref(task->arguments);
-    json_decref(task->report);
+    json_decref(task->answer.report);
+    json_decref(task->answer.storage);
     if (task->result_fd >= 0)
         close(task->result_fd);
     task->inputs.count = task->unwritten.size = task->result_size = 0;
-    task->arguments = task->report = NULL;
+    task->answer = (struct step_answer){0};
     task->result_fd = -1;
     task->trouble.code = ERROR_NONE;
 }

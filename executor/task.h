@@ -1,25 +1,19 @@
-/* What a built-in function sees of the task it runs. All of it is for the calling thread only.
+/* What a step sees of the task it runs. Only the getters and the notes are for other threads too.
  *
- * An executor serves one job and runs one task at a time, so a function may block, and may keep
+ * An executor serves one job and runs one task at a time, so a step may block, and may keep
  * things in statics for the job's later tasks, but must not count on finding them there.
  * A cancelled task is killed. */
 #pragma once
 
 #include "common/json.h"
 #include "proto/ports.h"
+#include "proto/steps/steps.h"
 
 struct task;
 
-/* On failure, `error` goes to the job as it is. */
-typedef bool builtin_function(struct task *task, struct error *error);
-/* NULL if there is none of that name. */
-builtin_function *builtin_find(const char *name);
-
-const json_t *task_arguments(const struct task *task);
-/* The results of the tasks named as inputs, in order. Large ones are mapped from scratch. They
- * are aligned to 8 bytes and valid until the function returns. A barrier's is empty. */
-size_t task_input_count(const struct task *task);
-struct bytes task_input(const struct task *task, size_t index);
+const json_t *task_spec(const struct task *task);
+/* The worker's --memory. */
+uint64_t task_memory_bytes(const struct task *task);
 
 /* The job's folder on this worker, shared by its tasks there and removed when the job ends. */
 const char *task_scratch(const struct task *task);
@@ -36,16 +30,20 @@ uint32_t task_gang_size(const struct task *task);
 /* Appends to the result, which stays on this worker for later tasks. It may be of any size: past
  * a small buffer it goes to scratch. A failed write fails the task when the function returns. */
 void task_write(struct task *task, const void *data, size_t size);
-/* What the job in the scheduler learns when the task ends. Takes the reference. Reports, notes
+/* What the job learns when the step ends: task_report(task, STEP_REPORT(CUTS, bins)). Reports, notes
  * and arguments are limited to DOCUMENT_BYTES_MAX (512 KiB) as JSON: bulk belongs in results. */
-void task_report(struct task *task, json_t *report);
-/* Tells the job something now. Takes the reference. Notes arrive in order, before the report. */
-void task_note(struct task *task, json_t *note);
-/* The same with bytes of any size, such as a model, which the scheduler fetches and keeps. The
- * job gets this note once they have arrived, which may be after later notes and the report. */
-bool task_note_with(struct task *task, json_t *note, struct bytes attachment, struct error *error);
-/* The next thing the job said with job_tell, or NULL if none comes in time. 0 only looks. */
-json_t *task_hear(struct task *task, uint32_t timeout_ms);
+void task_report(struct task *task, struct step_report report);
+/* Tells the job something now. Notes arrive in order, before the report. */
+void task_note(struct task *task, const struct note *note);
+void task_say(struct task *task, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void task_warn(struct task *task, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* A note with bytes of any size, such as a model, which the scheduler fetches and keeps. The job
+ * gets the note once they have arrived, which may be after later notes. */
+bool task_attach(struct task *task, const struct note *note, struct bytes attachment,
+                 struct error *error);
+bool task_attach_product(struct task *task, struct bytes product, struct error *error);
+/* The next rank_order from the job, or an empty `decoded` if none comes in time. 0 only looks. */
+struct decoded task_hear(struct task *task, uint32_t timeout_ms);
 
 /* Parcels are files that go straight from worker to worker. Only the task's main thread may call
  * these. */

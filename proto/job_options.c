@@ -163,18 +163,8 @@ static const struct flag generating[] = {
 const flag_groups dataset_fixed_options = GROUPS(reading, targets, features, validating);
 
 const struct job_schema job_schemas[] = {
-    {"train", "Train an XGBoost model",
-     GROUPS(reading, targets, features, training, building, validating, continuing), check_train},
-    {"tune", "Search for the best parameters, and train a model with them",
-     GROUPS(reading, targets, features, searching, training, building, validating), check_tune},
-    {"load", "Keep data ready on the workers, for later jobs to use as @NAME",
-     GROUPS(reading, naming, targets, features, building, validating), check_load},
-    {"unload", "Free a dataset", GROUPS(unloading), check_unload},
-    {"predict", "Score data with a model", GROUPS(reading, predicting, applying), check_predict},
-    {"evaluate", "Compare models by their metrics on the same data",
-     GROUPS(reading, targets, evaluating, applying), check_reading},
-    {"inspect", "Show how training would read the data, and what would stop it",
-     GROUPS(reading, targets, features), check_reading},
-    {"generate", "Write a classification data set as Parquet", GROUPS(generating), check_generate},
+#define JOB_KIND(name, summary, groups, check) {#name, summary, groups, check},
+#include "proto/job_kinds.def"
+#undef JOB_KIND
     {0},
 };

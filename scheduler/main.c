@@ -1,4 +1,5 @@
 #include "scheduler/daemon/scheduler.h"
+#include "scheduler/kinds/kinds.h"
 
 #include "common/clock.h"
 #include "common/files.h"
@@ -123,7 +124,7 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->jobs = jobs_new(
         scheduler->graph,
         &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release, on_job_event,
-                            state ? journal_note_change : NULL, keep_fingerprint});
+                            state ? journal_note_change : NULL, keep_fingerprint, job_kind_find});
     recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
     if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
         !scratch_open(&scheduler->scratch, NULL, error))

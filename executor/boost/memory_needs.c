@@ -61,7 +61,7 @@ static double gpu_matrix_row_bytes(const struct summary *train, const struct sch
     return 8 + fmin(width, FULLEST_ROW_FACTOR * present) * bits / 8 + 4 * present;
 }
 
-json_t *memory_needs(const struct summary *train, const struct schema *schema,
+struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
                      const struct roles *roles, const json_t *params, size_t folds) {
     const char *strategy = json_get_text(params, "multi_strategy");
     double outputs = (double)count_outputs(roles, params);
@@ -73,13 +73,15 @@ json_t *memory_needs(const struct summary *train, const struct schema *schema,
     double boosters = 1 + (double)folds;
     train_row =
         train_row * boosters + (folds > 0 ? 2 * info + HELD_OUT_ROW_BYTES + 8 * outputs : 0);
-    return json_pack("{sf sf sf sf sf sf sf sf sf sf}", "gpu_row",
-                     gpu_matrix_row_bytes(train, schema, params_max_bin(params)) + train_row,
-                     "info_row", 8 + 4 * (double)roles->info.count, "matrix_row",
-                     training_bytes_per_row(train, schema) - ROW_STATE_BYTES, "train_row",
-                     train_row, "valid_row", info + 8 + 8 * outputs, "bins",
-                     count_bins(train, schema, params_max_bin(params)), "bin",
-                     (double)BYTES_PER_BIN, "histogram_bin", 16 * tree_outputs, "histograms",
-                     count_histograms(params, train->rows) * boosters, "fixed",
-                     PROCESS_BYTES + SKETCH_FEATURE_BYTES * (double)schema->width);
+    return (struct memory_needs){
+        .fixed = PROCESS_BYTES + SKETCH_FEATURE_BYTES * (double)schema->width,
+        .train_row = train_row,
+        .valid_row = info + 8 + 8 * outputs,
+        .info_row = 8 + 4 * (double)roles->info.count,
+        .matrix_row = training_bytes_per_row(train, schema) - ROW_STATE_BYTES,
+        .gpu_row = gpu_matrix_row_bytes(train, schema, params_max_bin(params)) + train_row,
+        .bin = BYTES_PER_BIN,
+        .histogram_bin = 16 * tree_outputs,
+        .bins = count_bins(train, schema, params_max_bin(params)),
+        .histograms = count_histograms(params, train->rows) * boosters};
 }

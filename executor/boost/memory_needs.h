@@ -2,8 +2,9 @@
 #pragma once
 
 #include "executor/table/settle.h"
+#include "proto/steps/steps.h"
 
-/* An object of sizes in bytes:
+/* Sizes in bytes:
  *   matrix_row     a row's bins, in memory or in the cache of external memory
  *   train_row      what stays in memory for a training row either way
  * valid_row      the same for a validation row
@@ -11,7 +12,7 @@
  *   bin            for each of the "bins" of all features
  *   histogram_bin  for each bin in each of the "histograms" that a tree keeps
  *   fixed          the rest */
-json_t *memory_needs(const struct summary *train, const struct schema *schema,
+struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
                      const struct roles *roles, const json_t *params, size_t folds);
 
 /* The margins of a row: one for each class, target or quantile. */

@@ -1,5 +1,7 @@
 #include "executor/source/plan.h"
 
+#include <sys/param.h>
+
 /* Every round waits for the slowest worker, so a file is cut to keep workers within an eighth of
  * their due. Uneven threads only slow the load, so there a cut has to gain much more. */
 #define WORKER_SLACK_DIVISOR 8
@@ -7,18 +9,28 @@
 #define THREAD_SLACK_DIVISOR 2
 #define THREAD_CUT_BYTES_MIN (16U << 20)
 
-/* Positions count bytes from the start of the first file, as if the files were one. */
-struct files {
-    const struct store_entry *entries;
-    uint64_t *starts; /* and then the end */
+/* Positions count bytes from the start of a share, as if its partitions were one file. */
+struct positions {
+    const json_t *share;
+    uint64_t *starts; /* of the partitions, and then the end */
     size_t count;
 };
 
-static size_t file_at(const struct files *files, uint64_t position) {
-    size_t low = 0, high = files->count;
+static struct positions positions_of(const json_t *share) {
+    size_t count = json_array_size(share);
+    struct positions positions = {share, xcalloc(count + 1, sizeof(uint64_t)), count};
+    for (size_t i = 0; i < count; i++) {
+        struct partition partition = partition_from_json(json_array_get(share, i));
+        positions.starts[i + 1] = positions.starts[i] + partition.end - partition.begin;
+    }
+    return positions;
+}
+
+static size_t partition_at(const struct positions *positions, uint64_t position) {
+    size_t low = 0, high = positions->count;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
-        *(files->starts[middle] <= position ? &low : &high) = middle;
+        *(positions->starts[middle] <= position ? &low : &high) = middle;
     }
     return low;
 }
@@ -28,30 +40,35 @@ static bool is_worth_cutting(const struct store_entry *entry, uint64_t before, u
     return before > slack && after > slack && entry->size >= size_min && !entry->whole_only;
 }
 
-/* The nearer end of the file that `ideal` falls in, or `ideal` if the file is worth cutting. */
-static uint64_t place_cut(const struct files *files, uint64_t ideal, uint64_t slack,
+/* The nearer end of the partition that `ideal` falls in, or `ideal` if it is worth cutting. */
+static uint64_t place_cut(const struct positions *positions, uint64_t ideal, uint64_t slack,
                           uint64_t size_min) {
-    if (ideal == files->starts[files->count])
+    if (ideal == positions->starts[positions->count])
         return ideal;
-    size_t file = file_at(files, ideal);
-    uint64_t before = ideal - files->starts[file], after = files->starts[file + 1] - ideal;
-    if (is_worth_cutting(&files->entries[file], before, after, slack, size_min))
+    size_t index = partition_at(positions, ideal);
+    struct partition partition = partition_from_json(json_array_get(positions->share, index));
+    uint64_t before = ideal - positions->starts[index], after = positions->starts[index + 1] - ideal;
+    if (is_worth_cutting(&partition.entry, before, after, slack, size_min))
         return ideal;
     return before < after ? ideal - before : ideal + after;
 }
 
-static json_t *share_between(const struct files *files, uint64_t begin, uint64_t end,
-                             uint64_t slack) {
+static json_t *narrowed(const json_t *partition, uint64_t begin, uint64_t end) {
+    json_t *copy = json_copy((json_t *)partition);
+    json_object_set_new(copy, "begin", json_integer((json_int_t)begin));
+    json_object_set_new(copy, "end", json_integer((json_int_t)end));
+    return copy;
+}
+
+static json_t *share_between(const struct positions *positions, uint64_t begin, uint64_t end) {
     json_t *share = json_array();
     while (begin < end) {
-        size_t file = file_at(files, begin);
-        uint64_t start = files->starts[file];
-        uint64_t stop = files->starts[file + 1] < end ? files->starts[file + 1] : end;
-        json_array_append_new(
-            share, json_pack("{so sI sI sI}", "file", store_entry_to_json(&files->entries[file]),
-                             "begin", (json_int_t)(begin - start), "end",
-                             (json_int_t)(stop - start), "slack", (json_int_t)slack));
-        begin = stop;
+        size_t index = partition_at(positions, begin);
+        const json_t *partition = json_array_get(positions->share, index);
+        uint64_t first = json_get_int(partition, "begin", 0) + begin - positions->starts[index];
+        uint64_t size = MIN(positions->starts[index + 1], end) - begin;
+        json_array_append_new(share, narrowed(partition, first, first + size));
+        begin += size;
     }
     return share;
 }
@@ -60,40 +77,68 @@ static uint64_t part_of(uint64_t whole, uint64_t parts, uint64_t of) {
     return (uint64_t)((__uint128_t)whole * parts / of);
 }
 
-static void share_among_threads(const struct files *files, uint64_t begin, uint64_t end,
-                                uint32_t threads, uint64_t slack, json_t *shares) {
-    for (uint64_t thread = 1, from = begin; thread <= threads; thread++) {
-        uint64_t to =
-            place_cut(files, begin + part_of(end - begin, thread, threads),
-                      (end - begin) / threads / THREAD_SLACK_DIVISOR, THREAD_CUT_BYTES_MIN);
-        to = thread == threads || to > end ? end : to < from ? from : to;
-        json_array_append_new(shares, share_between(files, from, to, slack));
-        from = to;
+json_t *plan_whole_files(const struct store_listing *listing, const bool *has_no_rows) {
+    json_t *share = json_array();
+    for (size_t i = 0; i < listing->entries.count; i++) {
+        const struct store_entry *entry = &listing->entries.items[i];
+        uint64_t end = has_no_rows && has_no_rows[i] ? MIN(entry->size, 1) : entry->size;
+        json_array_append_new(share, json_pack("{so si sI si}", "file", store_entry_to_json(entry),
+                                               "begin", 0, "end", (json_int_t)end, "slack", 0));
     }
+    return share;
 }
 
-json_t *plan_shares(const struct store_listing *listing, const uint32_t *threads,
-                    size_t worker_count) {
-    struct files files = {listing->entries.items, NULL, listing->entries.count};
-    files.starts = xcalloc(files.count + 1, sizeof(uint64_t));
-    for (size_t i = 0; i < files.count; i++)
-        files.starts[i + 1] = files.starts[i] + files.entries[i].size;
-    uint64_t bytes = files.starts[files.count], all_threads = 0, threads_so_far = 0, begin = 0;
+json_t *plan_deal(const json_t *share, const uint32_t *threads, size_t worker_count) {
+    struct positions positions = positions_of(share);
+    uint64_t bytes = positions.starts[positions.count], all_threads = 0, threads_so_far = 0;
     for (size_t i = 0; i < worker_count; i++)
         all_threads += threads[i];
-
     json_t *shares = json_array();
-    for (size_t i = 0; i < worker_count; i++) {
+    for (uint64_t i = 0, begin = 0; i < worker_count; i++) {
         uint64_t slack = bytes / worker_count / WORKER_SLACK_DIVISOR;
         threads_so_far += threads[i];
-        uint64_t end = place_cut(&files, part_of(bytes, threads_so_far, all_threads), slack,
+        uint64_t end = place_cut(&positions, part_of(bytes, threads_so_far, all_threads), slack,
                                  WORKER_CUT_BYTES_MIN);
-        end = end < begin ? begin : end;
-        share_among_threads(&files, begin, end, threads[i], slack, shares);
+        end = MAX(end, begin);
+        json_t *own = share_between(&positions, begin, end), *partition;
+        size_t index;
+        json_array_foreach (own, index, partition)
+            json_object_set_new(partition, "slack", json_integer((json_int_t)slack));
+        json_array_append_new(shares, own);
         begin = end;
     }
-    free(files.starts);
+    free(positions.starts);
     return shares;
+}
+
+/* Appends `count` shares. It cuts no file that is smaller than `size_min`. */
+static void divide(const json_t *share, size_t count, uint64_t size_min, json_t *out) {
+    struct positions positions = positions_of(share);
+    uint64_t bytes = positions.starts[positions.count];
+    for (uint64_t i = 1, begin = 0; i <= count; i++) {
+        uint64_t end = place_cut(&positions, part_of(bytes, i, count),
+                                 bytes / count / THREAD_SLACK_DIVISOR, size_min);
+        end = MAX(end, begin);
+        json_array_append_new(out, share_between(&positions, begin, end));
+        begin = end;
+    }
+    free(positions.starts);
+}
+
+json_t *plan_pieces(const json_t *share, size_t threads, size_t refinement) {
+    json_t *by_thread = json_array(), *pieces = json_array();
+    divide(share, threads, THREAD_CUT_BYTES_MIN, by_thread);
+    for (size_t i = 0; i < threads; i++)
+        divide(json_array_get(by_thread, i), refinement, UINT64_MAX, pieces);
+    json_decref(by_thread);
+    return pieces;
+}
+
+uint64_t plan_bytes(const json_t *share) {
+    struct positions positions = positions_of(share);
+    uint64_t bytes = positions.starts[positions.count];
+    free(positions.starts);
+    return bytes;
 }
 
 struct partition partition_from_json(const json_t *json) {
@@ -112,24 +157,16 @@ static uint64_t cut_within(const struct partition *partition, double offset) {
     return before < size - before ? partition->begin : partition->end;
 }
 
-json_t *plan_piece(const json_t *share, double from, double to) {
-    double bytes = 0, before = 0;
-    for (size_t i = 0; i < json_array_size(share); i++) {
-        struct partition partition = partition_from_json(json_array_get(share, i));
-        bytes += (double)(partition.end - partition.begin);
-    }
-    json_t *piece = json_array();
+json_t *plan_stretch(const json_t *share, double from, double to) {
+    double bytes = (double)plan_bytes(share), before = 0;
+    json_t *stretch = json_array();
     for (size_t i = 0; i < json_array_size(share); i++) {
         struct partition partition = partition_from_json(json_array_get(share, i));
         uint64_t begin = cut_within(&partition, from * bytes - before);
         uint64_t end = cut_within(&partition, to * bytes - before);
         before += (double)(partition.end - partition.begin);
-        if (begin == end)
-            continue;
-        json_t *part = json_copy(json_array_get(share, i));
-        json_object_set_new(part, "begin", json_integer((json_int_t)begin));
-        json_object_set_new(part, "end", json_integer((json_int_t)end));
-        json_array_append_new(piece, part);
+        if (begin < end)
+            json_array_append_new(stretch, narrowed(json_array_get(share, i), begin, end));
     }
-    return piece;
+    return stretch;
 }

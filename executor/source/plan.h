@@ -22,13 +22,20 @@ static inline bool partition_holds_middle(const struct partition *partition) {
            partition->entry.size / 2 < partition->end;
 }
 
-/* Gives an array with a share for each thread of each worker, in order. A share is an array of
- * partitions, and may be empty. The shares follow the listing, so rows keep their order. */
-json_t *plan_shares(const struct store_listing *listing, const uint32_t *threads,
-                    size_t worker_count);
+/* A share is an array of partitions, and may be empty. All that is made of one keeps its order, so
+ * rows keep theirs. */
 
+/* A partition for each file. One that `has_no_rows` (which may be NULL) marks gets only its first
+ * byte: it is opened as any other, and so has the same say in the columns, but weighs nothing. */
+json_t *plan_whole_files(const struct store_listing *listing, const bool *has_no_rows);
+/* Gives an array with a share for each worker, in proportion to its threads. */
+json_t *plan_deal(const json_t *share, const uint32_t *threads, size_t worker_count);
+/* Gives an array of `threads` times `refinement` shares. Only the threads are worth cutting a file
+ * for: the refinement separates whole partitions. */
+json_t *plan_pieces(const json_t *share, size_t threads, size_t refinement);
+/* The stretch of a share between two fractions of its bytes. Stretches that meet cover it once. */
+json_t *plan_stretch(const json_t *share, double from, double to);
+
+uint64_t plan_bytes(const json_t *share);
 /* Borrows from an element of a share. */
 struct partition partition_from_json(const json_t *json);
-
-/* The stretch of a share between two fractions of its bytes. Stretches that meet cover it once. */
-json_t *plan_piece(const json_t *share, double from, double to);

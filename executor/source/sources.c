@@ -2,7 +2,6 @@
 
 #include "common/url.h"
 #include "executor/boost/checkpoint.h"
-#include "executor/steps/builtins.h"
 #include "executor/store/identity.h"
 #include "executor/table/filter.h"
 #include "proto/job_files.h"
@@ -104,20 +103,4 @@ bool sources_check_models(const json_t *spec, struct error *error) {
     struct store_entry model = {.path = (char *)json_get_text(spec, "model")};
     return model.path == NULL || check_spared("out", json_get_text(spec, "out"), "the model",
                                               &(struct store_listing){{&model, 1}}, error);
-}
-
-bool spare_sources_task(struct task *task, struct error *error) {
-    const json_t *spec = task_spec(task);
-    json_t *paths = json_copy(json_object_get(spec, "data"));
-    json_array_extend(paths, json_object_get(spec, "valid"));
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(paths); i++) {
-        struct store_listing listing = {0};
-        /* A dataset that is in memory does not need its files. */
-        ok = sources_list(spec, json_array_get(paths, i), &listing, &(size_t){0}, error) ||
-             error->code != ERROR_USAGE;
-        store_listing_free(&listing);
-    }
-    json_decref(paths);
-    return ok;
 }

@@ -1,7 +1,6 @@
 #include "executor/steps/checkpointing.h"
 
 #include "common/clock.h"
-#include "executor/steps/builtins.h"
 #include "executor/store/store.h"
 
 #include <sys/param.h>
@@ -22,11 +21,9 @@ struct checkpointing checkpointing_start(void) {
 
 /* Failures in a row are told once. */
 static void note_outcome(struct task *task, bool ok, bool *is_failing, const char *what,
-                         struct error *error) {
-    if (!ok && !*is_failing) {
-        error_prefix(error, "%s", what);
-        task_note(task, json_pack("{so}", "warn", json_readable(bytes_of_text(error->message))));
-    }
+                         const struct error *error) {
+    if (!ok && !*is_failing)
+        task_warn(task, "%s: %s", what, error->message);
     *is_failing = !ok;
 }
 
@@ -53,10 +50,8 @@ static bool save(struct checkpointing *state, struct task *task, struct trainer 
     bool ok = trainer_save_checkpoint(trainer, &bytes, error);
     if (ok && clock_ms() >= state->folder_due_ms)
         started_ns += write_to_folder(state, task, bytes);
-    ok = ok && task_note_with(task,
-                              json_pack("{ss si sb}", "attached", "checkpoint", "rounds",
-                                        trainer->progress.round, "last", last),
-                              bytes, error);
+    struct note note = {NOTE_CHECKPOINT, .checkpoint = {trainer->progress.round, last}};
+    ok = ok && task_attach(task, &note, bytes, error);
     state->due_ms = next_due_ms(clock_ns() - started_ns + bytes.size * TRANSFER_NS_PER_BYTE);
     return ok;
 }

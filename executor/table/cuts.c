@@ -140,30 +140,33 @@ static void feature_survey_free(struct feature_survey *feature) {
     array_free(&feature->weights);
 }
 
+/* Also frees it. */
+static void write_feature(struct feature_survey *feature, size_t index,
+                          void (*write)(void *sink, const void *data, size_t size), void *sink) {
+    if (feature->min > feature->max)
+        return;
+    struct survey_header header = {index,
+                                   feature->values.many,
+                                   feature->values.count,
+                                   feature->sample.count,
+                                   feature->weights.count,
+                                   feature->min,
+                                   feature->max};
+    float *values = value_set_sorted(&feature->values);
+    write(sink, &header, sizeof(header));
+    write(sink, values, header.value_count * sizeof(float));
+    if (header.sample_count > 0)
+        write(sink, feature->sample.items, header.sample_count * sizeof(float));
+    if (header.weight_count > 0)
+        write(sink, feature->weights.items, header.weight_count * sizeof(float));
+    free(values);
+    feature_survey_free(feature);
+}
+
 void survey_finish(struct survey *survey, void (*write)(void *sink, const void *data, size_t size),
                    void *sink) {
-    for (size_t i = 0; i < survey->schema->width; i++) {
-        struct feature_survey *feature = &survey->features[i];
-        if (feature->min > feature->max)
-            continue;
-        struct survey_header header = {i,
-                                       feature->values.many,
-                                       feature->values.count,
-                                       feature->sample.count,
-                                       feature->weights.count,
-                                       feature->min,
-                                       feature->max};
-        float *values = value_set_sorted(&feature->values);
-        write(sink, &header, sizeof(header));
-        write(sink, values, header.value_count * sizeof(float));
-        if (header.sample_count > 0)
-            write(sink, feature->sample.items, header.sample_count * sizeof(float));
-        if (header.weight_count > 0)
-            write(sink, feature->weights.items, header.weight_count * sizeof(float));
-        free(values);
-        feature_survey_free(feature);
-    }
-
+    for (size_t i = 0; i < survey->schema->width; i++)
+        write_feature(&survey->features[i], i, write, sink);
     free(survey->features);
     free(survey);
 }
@@ -188,6 +191,17 @@ static void merge_feature(struct feature_survey *merged, size_t feature, struct 
     merged->sample.count += header->sample_count;
     for (size_t i = 0; i < header->weight_count; i++)
         array_push(&merged->weights, weights[i]);
+}
+
+void surveys_merge(const struct schema *schema, size_t max_bin, struct bytes *surveys,
+                   size_t survey_count, void (*write)(void *sink, const void *data, size_t size),
+                   void *sink) {
+    for (size_t i = 0; i < schema->width; i++) {
+        struct feature_survey merged = {INFINITY, -INFINITY};
+        for (size_t survey = 0; survey < survey_count; survey++)
+            merge_feature(&merged, i, &surveys[survey], max_bin);
+        write_feature(&merged, i, write, sink);
+    }
 }
 
 /* Sorts the sample, and gives the weight before each value and then that of all. The caller frees

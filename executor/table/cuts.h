@@ -1,6 +1,6 @@
 /* Bin edges that do not depend on how rows are shared among workers.
  *
- * Each share surveys its training rows: per feature the range, the distinct values if they are few,
+ * Each worker surveys its training rows: per feature the range, the distinct values if they are few,
  * and a sample chosen by a hash of the row's number in the whole set. The surveys are then merged
  * into at most `max_bin` values per feature, from which XGBoost takes its edges as they are.
  *
@@ -17,6 +17,11 @@ struct survey *survey_new(const struct dataset *dataset, size_t max_bin, const d
 void survey_add(struct survey *survey, const struct block *block);
 /* Hands the survey to `write` in pieces, and frees it. */
 void survey_finish(struct survey *survey, void (*write)(void *sink, const void *data, size_t size),
+                   void *sink);
+
+/* Hands `write` one survey of all their rows. Uses up `surveys`. */
+void surveys_merge(const struct schema *schema, size_t max_bin, struct bytes *surveys,
+                   size_t survey_count, void (*write)(void *sink, const void *data, size_t size),
                    void *sink);
 
 /* Appends, for each feature, a uint32 count and that many floats in rising order: its minimum, the

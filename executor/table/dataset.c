@@ -23,17 +23,31 @@ bool dataset_init(struct dataset *dataset, const char *scratch, const json_t *sp
     return dataset->settled != NULL;
 }
 
-bool dataset_add_load(struct dataset *dataset, struct bytes load, struct error *error) {
-    json_t *json = json_from_bytes(load, error);
-    if (json != NULL)
-        array_push(&dataset->loads, json);
-    return json != NULL;
+bool dataset_add_share(struct dataset *dataset, uint64_t share, size_t set, uint64_t first_number,
+                       struct error *error) {
+    struct buffer index = {0};
+    bool ok = spool_index_read(dataset->scratch, share, set, &index, error);
+    for (size_t piece = 0; ok && piece < index.size / sizeof(uint64_t); piece++) {
+        uint64_t rows = ((const uint64_t *)index.data)[piece];
+        if (rows > 0)
+            array_push(&dataset->spools,
+                       (struct spool_entry){{share, piece, set}, rows, first_number});
+        first_number += rows;
+    }
+    buffer_free(&index);
+    return ok;
+}
+
+uint64_t dataset_spooled_rows(const struct dataset *dataset, size_t set) {
+    uint64_t rows = 0;
+    array_each (spool, &dataset->spools)
+        rows += spool->name.set == set ? spool->rows : 0;
+    return rows;
 }
 
 void dataset_free(struct dataset *dataset) {
-    array_each (load, &dataset->loads)
-        json_decref(*load);
-    array_free(&dataset->loads);
+    array_free(&dataset->spools);
+    array_free(&dataset->windows);
     array_free(&dataset->moved);
     roles_free(&dataset->roles);
     schema_free(&dataset->schema);
@@ -64,8 +78,9 @@ struct cursor {
     size_t capacity, entries_max;
     uint32_t *picks;
     uint64_t first_spooled, end_spooled; /* the portion, among the rows of all spools here */
-                                         /* The position. */
-    size_t next_load, next_record, chunk_row;
+
+    /* The position: */
+    size_t next_spool, next_record, chunk_row;
     struct spool spool;
     struct chunk chunk;
     uint64_t row_number, spooled_before;
@@ -106,18 +121,19 @@ static size_t block_rows(size_t columns, size_t page_cells) {
     return (rows / 16 | 1) * 16;
 }
 
-static const json_t *summary_in(const struct cursor *cursor, const json_t *load, size_t *set) {
-    *set = cursor->hold_out_below ? SET_TRAIN : cursor->set;
-    return json_array_get(json_object_get(load, "sets"), *set);
+static size_t spooled_set(const struct cursor *cursor) {
+    return cursor->hold_out_below ? SET_TRAIN : cursor->set;
 }
 
 static void find_portion(struct cursor *cursor) {
     const struct dataset *dataset = cursor->dataset;
-    uint64_t rows = 0;
-    array_each (load, &dataset->loads)
-        rows += json_get_int(summary_in(cursor, *load, &(size_t){0}), "rows", 0);
-    cursor->first_spooled = rows * dataset->portion / dataset->portions;
-    cursor->end_spooled = rows * (dataset->portion + 1) / dataset->portions;
+    size_t set = spooled_set(cursor);
+    struct row_window window = dataset->windows.count > set
+                                   ? dataset->windows.items[set]
+                                   : (struct row_window){0, dataset_spooled_rows(dataset, set)};
+    uint64_t rows = window.end - window.first;
+    cursor->first_spooled = window.first + rows * dataset->portion / dataset->portions;
+    cursor->end_spooled = window.first + rows * (dataset->portion + 1) / dataset->portions;
 }
 
 static struct cursor *make_cursor(const struct dataset *dataset, size_t set, bool features,
@@ -178,12 +194,18 @@ static void find_source(struct cursor *cursor, size_t index, const json_t *colum
     }
 }
 
-static bool open_spool(struct cursor *cursor, const json_t *load, struct error *error) {
-    size_t set, share = json_get_int(load, "share", 0);
-    const json_t *summary = summary_in(cursor, load, &set);
-    const json_t *columns = json_object_get(summary, "columns");
-    if (json_get_int(summary, "rows", 0) == 0)
+/* Leaves none open if the spool has no rows for the cursor. */
+static bool open_spool(struct cursor *cursor, const struct spool_entry *entry, struct error *error) {
+    if (entry->name.set != spooled_set(cursor))
         return true;
+    if (MAX(cursor->spooled_before, cursor->first_spooled) >=
+        MIN(cursor->spooled_before + entry->rows, cursor->end_spooled)) {
+        cursor->spooled_before += entry->rows;
+        return true;
+    }
+    json_t *columns = spool_layout_read(cursor->dataset->scratch, entry->name, error);
+    if (columns == NULL)
+        return false;
     struct dictionary slots = {0};
     for (size_t i = 0; i < json_array_size(columns); i++)
         dictionary_add(&slots, bytes_of_text(json_get_text(json_array_get(columns, i), "name")));
@@ -191,10 +213,9 @@ static bool open_spool(struct cursor *cursor, const json_t *load, struct error *
         find_source(cursor, i, columns, &slots);
     array_reserve(&cursor->slot_values, dictionary_count(&slots));
     dictionary_free(&slots);
-    const json_t *first_rows = json_object_get(cursor->dataset->settled, "first_rows");
-    cursor->row_number = json_integer_value(
-        json_array_get(json_object_get(first_rows, format_count(share).text), set));
-    char *path = spool_path(cursor->dataset->scratch, share, set);
+    json_decref(columns);
+    cursor->row_number = entry->first_number;
+    char *path = spool_path(cursor->dataset->scratch, entry->name);
     bool ok = spool_open(path, &cursor->spool, error);
     free(path);
     return ok;
@@ -223,10 +244,10 @@ static bool next_chunk(struct cursor *cursor, struct error *error) {
             return false;
         if (chunk->header.rows > 0 && !clip_chunk(cursor))
             continue;
-        if (chunk->header.rows > 0 || cursor->next_load == cursor->dataset->loads.count)
+        if (chunk->header.rows > 0 || cursor->next_spool == cursor->dataset->spools.count)
             break;
         spool_close(&cursor->spool);
-        if (!open_spool(cursor, cursor->dataset->loads.items[cursor->next_load++], error))
+        if (!open_spool(cursor, &cursor->dataset->spools.items[cursor->next_spool++], error))
             return false;
     }
     for (size_t i = 0; i < chunk->header.columns; i++)
@@ -349,7 +370,7 @@ bool cursor_next(struct cursor *cursor, const struct block **out, struct error *
 void cursor_rewind(struct cursor *cursor) {
     spool_close(&cursor->spool);
     cursor->chunk = (struct chunk){0};
-    cursor->next_load = cursor->next_record = cursor->chunk_row = cursor->spooled_before = 0;
+    cursor->next_spool = cursor->next_record = cursor->chunk_row = cursor->spooled_before = 0;
 }
 
 void cursor_free(struct cursor *cursor) {

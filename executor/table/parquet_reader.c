@@ -255,3 +255,23 @@ static void close_parquet(struct reader *reader) {
 }
 
 const struct format parquet_format = {open_parquet, next_batch, place, close_parquet};
+
+static bool tests_text(const struct reader *reader, const struct condition *condition) {
+    const struct parquet *parquet = reader->state;
+    const struct heading *heading = reader_find(reader, condition->column);
+    return heading != NULL && heading->origin < ORIGIN_FOLDER &&
+           field_make("", parquet->schema.children[heading - reader->headings.items]->format).kind ==
+               KIND_TEXT;
+}
+
+bool parquet_is_filtered_out(const struct reader *reader) {
+    const struct parquet *parquet = reader->state;
+    bool is_out = true;
+    for (int group = 0; is_out && group < arrow_parquet_group_count(parquet->file); group++) {
+        is_out = false;
+        array_each (condition, &reader->filter->where.all)
+            is_out = is_out ||
+                     (!tests_text(reader, condition) && bounds_exclude(reader, group, condition));
+    }
+    return is_out;
+}

@@ -60,7 +60,7 @@ bool batch_fail_at(const struct batch *batch, size_t row, struct error *error) {
                    reader->format->place(reader, row).text);
 }
 
-static bool open_reader(struct reader *reader, struct error *error) {
+static bool choose_format(struct reader *reader, struct error *error) {
     if (!store_open(&reader->partition.entry, &reader->file, error))
         return false;
     uint8_t head[FORMAT_HEAD_BYTES];
@@ -69,7 +69,46 @@ static bool open_reader(struct reader *reader, struct error *error) {
     if (!store_read(reader->file, 0, start.size, head, error))
         return false;
     reader->format = is_parquet(start) ? &parquet_format : &text_format;
-    return reader->format->open(reader, error);
+    return true;
+}
+
+static bool open_reader(struct reader *reader, struct error *error) {
+    return choose_format(reader, error) && reader->format->open(reader, error);
+}
+
+static void close_reader(struct reader *reader) {
+    if (reader->state != NULL)
+        reader->format->close(reader);
+    array_each (name, &reader->owned_names)
+        free(*name);
+    array_free(&reader->owned_names);
+    array_free(&reader->headings);
+    heading_index_free(&reader->index);
+    store_close(reader->file);
+    memory_claim_release();
+}
+
+static bool wants_none(const void *context, const char *name) {
+    (void)context, (void)name;
+    return false;
+}
+
+bool file_is_filtered_out(const struct store_entry *entry, const json_t *spec, bool *out,
+                          struct error *error) {
+    struct filter filter;
+    struct hive hive = hive_parse(entry);
+    struct read_options options = {spec, .wants = wants_none, .findings = json_object()};
+    struct reader reader = {
+        .partition = {*entry}, .options = &options, .hive = &hive, .filter = &filter};
+    bool ok = filter_init(&filter, spec, error) && choose_format(&reader, error) &&
+              (reader.format == &parquet_format || fail(error, "it has no statistics")) &&
+              reader.format->open(&reader, error);
+    *out = ok && parquet_is_filtered_out(&reader);
+    close_reader(&reader);
+    json_decref(options.findings);
+    hive_free(&hive);
+    filter_free(&filter);
+    return ok;
 }
 
 static bool open_folders(struct scan *scan, const struct reader *reader, struct error *error) {
@@ -176,19 +215,11 @@ static bool scan_partition(struct scan *scan, const json_t *partition, struct er
     bool ok = open_reader(&reader, error) && open_folders(scan, &reader, error)
                   ? visit_batches(scan, &reader, error)
                   : fail_in_file(&reader, error);
-    if (reader.format != NULL)
-        reader.format->close(&reader);
+    close_reader(&reader);
     hive_free(&scan->hive);
     array_each (converter, &scan->converters)
         column_copy_free(&converter->result);
     scan->converters.count = 0;
-    array_each (name, &reader.owned_names)
-        free(*name);
-    array_free(&reader.owned_names);
-    array_free(&reader.headings);
-    heading_index_free(&reader.index);
-    store_close(reader.file);
-    memory_claim_release();
     return ok;
 }
 

@@ -92,6 +92,11 @@ struct scan_visitor {
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error);
 
+/* Sets whether a Parquet file's statistics show that --where leaves none of its rows, whatever types
+ * its text turns out to have. Reads only the footer, and fails for another format. */
+bool file_is_filtered_out(const struct store_entry *entry, const json_t *spec, bool *out,
+                          struct error *error);
+
 /* For formats */
 
 /* An open partition. A format fills in `state`, and lists its columns in `headings`. */
@@ -132,3 +137,5 @@ struct format {
 extern const struct format parquet_format, text_format;
 /* `head` is the file's first FORMAT_HEAD_BYTES, or all of it. All else is taken for text. */
 bool is_parquet(struct bytes head);
+/* For an open Parquet file, as file_is_filtered_out. */
+bool parquet_is_filtered_out(const struct reader *reader);

@@ -45,6 +45,17 @@ void record_read(const struct dataset *dataset, const struct record *record, str
         block_add_sparse(block, row, (const uint32_t *)(features + count), features, count);
 }
 
+size_t records_count(const struct dataset *dataset, struct bytes bytes, size_t size_max,
+                     uint64_t *rows, uint64_t *valid_rows) {
+    size_t at = 0;
+    while (at < bytes.size && at < size_max) {
+        const struct record *record = (const struct record *)(bytes.data + at);
+        ++*(record->set == SET_TRAIN ? rows : valid_rows);
+        at += record_size(dataset, record->feature_count);
+    }
+    return at;
+}
+
 static int compare_places(const void *left, const void *right) {
     const struct record_place *a = left, *b = right;
     if (a->key != b->key)

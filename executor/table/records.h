@@ -1,5 +1,5 @@
-/* Rows on their way to another worker: so that a query is whole on one rank, or because a worker
- * has validation rows and nothing to train on. They travel row by row, already in settled form. */
+/* Rows on their way to another worker: so that a query is whole on one rank, or to even out the
+ * workers. They travel row by row, already in settled form. */
 #pragma once
 
 #include "executor/table/dataset.h"
@@ -11,6 +11,10 @@ void record_write(const struct dataset *dataset, size_t set, const struct block 
                   struct buffer *out);
 /* Adds the row to a block that has room. */
 void record_read(const struct dataset *dataset, const struct record *record, struct block *block);
+
+/* Adds to the counts for the first records of `bytes`, about `size_max` of them. Returns their size. */
+size_t records_count(const struct dataset *dataset, struct bytes bytes, size_t size_max,
+                     uint64_t *rows, uint64_t *valid_rows);
 
 struct records {
     struct record_place {

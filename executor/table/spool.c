@@ -52,9 +52,9 @@ struct chunk chunk_make(struct chunk_header header, struct buffer *memory) {
 bool spool_open(const char *path, struct spool *out, struct error *error) {
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    void *map = fd < 0 || fstat(fd, &status) != 0
-                    ? MAP_FAILED
-                    : mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    void *map = fd < 0 || fstat(fd, &status) != 0 ? MAP_FAILED
+                : status.st_size == 0 ? NULL
+                                      : mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0);
     if (map == MAP_FAILED)
         error_set_errno(error, "read the spool %s", path);
     else
@@ -86,14 +86,17 @@ void spool_close(struct spool *spool) {
     *spool = (struct spool){0};
 }
 
+void mapped_pages_release(struct bytes stretch) {
+    size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)stretch.data % page;
+    if (stretch.size > skipped)
+        madvise((void *)(stretch.data + skipped), (stretch.size - skipped) / page * page,
+                MADV_DONTNEED);
+}
+
 struct scratch_room scratch_room(const char *scratch) {
     struct statfs disk;
     if (statfs(scratch, &disk) != 0)
         return (struct scratch_room){INT64_MAX, false};
     return (struct scratch_room){disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_bsize : INT64_MAX,
                                  disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC};
-}
-
-char *spool_path(const char *scratch, size_t share, size_t set) {
-    return xasprintf("%s/spool-%zu-%zu", scratch, share, set);
 }

@@ -1,4 +1,4 @@
-/* A spool is a scratch file with one share's rows of one set: a row of chunks, one per batch. */
+/* A spool is a scratch file with one piece's rows of one set: a row of chunks, one per batch. */
 #pragma once
 
 #include "common/buffer.h"
@@ -21,7 +21,7 @@ struct chunk {
     uint64_t *keys;      /* query ids */
     uint64_t *fold_keys; /* see fold_key.h */
     uint64_t *starts;    /* of sparse rows, and then the end */
-    uint32_t *slots;     /* which column of the share's summary each is */
+    uint32_t *slots;     /* which column of the piece's summary each is */
     float *columns;      /* one after another: numbers or local codes, NaN where missing */
     uint32_t *indices;
     float *values;
@@ -36,11 +36,15 @@ struct spool {
     size_t size, next, released;
 };
 
+/* It maps any file, even an empty one. */
 bool spool_open(const char *path, struct spool *out, struct error *error);
 /* Leaves a chunk of no rows at the end. The chunk before is no longer valid. */
 bool spool_next(struct spool *spool, struct chunk *out, struct error *error);
 /* Accepts a zeroed one. */
 void spool_close(struct spool *spool);
+
+/* Lets the whole pages of a stretch of a mapped file leave the process. They can be read again. */
+void mapped_pages_release(struct bytes stretch);
 
 struct scratch_room {
     uint64_t free_bytes;
@@ -49,6 +53,3 @@ struct scratch_room {
 
 /* Of unknown room, there is enough. */
 struct scratch_room scratch_room(const char *scratch);
-
-/* The caller frees it. */
-char *spool_path(const char *scratch, size_t share, size_t set);

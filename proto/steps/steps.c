@@ -1,5 +1,6 @@
 #include "proto/steps/steps.h"
 
+#include <inttypes.h>
 #include <stddef.h>
 
 #define KIND_OF(type)                                                                              \
@@ -53,10 +54,10 @@ static bool fail_other_release(struct error *error) {
     return fail_in(error, "the scheduler and its workers disagree; use one release throughout");
 }
 
-void step_call_write(struct step_call call, struct bytes spec, struct buffer *out,
-                     task_ids *inputs) {
+void step_call_write(struct step_call call, struct bytes spec, uint64_t memory_bytes,
+                     struct buffer *out, task_ids *inputs) {
     json_t *arguments = record_to_json(steps[call.step].arguments(), call.arguments, inputs);
-    buffer_printf(out, "{\"spec\":");
+    buffer_printf(out, "{\"memory_bytes\":%" PRIu64 ",\"spec\":", memory_bytes);
     buffer_append(out, spec.data, spec.size);
     buffer_printf(out, ",\"arguments\":");
     json_write(out, arguments);
@@ -65,10 +66,11 @@ void step_call_write(struct step_call call, struct bytes spec, struct buffer *ou
 }
 
 bool step_call_read(enum step step, struct bytes text, struct input_results inputs,
-                    struct decoded *out, const json_t **spec, struct error *error) {
+                    struct decoded *out, struct step_terms *terms, struct error *error) {
     const struct record_layout *layout = steps[step].arguments();
     *out = decoded_make(json_from_bytes(text, error), layout->size);
-    *spec = json_object_get(out->json, "spec");
+    *terms = (struct step_terms){json_object_get(out->json, "spec"),
+                                 (uint64_t)json_get_int(out->json, "memory_bytes", 0)};
     return (out->json != NULL && record_from_json(layout, json_object_get(out->json, "arguments"),
                                                   inputs, out->record, out, error)) ||
            fail_other_release(error);

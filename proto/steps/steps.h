@@ -60,20 +60,27 @@ const char *step_name(enum step step);
 /* STEP_COUNT if there is none of that name. */
 enum step step_find(const char *name);
 
-/* `spec` is the job's, already as JSON, since a thousand calls may share it. Appends the tasks that
- * the arguments name to `inputs`, in the order in which the executor expects their results. */
-void step_call_write(struct step_call call, struct bytes spec, struct buffer *out,
-                     task_ids *inputs);
-/* `*spec` lives as long as `out`. */
+/* `spec` is the job's, already as JSON, since a thousand calls may share it. `memory_bytes` is the
+ * worker's --memory. Appends the tasks that the arguments name to `inputs`, in the order in which
+ * the executor expects their results. */
+void step_call_write(struct step_call call, struct bytes spec, uint64_t memory_bytes,
+                     struct buffer *out, task_ids *inputs);
+
+/* What every step is given besides its arguments. */
+struct step_terms {
+    const json_t *spec;
+    uint64_t memory_bytes;
+};
+/* `terms` lives as long as `out`. */
 bool step_call_read(enum step step, struct bytes text, struct input_results inputs,
-                    struct decoded *out, const json_t **spec, struct error *error);
+                    struct decoded *out, struct step_terms *terms, struct error *error);
 
 /* What every step answers with. */
 struct step_answer {
     json_t *report;  /* from step_report_to_json; NULL is a report of zeros */
     json_t *storage; /* as in common/storage_usage.h, or NULL */
-    uint64_t
-        attachments; /* that it has sent besides checkpoints, and that may still be on their way */
+    /* How many it has sent that the step must wait for: they may still be on their way. */
+    uint64_t attachments;
 };
 json_t *step_report_to_json(struct step_report report);
 void step_answer_write(const struct step_answer *answer, struct buffer *out);
@@ -81,6 +88,11 @@ void step_answer_write(const struct step_answer *answer, struct buffer *out);
 bool step_answer_read(struct bytes text, struct decoded *out, struct error *error);
 bool step_report_read(enum step step, const struct step_answer *answer, struct decoded *out,
                       struct error *error);
+
+/* Training can go on without a checkpoint, unless the ranks have stopped to hand over. */
+static inline bool note_is_dispensable(const struct note *note) {
+    return note->kind == NOTE_CHECKPOINT && !note->checkpoint.is_last;
+}
 
 void note_write(const struct note *note, struct buffer *out);
 /* Its record is a `struct note`. */

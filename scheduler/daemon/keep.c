@@ -14,7 +14,7 @@ struct kept {
 };
 
 /* What a blob on its way here is for. */
-struct errand {
+struct pending_fetch {
     uint64_t peer, task;
     /* For the attachment of a note: */
     uint64_t job, source;
@@ -55,47 +55,46 @@ static void send_to_peer(void *context, uint64_t route, const struct message *me
         peer_send(peer, message);
 }
 
-/* Training can go on without it, unless the ranks have stopped to hand over. */
-static bool is_periodic_checkpoint(const struct errand *errand) {
-    json_t *note = json_from_bytes(buffer_bytes(&errand->note), &(struct error){0});
-    const char *what = json_get_text(note, "attached");
-    bool is_one = what != NULL && strcmp(what, "checkpoint") == 0 && !json_get_bool(note, "last");
-    json_decref(note);
-    return is_one;
+static bool is_dispensable(const struct pending_fetch *pending) {
+    struct decoded note;
+    bool is_so = note_read(buffer_bytes(&pending->note), &note, &(struct error){0}) &&
+                 note_is_dispensable(note.record);
+    decoded_free(&note);
+    return is_so;
 }
 
-static void deliver_attachment(struct scheduler *scheduler, const struct errand *errand,
+static void deliver_attachment(struct scheduler *scheduler, const struct pending_fetch *pending,
                                blob_id blob, const struct error *error) {
-    send_to_peer(scheduler, errand->peer, &(struct message){MSG_FREE, .free = {errand->source}});
+    send_to_peer(scheduler, pending->peer, &(struct message){MSG_FREE, .free = {pending->source}});
     if (error == NULL) {
         keep_retain(scheduler, blob);
-        jobs_on_note(scheduler->jobs, errand->job, errand->task, buffer_bytes(&errand->note), blob);
+        jobs_on_note(scheduler->jobs, pending->job, pending->task, buffer_bytes(&pending->note), blob);
         return;
     }
-    if (error->code == ERROR_FAILED && is_periodic_checkpoint(errand)) {
-        jobs_on_unkept(scheduler->jobs, errand->job, error);
+    if (error->code == ERROR_FAILED && is_dispensable(pending)) {
+        jobs_on_unkept(scheduler->jobs, pending->job, error);
         return;
     }
     struct error trouble;
     error_set(&trouble, error->code == ERROR_UNAVAILABLE ? ERROR_WORKER_LOST : error->code,
               "the scheduler cannot fetch what a worker made: %s", error->message);
-    jobs_on_trouble(scheduler->jobs, errand->job, errand->task, &trouble);
+    jobs_on_trouble(scheduler->jobs, pending->job, pending->task, &trouble);
 }
 
 static void on_pulled(void *context, struct blob *blob, void *waiter, const struct error *error) {
     struct scheduler *scheduler = context;
-    struct errand *errand = waiter;
+    struct pending_fetch *pending = waiter;
     struct peer *peer =
-        scheduler->listener ? listener_find(scheduler->listener, errand->peer) : NULL;
-    if (errand->job != 0 && scheduler->listener != NULL)
-        deliver_attachment(scheduler, errand, blob->id, error);
+        scheduler->listener ? listener_find(scheduler->listener, pending->peer) : NULL;
+    if (pending->job != 0 && scheduler->listener != NULL)
+        deliver_attachment(scheduler, pending, blob->id, error);
     else if (peer != NULL && error == NULL)
-        client_add_value(scheduler, peer->state, errand->task, blob->id);
+        client_add_value(scheduler, peer->state, pending->task, blob->id);
     else if (peer != NULL)
-        client_refuse_task(peer->state, errand->task, error);
+        client_refuse_task(peer->state, pending->task, error);
     keep_release(scheduler, blob->id);
-    buffer_free(&errand->note);
-    free(errand);
+    buffer_free(&pending->note);
+    free(pending);
 }
 
 void keep_open(struct scheduler *scheduler) {
@@ -116,16 +115,16 @@ void keep_adopt(struct scheduler *scheduler, blob_id id, const char *path, uint6
     hold(scheduler, blob);
 }
 
-static void fetch(struct scheduler *scheduler, uint64_t size, struct errand errand) {
-    hold(scheduler, blob_pull(&scheduler->store, graph_new_id(scheduler->graph), size, errand.peer,
-                              errand.source, xmemdup(&errand, sizeof(errand))));
+static void fetch(struct scheduler *scheduler, uint64_t size, struct pending_fetch pending) {
+    hold(scheduler, blob_pull(&scheduler->store, graph_new_id(scheduler->graph), size, pending.peer,
+                              pending.source, xmemdup(&pending, sizeof(pending))));
 }
 
 void keep_upload(struct scheduler *scheduler, struct client *client,
                  const struct msg_upload *upload) {
     if (upload->size <= UPLOAD_BYTES_MAX) {
         fetch(scheduler, upload->size,
-              (struct errand){client->peer->id, upload->task, .source = upload->task});
+              (struct pending_fetch){client->peer->id, upload->task, .source = upload->task});
         return;
     }
     struct error error;
@@ -136,7 +135,7 @@ void keep_upload(struct scheduler *scheduler, struct client *client,
 
 void keep_attachment(struct scheduler *scheduler, struct member *member,
                      const struct run_facts *run, const struct msg_note *note) {
-    struct errand errand = {member->peer->id, run->task, job_id(run->owner_link), note->blob};
-    buffer_append(&errand.note, note->json.data, note->json.size);
-    fetch(scheduler, note->size, errand);
+    struct pending_fetch pending = {member->peer->id, run->task, job_id(run->owner_link), note->blob};
+    buffer_append(&pending.note, note->json.data, note->json.size);
+    fetch(scheduler, note->size, pending);
 }

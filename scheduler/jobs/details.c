@@ -1,7 +1,6 @@
 #include "scheduler/jobs/details.h"
 
 #include "proto/job_options.h"
-#include "scheduler/jobs/kinds.h"
 #include "scheduler/jobs/record.h"
 
 uint64_t job_submitted_ms(const struct job *job) {
@@ -11,7 +10,7 @@ uint64_t job_submitted_ms(const struct job *job) {
 const struct job *jobs_find_loader(const struct jobs *jobs, const char *name) {
     const struct job *loader = NULL;
     id_map_each (job, &jobs->by_id, struct job)
-        if (job->kind == &load_job && job->dataset != NULL &&
+        if (job->kind->naming == NAMING_MAKES_DATASET && job->dataset != NULL &&
             strcmp(spec_name(job->spec), name) == 0)
             loader = job;
     return loader;
@@ -44,7 +43,7 @@ void job_set_history(struct job *job, json_t *history) {
 }
 
 void job_hold_rows(struct job *job, worker_id id, uint64_t rows) {
-    array_each (worker, &job->workers)
-        if (worker->id == id)
-            worker->rows = rows;
+    struct job_worker *worker = id_map_get(&job->workers_by_id, id);
+    if (worker != NULL)
+        worker->rows = rows;
 }

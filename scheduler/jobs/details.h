@@ -5,7 +5,6 @@
 
 /* Its entry in jobs_describe. */
 json_t *job_describe(const struct job *job);
-uint64_t job_submitted_ms(const struct job *job);
 /* The job that loaded the dataset that is this one's DATA, or NULL if there is none now. */
 const struct job *job_dataset_origin(const struct job *job);
 /* What it has asked of object stores so far; NULL if nothing, or once it has been cleared up. */

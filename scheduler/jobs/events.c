@@ -59,6 +59,17 @@ void job_emit(struct job *job, const char *name, json_t *fields) {
     json_decref(event);
 }
 
+json_t *job_last_event(const struct job *job, const char *name) {
+    for (size_t i = job->events.count; i-- > 0;) {
+        json_t *event = json_from_bytes(bytes_of_text(job->events.items[i]), &(struct error){0});
+        const char *found = json_get_text(event, "event");
+        if (found != NULL && strcmp(found, name) == 0)
+            return event;
+        json_decref(event);
+    }
+    return NULL;
+}
+
 void job_free_events(struct job *job) {
     array_each (event, &job->events)
         free(*event);

@@ -6,7 +6,7 @@
 #include "proto/job_spec.h"
 #include "scheduler/jobs/details.h"
 
-enum { TASKS_MAX = 5 };
+enum { TRIES_MAX = 5 };
 
 static bool has_key(const struct job *job) {
     return json_get_text(job->spec, "job-key") != NULL;
@@ -51,13 +51,37 @@ void inventory_set_files(struct job *job, blob_id files) {
     job->inventory.files = files;
 }
 
-/* With the inputs as its input, the task adds the output to them. */
-static void add_task(struct job *job, worker_id worker, task_id inputs) {
-    struct inventory *inventory = &job->inventory;
-    inventory->awaited =
-        job_add_task(job, &(struct job_task){"inventory", json_pack("{sO}", "spec", job->spec),
-                                             &inputs, inputs != 0, worker});
-    id_map_put(&inventory->tasks, inventory->awaited, job);
+static void end_step(struct job *job) {
+    job_release_task(job, &job->inventory.awaited);
+    job->jobs->may_start = true;
+    if (job->inventory.summary != NULL)
+        job_finish(job, json_incref(job->inventory.summary));
+}
+
+static void take_files(struct job *job, struct step_result *result) {
+    inventory_set_files(job, result->product);
+    job->inventory.has_inputs = true;
+    end_step(job);
+}
+
+static bool take_failure(struct job *job, void *context, const struct error *error) {
+    (void)context;
+    if (job->inventory.summary != NULL)
+        job_warn(job, "--job-key cannot record the output: %s", error->message);
+    else if (!error_is_loss(error) || job->inventory.tries == TRIES_MAX)
+        job_fail(job, error);
+    end_step(job);
+    return true;
+}
+
+/* Given the record of the inputs, the step adds the output to it. */
+static void add_step(struct job *job, worker_id worker, blob_id inputs) {
+    static const struct step_hooks hooks = {take_files, .failed = take_failure};
+    task_id input = job_add_blob(job, inputs, LIFETIME_ATTEMPT);
+    job->inventory.tries++;
+    job->inventory.awaited =
+        job_add_step(job, &(struct job_step){STEP_CALL(INVENTORY, {input}), worker, &hooks,
+                                             .spec = job->spec, .lifetime = LIFETIME_JOB});
 }
 
 bool inventory_has_inputs(struct job *job) {
@@ -67,7 +91,7 @@ bool inventory_has_inputs(struct job *job) {
     if (inventory->awaited == 0) {
         json_object_set_new(inventory->facts, "dataset",
                             dataset_fingerprint(job_dataset_origin(job)));
-        add_task(job, job->hiring.recruits.items[0].id, 0);
+        add_step(job, job->selection.candidates.items[0].id, 0);
         job_after_callback(job);
     }
     return false;
@@ -79,42 +103,13 @@ bool inventory_defers_finish(struct job *job, json_t *summary) {
         json_get_text(job->spec, "out") == NULL)
         return false;
     inventory->summary = summary;
-    add_task(job, job->workers.items[0].id, job_add_blob(job, inventory->files));
-    return true;
-}
-
-static void hear_end(struct job *job, const struct letter *letter) {
-    struct inventory *inventory = &job->inventory;
-    inventory->awaited = 0;
-    job->jobs->may_start = true;
-    if (letter->error == NULL) {
-        inventory_set_files(job, letter->attachment);
-        inventory->has_inputs = true;
-    } else if (inventory->summary != NULL) {
-        job_warn(job, "--job-key cannot record the output: %s", letter->error->message);
-    } else if (letter->error->code != ERROR_WORKER_LOST || inventory->tasks.count == TASKS_MAX) {
-        job_fail(job, letter->error);
-    }
-    if (inventory->summary != NULL)
-        job_finish(job, json_incref(inventory->summary));
-}
-
-bool inventory_hears(struct job *job, const struct letter *letter) {
-    struct inventory *inventory = &job->inventory;
-    bool is_about_worker = letter->kind == LETTER_WORKER_LOST || letter->kind == LETTER_DRAINING;
-    if (is_about_worker || id_map_get(&inventory->tasks, letter->subject) == NULL)
-        return inventory->summary != NULL;
-    if (letter->kind != LETTER_NOTE)
-        job_release_task(job, letter->subject);
-    if (letter->subject == inventory->awaited && (letter->error != NULL || letter->attachment != 0))
-        hear_end(job, letter);
+    add_step(job, 0, inventory->files);
     return true;
 }
 
 void inventory_close(struct job *job) {
     struct inventory *inventory = &job->inventory;
-    job_release_task(job, inventory->awaited);
-    id_map_free(&inventory->tasks);
+    job_release_task(job, &inventory->awaited);
     json_decref(inventory->summary);
     inventory->summary = NULL;
     if (job->stage != JOB_DONE)

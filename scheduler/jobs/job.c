@@ -1,7 +1,5 @@
-/* The calls of job.h that add to the graph and end the job. */
+/* The calls of job.h that tell a job about itself, keep things for it, and end it. */
 #include "scheduler/jobs/record.h"
-
-#include "common/text.h"
 
 void *job_state(struct job *job) {
     return job->state;
@@ -15,13 +13,22 @@ const json_t *job_spec_given(const struct job *job) {
     return job->spec;
 }
 
-uint64_t job_now_ms(const struct job *job) {
-    return job->jobs->now_ms;
-}
-
 const struct job_worker *job_workers(const struct job *job, size_t *count) {
     *count = job->workers.count;
     return job->workers.items;
+}
+
+size_t job_worker_index(const struct job *job, worker_id id) {
+    const struct job_worker *worker = id_map_get(&job->workers_by_id, id);
+    return worker ? (size_t)(worker - job->workers.items) : SIZE_MAX;
+}
+
+const struct job_worker *job_worker_at(const struct job *job, size_t index) {
+    return &job->workers.items[index];
+}
+
+size_t job_worker_count(const struct job *job) {
+    return job->workers.count;
 }
 
 uint64_t job_id(const struct job *job) {
@@ -43,97 +50,6 @@ bool job_check_model(const struct job *job, struct error *error) {
     if (job->model == 0 && job->model_loss != NULL)
         return fail(error, "the model of job %llu is lost: %s", id, job->model_loss);
     return job->model != 0 || fail(error, "job %llu has no model", id);
-}
-
-/* Keeps the first mistake only. */
-static struct error *mistake_slot(struct job *job, struct error *spare) {
-    return job->mistake.code == ERROR_NONE ? &job->mistake : spare;
-}
-
-static void write_document(struct job *job, json_t *document, const char *what,
-                           struct buffer *out) {
-    struct error spare;
-    if (document != NULL)
-        json_write(out, document);
-    json_decref(document);
-    if (out->size > DOCUMENT_BYTES_MAX) {
-        error_set(mistake_slot(job, &spare), ERROR_FAILED,
-                  "the orders for %s are past the limit of %s", what,
-                  format_bytes(DOCUMENT_BYTES_MAX).text);
-        out->size = 0;
-    }
-}
-
-static struct task_spec spec_of(struct job *job, const struct job_task *task,
-                                struct buffer *argument) {
-    write_document(job, task->arguments, task->function, argument);
-    return (struct task_spec){.id = ++job->last_task,
-                              .function = bytes_of_text(task->function),
-                              .argument = buffer_bytes(argument),
-                              .inputs = task->inputs,
-                              .input_count = task->input_count,
-                              .threads = task->threads,
-                              .gpus = task->gpus,
-                              .memory_bytes = task->memory_bytes,
-                              .worker_id = task->worker};
-}
-
-task_id job_add_task(struct job *job, const struct job_task *task) {
-    struct buffer argument = {0};
-    struct task_spec spec = spec_of(job, task, &argument);
-    struct error spare;
-    graph_add_task(job->jobs->graph, job->owner, &spec, mistake_slot(job, &spare));
-    buffer_free(&argument);
-    return spec.id;
-}
-
-task_id job_add_barrier(struct job *job, const task_id *inputs, size_t count) {
-    return job_add_task(job,
-                        &(struct job_task){.function = "", .inputs = inputs, .input_count = count});
-}
-
-void job_add_gang(struct job *job, const struct job_task *members, size_t count, task_id *ids) {
-    struct task_spec *specs = xcalloc(count, sizeof(*specs));
-    struct buffer *arguments = xcalloc(count, sizeof(*arguments));
-    for (size_t i = 0; i < count; i++) {
-        specs[i] = spec_of(job, &members[i], &arguments[i]);
-        ids[i] = specs[i].id;
-    }
-    struct error spare;
-    graph_add_gang(job->jobs->graph, job->owner, specs, count, mistake_slot(job, &spare));
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&arguments[i]);
-    free(arguments);
-    free(specs);
-}
-
-task_id job_add_blob(struct job *job, blob_id blob) {
-    const struct jobs_host *host = &job->jobs->host;
-    struct error spare;
-    job->adding_blob = true;
-    if (!graph_add_value(job->jobs->graph, job->owner, ++job->last_task, blob,
-                         host->retain(host->context, blob), mistake_slot(job, &spare)))
-        host->release(host->context, blob);
-    job->adding_blob = false;
-    return job->last_task;
-}
-
-void job_release_task(struct job *job, task_id task) {
-    graph_release(job->jobs->graph, job->owner, task);
-}
-
-void job_cancel_task(struct job *job, task_id task) {
-    graph_cancel(job->jobs->graph, job->owner, task);
-}
-
-void job_tell(struct job *job, task_id task, json_t *words) {
-    struct buffer text = {0};
-    struct run_facts run;
-    write_document(job, words, "a running task", &text);
-    if (text.size > 0 && graph_run_of(job->owner, task, &run))
-        job->jobs->host.send(job->jobs->host.context, run.worker_link,
-                             &(struct message){MSG_TELL, .tell = {run.run, buffer_bytes(&text)}});
-    buffer_free(&text);
 }
 
 void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes) {

@@ -1,59 +1,57 @@
-/* What a kind of job sees of the scheduler. A kind is a small state machine: it adds tasks, hears
- * how they ended, and at last calls job_finish or job_fail. It does no I/O and reads no clock.
+/* What a kind of job sees of the scheduler. A kind adds steps, is asked to advance when they have
+ * ended, and at last calls job_finish or job_fail. It does no I/O and reads no clock.
+ *
+ * Its steps belong to an attempt. Losing a worker ends the attempt: its steps are cancelled and
+ * their results freed, workers are selected again, and the kind resumes from what it has kept.
  *
  * Every `json_t *` passed to these functions gives up its reference, and every `const json_t *`
- * is borrowed. Callbacks never nest, and none comes after the job has ended. */
+ * is borrowed. Callbacks never nest, and none but `close` comes after the job has ended. */
 #pragma once
 
 #include "common/json.h"
+#include "proto/steps/steps.h"
 
 struct job;
 typedef uint64_t task_id;   /* never 0 */
 typedef uint32_t worker_id; /* never 0, never reused: a returning worker gets a new one */
 typedef uint64_t blob_id;   /* bytes that the scheduler keeps; never 0 */
 
+enum naming { NAMING_NONE, NAMING_MAKES_DATASET, NAMING_FREES_DATASET };
+
+/* Only `name` and `advance` are needed. */
 struct job_kind {
     const char *name;
     size_t state_size; /* of the zeroed state that job_state returns */
     /* Called once the job has its workers: at least one, and as many as `workers` asks for.
      * After a restart of the scheduler it is called again, with a zeroed state: see job_kept. */
     void (*start)(struct job *job);
-    /* `report` is NULL if the task made none. */
-    void (*task_done)(struct job *job, task_id task, const json_t *report);
-    /* May be NULL. `attachment` is 0 if there is none; it is dropped after the call unless passed
-     * to job_keep or job_set_model. A note's "say" or "warn" text has already become an event. */
-    void (*task_noted)(struct job *job, task_id task, const json_t *note, blob_id attachment);
-    /* May be NULL, and then the job fails with the error. Codes ERROR_WORKER_LOST and
-     * ERROR_CRASHED name the worker. Tasks that only fail because of this one are not reported. */
-    void (*task_failed)(struct job *job, task_id task, const struct error *error);
-    /* May be NULL, and then losing any of the job's workers fails the job. Comes before that
-     * worker's tasks are reported. */
+    /* Called after anything has happened, while no step of the attempt is under way. It adds the
+     * next steps, ends the job, or leaves it waiting for steps of LIFETIME_JOB. */
+    void (*advance)(struct job *job);
+    /* A later attempt begins, on job_workers as they are now. A worker that the job had before has
+     * the same id, its scratch and its results. */
+    void (*resume)(struct job *job);
+    /* In place of job_recover. Comes before that worker's steps fail. */
     void (*worker_lost)(struct job *job, worker_id worker, const struct error *error);
-    /* May be NULL. Frees what the state points to, however the job ended, even before `start`. */
-    void (*free_state)(void *state);
-    /* May be NULL, and then the worker stays until the job ends or its grace runs out. One of the
-     * job's workers wants to leave: its tasks go on, and it goes as soon as job_restaff is called.
-     */
+    /* One of the job's workers wants to leave, and goes as soon as job_retry is called. Otherwise
+     * it stays until the job ends or its grace runs out. */
     void (*worker_draining)(struct job *job, worker_id worker);
-    /* The answer to job_restaff. */
-    void (*restaffed)(struct job *job);
-    /* Its workers talk to each other, so `start` and `restaffed` wait until that is seen to work.
-     */
+    /* The job has ended, perhaps before `start`. Frees what the state points to. */
+    void (*close)(struct job *job);
+    /* NULL if all is well. For simulations. */
+    const char *(*broken_invariant)(struct job *job);
+    /* Its workers talk to each other, so `start` and `resume` wait until that is seen to work. */
     bool needs_peers;
-    /* May be NULL. The job has ended, and its tasks are still there: one on a dataset gives up all
-     * that it does not mean to leave. May come without `start`. */
-    void (*let_go)(struct job *job);
+    enum naming naming;
 };
-
-/* NULL if there is none of that name. */
-const struct job_kind *job_kind_find(const char *name);
 
 void *job_state(struct job *job);
 /* Checked against proto/job_options.h, with defaults filled in. In place of @NAME it has the
  * options of that dataset, which the second leaves out. */
 const json_t *job_spec(const struct job *job);
 const json_t *job_spec_given(const struct job *job);
-uint64_t job_now_ms(const struct job *job);
+uint64_t job_id(const struct job *job);
+uint64_t job_submitted_ms(const struct job *job);
 
 struct job_worker {
     worker_id id;
@@ -66,50 +64,102 @@ struct job_worker {
 /* The job's workers, most threads first and then by name. */
 const struct job_worker *job_workers(const struct job *job, size_t *count);
 
-/* Has `restaffed` called, once there is a worker, with job_workers as those that are there then and
- * not leaving (at most `workers`, keeping those it had). Until then job_workers stays as it is, and
- * the job's tasks go on and are reported. A worker that it keeps has the same id, its scratch and
- * its results. The job fails if no worker comes within `wait`. Calling it twice is harmless. */
-void job_restaff(struct job *job);
+/* Where a worker is in job_workers, or SIZE_MAX. */
+size_t job_worker_index(const struct job *job, worker_id worker);
+const struct job_worker *job_worker_at(const struct job *job, size_t index);
+size_t job_worker_count(const struct job *job);
 
-struct job_task {
-    const char *function; /* a built-in of the executor */
-    json_t *arguments;
-    const task_id *inputs; /* it starts when all have ended, and reads their results */
-    size_t input_count;
-    worker_id worker;      /* 0: any */
+/* Steps */
+
+enum lifetime {
+    LIFETIME_ATTEMPT,     /* the step and its result end with the attempt */
+    LIFETIME_RESULT_KEPT, /* the step does, but its result stays until job_release_task */
+    LIFETIME_JOB,         /* the step goes on through later attempts, and holds up no `advance` */
+};
+
+/* A step has ended once its attachments have arrived too. */
+struct step_result {
+    task_id task;
+    enum step step;
+    void *context;
+    struct decoded report; /* the hook may keep it with decoded_take */
+    blob_id product;       /* of its NOTE_PRODUCT, or 0 */
+};
+const void *step_result_report(const struct step_result *result, enum step step);
+#define REPORT_OF(NAME, result) ((const report_of_##NAME *)step_result_report(result, STEP_##NAME))
+
+/* Each may be NULL. Blobs are dropped after the call, unless passed to a function of this file. */
+struct step_hooks {
+    void (*done)(struct job *job, struct step_result *result);
+    /* NOTE_SAY and NOTE_WARN have become events instead. */
+    void (*noted)(struct job *job, void *context, const struct note *note, blob_id attachment);
+    /* Returns whether that settles it. If not, the job recovers or fails, by the error's code. */
+    bool (*failed)(struct job *job, void *context, const struct error *error);
+};
+
+struct job_step {
+    struct step_call call; /* it starts when all its inputs have ended */
+    worker_id worker;      /* 0: the job's first */
+    const struct step_hooks *hooks;
+    void *context;
+    const json_t *spec; /* NULL: job_spec. It must not change afterwards. */
+    enum lifetime lifetime;
     uint32_t threads;      /* 0: one */
     uint64_t memory_bytes; /* kept for it, so that jobs that do not fit together queue */
     uint32_t gpus;
 };
-/* Results are kept until the job ends or releases them. */
-task_id job_add_task(struct job *job, const struct job_task *task);
-/* Ends, on no worker, when all its inputs have. */
-task_id job_add_barrier(struct job *job, const task_id *inputs, size_t count);
-/* Starts all members at once or none; if one fails, the others are killed. Member i has rank i. */
-void job_add_gang(struct job *job, const struct job_task *members, size_t count, task_id *ids);
-/* A finished task whose result is `blob`, for use as an input. */
-task_id job_add_blob(struct job *job, blob_id blob);
-/* Frees a task's result once no unfinished task needs it. */
-void job_release_task(struct job *job, task_id task);
-/* Kills or withdraws a task, with its gang and its dependents. None of them is reported as failed,
- * but a report or note that was already on its way still comes. */
-void job_cancel_task(struct job *job, task_id task);
-/* Hands `words` to a running task, which reads them with task_hear. */
-void job_tell(struct job *job, task_id task, json_t *words);
+task_id job_add_step(struct job *job, const struct job_step *step);
+/* Starts all members at once or none; if one fails, the others are killed. Member i has rank i, and
+ * the id that is returned plus i. */
+task_id job_add_gang(struct job *job, const struct job_step *members, size_t count);
+/* A finished task whose result is `blob`, for use as an input. Gives 0 for 0. */
+task_id job_add_blob(struct job *job, blob_id blob, enum lifetime lifetime);
+/* Cancels the task if it is unfinished, frees its result, and zeroes the id. Accepts 0. */
+void job_release_task(struct job *job, task_id *task);
+/* False unless the task has ended well and its result is still there. `bytes` may be NULL. */
+bool job_has_result(const struct job *job, task_id task, uint64_t *bytes);
+/* Hands the order to so many running tasks, from `first` on, which read it with task_hear. */
+void job_tell(struct job *job, task_id first, size_t count, const struct rank_order *order);
+/* Whether `advance` has to return: steps of the attempt are under way, or the job has ended. */
+bool job_must_wait(const struct job *job);
+/* Has `advance` called again, although no step may have been added. */
+void job_wake(struct job *job);
+
+/* Attempts */
+
+/* Whether another attempt may do better: a worker or a process was lost. */
+bool error_is_loss(const struct error *error);
+/* Cancels and frees all of LIFETIME_ATTEMPT. The job goes on with the same workers. */
+void job_end_attempt(struct job *job);
+/* Ends the attempt. `resume` follows once there is a worker, with those that are there and not
+ * leaving (at most `workers`, keeping those it had). The job fails if none comes within `wait`. */
+void job_retry(struct job *job);
+/* Between job_retry and `resume`. */
+bool job_is_recovering(const struct job *job);
+/* Counts the loss and calls job_retry. Fails instead, leaving the job as it is, if too many losses
+ * have come in a row. */
+bool job_try_recovering(struct job *job, const struct error *cause, struct error *error);
+/* The same, but that failure is the job's. */
+void job_recover(struct job *job, const struct error *cause);
+/* The job has got further for good, so losses are counted anew. */
+void job_forgive_losses(struct job *job);
+
 /* The bytes of the client's file that was the `index`th value of an OPTION_UPLOAD option, or 0. */
 blob_id job_upload(const struct job *job, const char *option, size_t index);
 
 /* The dataset that a job makes or uses. Its tasks, their results and its scratch folder are the
  * dataset's, and outlive the job. */
-struct job_dataset {
+struct named_dataset {
     const char *name;
     const json_t *spec;    /* of the job that loaded it */
     json_t *facts;         /* "rows", "features", "bytes" and what else is to outlive a restart */
-    struct loaded *loaded; /* NULL at first, and after a restart */
+    /* What scheduler/data knows of it. NULL at first, and after a restart. */
+    struct dataset *contents;
+    void (*destroy)(struct dataset *contents);
+    const char *(*broken_invariant)(const struct dataset *contents);
 };
 /* NULL if it has none. */
-struct job_dataset *job_dataset(const struct job *job);
+struct named_dataset *job_dataset(const struct job *job);
 /* The job's calls of graph_keep_resident and its like. */
 void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes);
 void job_forget_residues(struct job *job);
@@ -125,6 +175,8 @@ void job_warn(struct job *job, const char *format, ...) __attribute__((format(pr
 /* For those who watch the workers: how many rows the job has on one, until it says otherwise or
  * ends. */
 void job_hold_rows(struct job *job, worker_id worker, uint64_t rows);
+/* The latest event of that name, even from before a restart, or NULL. The caller frees it. */
+json_t *job_last_event(const struct job *job, const char *name);
 /* Any other event; "event" and "job" are added to `fields`. */
 void job_emit(struct job *job, const char *event, json_t *fields);
 

@@ -6,7 +6,6 @@
 #include "proto/job_files.h"
 #include "proto/job_options.h"
 #include "scheduler/jobs/details.h"
-#include "scheduler/jobs/kinds.h"
 
 #include <inttypes.h>
 
@@ -18,11 +17,12 @@ struct recheck {
     json_t *last_event; /* NULL until the check has ended */
 };
 
-static task_id add_input(struct job *job, blob_id blob) {
-    return blob ? job_add_blob(job, blob) : job_add_barrier(job, NULL, 0);
+static void take_report(struct job *job, struct step_result *result) {
+    job_finish(job, json_pack("{sb}", "lacks_output", REPORT_OF(RECHECK, result)->lacks_output));
 }
 
 static void start_recheck(struct job *job) {
+    static const struct step_hooks hooks = {take_report};
     const struct recheck *recheck = job->recheck;
     struct error error;
     const struct job *holder = jobs_find(job->jobs, recheck->holder, &error);
@@ -31,21 +31,15 @@ static void start_recheck(struct job *job) {
         return;
     }
     const char *model = json_get_text(recheck->spec, "model");
-    task_id inputs[2];
-    inputs[0] = add_input(job, holder->inventory.files);
-    inputs[1] = add_input(job, model != NULL && path_is_url(model) ? holder->model : 0);
-    job_add_task(job, &(struct job_task){"recheck", json_pack("{sO}", "spec", recheck->spec),
-                                         inputs, COUNT_OF(inputs), job->workers.items[0].id});
+    blob_id delivered = model != NULL && path_is_url(model) ? holder->model : 0;
+    struct recheck_arguments arguments = {
+        {job_add_blob(job, holder->inventory.files, LIFETIME_ATTEMPT)}};
+    arguments.model.task = job_add_blob(job, delivered, LIFETIME_ATTEMPT);
+    job_add_step(job, &(struct job_step){
+                          {STEP_RECHECK, &arguments}, .hooks = &hooks, .spec = recheck->spec});
 }
 
-static void take_report(struct job *job, task_id task, const json_t *report) {
-    (void)task;
-    /* A stand-in for an absent input ends too, without a report. */
-    if (report != NULL)
-        job_finish(job, json_deep_copy(report));
-}
-
-static const struct job_kind recheck_job = {"recheck", 1, start_recheck, take_report};
+static const struct job_kind recheck_job = {"recheck", .advance = start_recheck};
 
 void recheck_hear(struct recheck *recheck, json_t *event) {
     const char *name = json_get_text(event, "event");
@@ -160,7 +154,7 @@ static bool run_again(const struct job *holder, const char *what, struct admissi
     return true;
 }
 
-static bool take_verdict(const struct job *holder, const json_t *event, struct admission *out,
+static bool take_outcome(const struct job *holder, const json_t *event, struct admission *out,
                          struct error *error) {
     enum error_code code = (enum error_code)json_get_int(event, "status", ERROR_NONE);
     if (code != ERROR_NONE)
@@ -179,9 +173,9 @@ static bool examine(struct job *holder, const struct submission *submission, con
     if (inventory->facts != NULL &&
         !(check_uploads(holder, submission, spec, error) && check_dataset(holder, error)))
         return false;
-    if (holder->kind == &unload_job && jobs_find_loader(holder->jobs, spec_name(spec)) != NULL)
+    if (holder->kind->naming == NAMING_FREES_DATASET && jobs_find_loader(holder->jobs, spec_name(spec)) != NULL)
         return run_again(holder, "the dataset has been loaded since", out);
-    if (holder->stage != JOB_DONE || holder->kind == &unload_job)
+    if (holder->stage != JOB_DONE || holder->kind->naming == NAMING_FREES_DATASET)
         return attach(holder, out);
     if (inventory->facts != NULL && inventory->files == 0)
         return run_again(holder, "the list of its inputs is lost", out);
@@ -193,7 +187,7 @@ static bool examine(struct job *holder, const struct submission *submission, con
     *out = (struct admission){ADMITTED_NOT_YET};
     if (recheck->last_event == NULL)
         return true;
-    bool ok = take_verdict(holder, recheck->last_event, out, error);
+    bool ok = take_outcome(holder, recheck->last_event, out, error);
     recheck_free(holder->jobs, recheck);
     return ok;
 }

@@ -3,6 +3,8 @@
 
 #include "common/text.h"
 
+#include <sys/param.h>
+
 enum {
     /* A worker that has died is noticed in the second round, since it cannot take part. */
     REACH_ROUNDS_MAX = 2,
@@ -16,7 +18,7 @@ static bool is_loopback(const char *host) {
 
 static bool check_addresses(const struct job *job, struct error *error) {
     const struct job_worker *local = NULL, *remote = NULL;
-    array_each (worker, &job->hiring.recruits)
+    array_each (worker, &job->selection.candidates)
         *(is_loopback(worker->host) ? &local : &remote) = worker;
     if (local == NULL || remote == NULL)
         return true;
@@ -27,69 +29,70 @@ static bool check_addresses(const struct job *job, struct error *error) {
         local->name, local->host, remote->name, remote->host);
 }
 
-/* Each dials the next few, and so each is dialled by a few. */
-static void start_checks(struct job *job) {
-    struct hiring *hiring = &job->hiring;
-    size_t count = hiring->recruits.count;
-    hiring->first_check = job->last_task + 1;
-    hiring->checks_left = count;
-    hiring->trouble.code = ERROR_NONE;
-    for (size_t i = 0; i < count; i++) {
-        json_t *peers = json_object();
-        for (size_t step = 1; step < count && step <= PEERS_CHECKED; step++) {
-            const struct job_worker *peer = &hiring->recruits.items[(i + step) % count];
-            json_object_set_new(peers, peer->name, json_string(peer->address));
-        }
-        id_map_put(&job->checks,
-                   job_add_task(job, &(struct job_task){"reach", peers,
-                                                        .worker = hiring->recruits.items[i].id}),
-                   job);
-    }
-}
-
 static void end_checks(struct job *job) {
-    for (size_t i = 0; i < job->hiring.recruits.count; i++)
-        job_release_task(job, job->hiring.first_check + i);
-    job->hiring.checks_left = 0;
+    for (size_t i = 0; i < job->selection.candidates.count; i++)
+        job_release_task(job, &(task_id){job->selection.first_check + i});
+    job->selection.checks_left = 0;
     job->jobs->may_start = true;
 }
 
+static void count_check(struct job *job, struct step_result *result) {
+    (void)result;
+    if (--job->selection.checks_left == 0)
+        end_checks(job);
+}
+
+static bool count_failure(struct job *job, void *context, const struct error *error) {
+    (void)context;
+    if (job->selection.trouble.code == ERROR_NONE)
+        job->selection.trouble = *error;
+    count_check(job, NULL);
+    return true;
+}
+
+/* Each dials the next few, and so each is dialled by a few. */
+static void start_checks(struct job *job) {
+    static const struct step_hooks hooks = {count_check, .failed = count_failure};
+    struct selection *selection = &job->selection;
+    const struct job_worker *workers = selection->candidates.items;
+    size_t count = selection->candidates.count, peer_count = MIN(count - 1, PEERS_CHECKED);
+    selection->first_check = job->last_task + 1;
+    selection->checks_left = count;
+    selection->trouble.code = ERROR_NONE;
+    for (size_t i = 0; i < count; i++) {
+        struct peer_address peers[PEERS_CHECKED];
+        for (size_t step = 0; step < peer_count; step++) {
+            const struct job_worker *peer = &workers[(i + step + 1) % count];
+            peers[step] = (struct peer_address){peer->name, peer->address};
+        }
+        job_add_step(job, &(struct job_step){STEP_CALL(REACH, {peers, peer_count}), workers[i].id,
+                                             &hooks, .lifetime = LIFETIME_JOB});
+    }
+}
+
 void reach_check_cancel(struct job *job) {
-    if (job->hiring.checks_left > 0)
+    if (job->selection.checks_left > 0)
         end_checks(job);
 }
 
 static void start_over(struct job *job) {
     end_checks(job);
-    job_dismiss_recruits(job);
+    job_drop_candidates(job);
 }
 
-bool reach_check_hears(struct job *job, const struct letter *letter) {
-    struct hiring *hiring = &job->hiring;
-    if (letter->kind == LETTER_WORKER_LOST || letter->kind == LETTER_DRAINING) {
-        bool is_recruit = false;
-        array_each (worker, &hiring->recruits)
-            is_recruit |= worker->id == letter->subject;
-        if (is_recruit) {
-            start_over(job);
-            hiring->since_ms = job->jobs->now_ms;
-        }
-        return false;
+void reach_check_lose_worker(struct job *job, worker_id worker) {
+    bool is_candidate = false;
+    array_each (candidate, &job->selection.candidates)
+        is_candidate |= candidate->id == worker;
+    if (is_candidate) {
+        start_over(job);
+        job->selection.since_ms = job->jobs->now_ms;
     }
-    if (id_map_take(&job->checks, letter->subject) == NULL)
-        return false;
-    if (hiring->checks_left == 0 || letter->subject < hiring->first_check)
-        return true;
-    if (letter->kind == LETTER_FAILED && hiring->trouble.code == ERROR_NONE)
-        hiring->trouble = *letter->error;
-    if (--hiring->checks_left == 0)
-        end_checks(job);
-    return true;
 }
 
 bool reach_check_begin(struct job *job) {
     struct error error;
-    if (!job->kind->needs_peers || job->hiring.recruits.count < 2)
+    if (!job->kind->needs_peers || job->selection.candidates.count < 2)
         return false;
     if (check_addresses(job, &error))
         start_checks(job);
@@ -99,15 +102,15 @@ bool reach_check_begin(struct job *job) {
 }
 
 bool reach_check_has_ended(struct job *job) {
-    struct hiring *hiring = &job->hiring;
-    if (hiring->checks_left > 0 || hiring->trouble.code == ERROR_NONE)
-        return hiring->checks_left == 0;
-    bool is_unreachable = hiring->trouble.code == ERROR_FAILED;
-    if (is_unreachable ? ++hiring->failed_rounds < REACH_ROUNDS_MAX
-                       : ++hiring->broken_rounds < BROKEN_ROUNDS_MAX) {
+    struct selection *selection = &job->selection;
+    if (selection->checks_left > 0 || selection->trouble.code == ERROR_NONE)
+        return selection->checks_left == 0;
+    bool is_unreachable = selection->trouble.code == ERROR_FAILED;
+    if (is_unreachable ? ++selection->failed_rounds < REACH_ROUNDS_MAX
+                       : ++selection->broken_rounds < BROKEN_ROUNDS_MAX) {
         start_over(job);
         return true;
     }
-    job_fail(job, &hiring->trouble);
+    job_fail(job, &selection->trouble);
     return false;
 }

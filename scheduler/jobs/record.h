@@ -9,13 +9,13 @@
 enum job_stage { JOB_WAITING, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 extern const char *const job_stage_names[];
 
-/* A job's search for workers, at its start or after job_restaff. */
-struct hiring {
+/* A job's search for workers, at its start or after job_retry. */
+struct selection {
     bool is_open;
     uint64_t since_ms;
     size_t expected; /* after a restart: how many it had, which are given a moment to return */
-    ARRAY(struct job_worker) recruits;
-    /* While the recruits are checking that they reach each other: */
+    ARRAY(struct job_worker) candidates;
+    /* While the candidates are checking that they reach each other: */
     task_id first_check;
     size_t checks_left;
     unsigned failed_rounds, broken_rounds;
@@ -27,8 +27,8 @@ struct inventory {
     json_t *facts; /* "uploads": fingerprints by option; "dataset": a hash. NULL before format 2. */
     blob_id files; /* made by the "inventory" task; 0 until then, or if it is damaged */
     /* Until the job has ended: */
-    struct id_map tasks; /* of which the kind knows nothing */
     task_id awaited;
+    unsigned tries;
     bool has_inputs;
     json_t *summary; /* of a job that would be done, while its output is listed */
 };
@@ -48,20 +48,26 @@ struct job {
     unsigned queued_ticks;
     char *remark; /* why it waits, or why it failed */
 
-    struct dataset *dataset; /* that it has borrowed or, until that is unloaded, has made */
+    struct dataset_entry *dataset; /* that it has borrowed or, until that is unloaded, has made */
 
     /* Until it has ended: */
     json_t *full_spec; /* with the dataset's options */
     void *state;
     struct owner *owner;
     task_id last_task;
-    bool adding_blob;     /* a value is no news to the job that adds it */
+    struct id_map steps;    /* that have not ended, by task */
+    size_t awaited;         /* those of them that hold up `advance` */
+    task_ids attempt_tasks; /* of LIFETIME_ATTEMPT */
+    int64_t losses;         /* in a row */
+    bool may_advance;
+    json_t *step_spec; /* of the latest step, and as text: */
+    struct buffer step_spec_text;
     struct error mistake; /* made by its kind; fails it after the callback */
     ARRAY(struct job_worker) workers;
+    struct id_map workers_by_id;
     ARRAY(uint64_t) peak_bytes;
-    struct hiring hiring;
+    struct selection selection;
     struct id_map shunned; /* workers whose scratch was full */
-    struct id_map checks;  /* the ids of the hiring's tasks, of which the kind knows nothing */
     json_t *storage;
 
     blob_id model;
@@ -90,10 +96,10 @@ struct member_record {
 };
 
 /* Something a job is to hear in jobs_step. */
-struct letter {
-    enum { LETTER_DONE, LETTER_FAILED, LETTER_NOTE, LETTER_WORKER_LOST, LETTER_DRAINING } kind;
-    uint64_t job, subject; /* a task or a worker */
-    json_t *json;
+struct inbox_event {
+    enum { INBOX_DONE, INBOX_FAILED, INBOX_NOTE, INBOX_WORKER_LOST, INBOX_DRAINING } kind;
+    uint64_t job, subject;  /* a task or a worker */
+    struct decoded decoded; /* a step_answer or a note */
     blob_id attachment;
     struct error *error;
 };
@@ -108,7 +114,7 @@ struct jobs {
     uint64_t rechecks_begun;
     struct list unfinished, finished, datasets;
     size_t finished_count;
-    ARRAY(struct letter) letters;
+    ARRAY(struct inbox_event) inbox;
 
     bool may_start;      /* a job or a worker has come */
     bool has_ended_jobs; /* among the unfinished, yet to be cleared up */
@@ -133,7 +139,7 @@ void job_clear_up(struct job *job);
 /* Puts a job that has been cleared up among those that are forgotten in time. */
 void job_file_away(struct job *job);
 
-/* datasets.c */
+/* named_datasets.c */
 /* Refuses a name that is unknown, taken or in use, and options that do not go with the dataset. */
 bool datasets_admit(struct jobs *jobs, const struct job_kind *kind, const json_t *spec,
                     struct error *error);
@@ -148,6 +154,7 @@ bool job_borrow_dataset(struct job *job);
 void job_return_dataset(struct job *job);
 /* NULL unless the job has made a dataset that is still there. */
 const json_t *job_dataset_facts(const struct job *job);
+const char *datasets_broken_invariant(const struct jobs *jobs);
 
 /* snapshot.c */
 /* The option whose upload the blob is, or NULL. */
@@ -163,12 +170,10 @@ json_t *uploads_fingerprint(const struct jobs *jobs, const json_t *uploads);
 /* Tells a dataset's files and options from another's. NULL unless `loader` has loaded one. */
 json_t *dataset_fingerprint(const struct job *loader);
 void inventory_open(struct job *job);
-/* Returns true once the inputs are recorded. Call it while the job has recruits. */
+/* Returns true once the inputs are recorded. Call it while the job has candidates. */
 bool inventory_has_inputs(struct job *job);
 /* Returns whether it has taken `summary`, to call job_finish once the output is recorded. */
 bool inventory_defers_finish(struct job *job, json_t *summary);
-/* Returns whether the letter was for it alone. */
-bool inventory_hears(struct job *job, const struct letter *letter);
 void inventory_set_files(struct job *job, blob_id files);
 /* When the job has ended, and when it is forgotten. */
 void inventory_close(struct job *job);
@@ -184,30 +189,45 @@ void recheck_hear(struct recheck *recheck, json_t *event);
 /* Ends the checks that nobody has asked after since `before_ms`. */
 void rechecks_expire(struct jobs *jobs, uint64_t before_ms);
 
-/* letters.c */
-void jobs_deliver_letters(struct jobs *jobs);
+/* inbox.c */
+void jobs_deliver_inbox(struct jobs *jobs);
 void job_after_callback(struct job *job);
+
+/* steps.c. These ignore a step that has been cancelled. */
+/* Takes `answer`. */
+void step_on_answer(struct job *job, task_id task, struct decoded *answer);
+void step_on_note(struct job *job, task_id task, const struct note *note, blob_id attachment);
+void step_on_failure(struct job *job, task_id task, const struct error *error);
+/* Cancels those that are left. */
+void job_close_steps(struct job *job);
+
+/* attempts.c */
+/* Calls the kind's `advance` if it is due. */
+void job_advance(struct job *job);
 
 /* job.c */
 void job_swap_blobs(struct job *job, blob_id before, blob_id after);
 void job_drop_kept(struct job *job);
 
-/* staffing.c */
+/* selection.c */
+void job_open_selection(struct job *job);
+/* Replaces the job's workers with copies. */
+void job_set_workers(struct job *job, const struct job_worker *workers, size_t count);
 /* Returns true once the job has its workers. May fail the job. */
-bool job_hire(struct job *job);
-bool job_may_hire(const struct job *job, const struct member_record *member);
+bool job_select_workers(struct job *job);
+bool job_may_select(const struct job *job, const struct member_record *member);
 bool job_has_worker(const struct job *job, worker_id worker);
 struct job_worker job_worker_copy(const struct job_worker *worker);
 void job_worker_free(struct job_worker *worker);
-void job_dismiss_recruits(struct job *job);
+void job_drop_candidates(struct job *job);
 void job_free_workers(struct job *job);
 void member_record_free(struct member_record *member);
 
 /* reach_check.c. The first two may fail the job. */
-/* Returns false if the recruits need no check. */
+/* Returns false if the candidates need no check. */
 bool reach_check_begin(struct job *job);
-/* If it is to be repeated, the recruits have been dismissed. */
+/* If it is to be repeated, the candidates have been dismissed. */
 bool reach_check_has_ended(struct job *job);
 void reach_check_cancel(struct job *job);
-/* Returns whether the letter was for the check alone. */
-bool reach_check_hears(struct job *job, const struct letter *letter);
+/* The selection starts over if the worker is a candidate. */
+void reach_check_lose_worker(struct job *job, worker_id worker);

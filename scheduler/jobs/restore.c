@@ -3,7 +3,6 @@
 
 #include "proto/job_spec.h"
 #include "proto/release.h"
-#include "scheduler/jobs/kinds.h"
 
 #include <sys/param.h>
 
@@ -17,7 +16,7 @@ void jobs_skip_damaged(struct jobs *jobs, uint64_t id) {
 
 bool job_record_is_sound(const json_t *record) {
     const char *kind = json_get_text(record, "kind");
-    return kind != NULL && job_kind_find(kind) != NULL && json_get_text(record, "state") != NULL &&
+    return kind != NULL && job_schema_find(kind, &(struct error){0}) != NULL && json_get_text(record, "state") != NULL &&
            json_is_object(json_object_get(record, "spec"));
 }
 
@@ -49,7 +48,7 @@ static void restore_history(struct job *job, const struct job_news *saved) {
     job->token = token ? xstrdup(token) : NULL;
     job->submitted_ms = MIN((uint64_t)json_get_int(record, "submitted_ms", 0), job->jobs->now_ms);
     job->ended_ms = MAX((uint64_t)json_get_int(record, "ended_ms", 0), job->submitted_ms);
-    job->hiring.expected = (size_t)json_get_int(record, "workers", 0);
+    job->selection.expected = (size_t)json_get_int(record, "workers", 0);
     json_object_update(job->phase_seconds, json_object_get(record, "phases"));
     job->inventory.facts = json_deep_copy(json_object_get(record, "inputs"));
     job->history = json_deep_copy(json_object_get(record, "history"));
@@ -133,7 +132,7 @@ static void resume(struct job *job, const struct job_news *saved, const struct e
 void jobs_restore(struct jobs *jobs, uint64_t id, const struct job_news *saved,
                   const struct job_damage *damage, uint64_t now_ms) {
     const json_t *record = saved->record, *facts = json_object_get(record, "dataset");
-    const struct job_kind *kind = job_kind_find(json_get_text(record, "kind"));
+    const struct job_kind *kind = jobs->host.find_kind(json_get_text(record, "kind"));
     json_t *spec = saved->secret_spec ? saved->secret_spec : json_object_get(record, "spec");
     struct error loss;
     bool has_uploads = check_damage(record, damage, &loss);
@@ -149,7 +148,7 @@ void jobs_restore(struct jobs *jobs, uint64_t id, const struct job_news *saved,
         job_set_remark(job, json_get_text(record, "remark"));
     if (damage->lacks_events)
         mend_events(job);
-    if (kind == &load_job && (facts != NULL || !job_has_ended(job)))
+    if (kind->naming == NAMING_MAKES_DATASET && (facts != NULL || !job_has_ended(job)))
         datasets_add(job, facts);
     if (job_has_ended(job))
         job_clear_up(job);

@@ -2,7 +2,6 @@
 #include "scheduler/jobs/record.h"
 
 #include "proto/job_spec.h"
-#include "scheduler/jobs/kinds.h"
 
 #include <sys/param.h>
 
@@ -37,7 +36,7 @@ static void write_record(const struct job *job, struct job_news *out) {
                   shown, "has_secrets", has_secrets, "state", job_stage_names[job->stage], "token",
                   job->token, "remark", job->remark, "submitted_ms", (json_int_t)job->submitted_ms,
                   "ended_ms", (json_int_t)job->ended_ms, "workers",
-                  (json_int_t)MAX(job->workers.count, job->hiring.expected), "model",
+                  (json_int_t)MAX(job->workers.count, job->selection.expected), "model",
                   (json_int_t)job->model, "uploads", json_deep_copy(job->uploads), "kept",
                   json_deep_copy(job->kept), "phases", json_deep_copy(job->phase_seconds));
     json_object_update_new(

@@ -3,7 +3,6 @@
 
 #include "common/text.h"
 #include "proto/job_spec.h"
-#include "scheduler/jobs/kinds.h"
 
 #include <inttypes.h>
 
@@ -45,12 +44,12 @@ struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind,
                         .kept = json_object(),
                         .submitted_ms = jobs->now_ms,
                         .phase_seconds = json_object(),
-                        .state = xcalloc(1, kind->state_size)};
+                        .state = kind->state_size ? xcalloc(1, kind->state_size) : NULL};
     job->owner = graph_add_owner(jobs->graph, id, true, job);
     count_uploads(job, true);
     id_map_put(&jobs->by_id, id, job);
     list_append(&jobs->unfinished, &job->link);
-    job_restaff(job);
+    job_open_selection(job);
     job_note_change(job);
     return job;
 }
@@ -62,7 +61,7 @@ static bool texts_equal(const char *a, const char *b) {
 /* A retry after a failure is meant to run again, so a failed job's key is free. So is that of a
  * load whose dataset is gone. */
 static bool holds_key(const struct job *job, const char *key) {
-    return job->stage <= JOB_DONE && (job->kind != &load_job || job->dataset != NULL) &&
+    return job->stage <= JOB_DONE && (job->kind->naming != NAMING_MAKES_DATASET || job->dataset != NULL) &&
            texts_equal(json_get_text(job->spec, "job-key"), key);
 }
 
@@ -87,7 +86,7 @@ bool jobs_have_room(const struct jobs *jobs, struct error *error) {
 static bool admit(struct jobs *jobs, const struct submission *submission, json_t *spec,
                   struct admission *out, struct error *error) {
     const char *key = json_get_text(spec, "job-key");
-    const struct job_kind *kind = job_kind_find(submission->kind);
+    const struct job_kind *kind = jobs->host.find_kind(submission->kind);
     struct job *job = find_repeated(jobs, submission->token, key);
     if (job != NULL && (job->kind != kind || !job_specs_agree(job->spec, spec)))
         return fail_usage(error,
@@ -104,9 +103,9 @@ static bool admit(struct jobs *jobs, const struct submission *submission, json_t
     job = job_new(jobs, out->job = ++jobs->last_id, kind, spec, submission->uploads);
     job->token = submission->token ? xstrndup(submission->token, NAME_BYTES_MAX) : NULL;
     inventory_open(job);
-    if (kind == &load_job)
+    if (kind->naming == NAMING_MAKES_DATASET)
         datasets_add(job, NULL);
-    if (kind == &unload_job)
+    if (kind->naming == NAMING_FREES_DATASET)
         datasets_unload(job);
     return true;
 }
@@ -171,10 +170,11 @@ void job_file_away(struct job *job) {
 void job_clear_up(struct job *job) {
     struct jobs *jobs = job->jobs;
     list_remove(&jobs->unfinished, &job->link);
-    if (job->kind->let_go != NULL)
-        job->kind->let_go(job);
+    if (job->kind->close != NULL)
+        job->kind->close(job);
     reach_check_cancel(job);
     inventory_close(job);
+    job_close_steps(job);
     if (job->dataset != NULL) {
         job_return_dataset(job);
     } else {
@@ -182,8 +182,6 @@ void job_clear_up(struct job *job) {
         if (job->recheck == NULL)
             job_file_away(job);
     }
-    if (job->kind->free_state != NULL)
-        job->kind->free_state(job->state);
     free(job->state);
     count_uploads(job, false);
     json_decref(job->uploads);
@@ -192,35 +190,48 @@ void job_clear_up(struct job *job) {
     job->uploads = job->storage = job->full_spec = NULL;
     job_drop_kept(job);
     job_free_workers(job);
-    id_map_free(&job->checks);
     id_map_free(&job->shunned);
     if (job->recheck != NULL)
         job_free(job);
 }
 
 static void go_on_with_workers(struct job *job) {
-    bool is_first = job->stage == JOB_WAITING;
+    void (*begin)(struct job *) = job->stage == JOB_WAITING ? job->kind->start : job->kind->resume;
     job->stage = JOB_RUNNING;
     job_note_change(job);
-    (is_first ? job->kind->start : job->kind->restaffed)(job);
+    if (begin != NULL)
+        begin(job);
+    job_wake(job);
     job_after_callback(job);
 }
 
 bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
     jobs->now_ms = now_ms;
-    if (!jobs->may_start && !jobs->has_ended_jobs && jobs->letters.count == 0)
+    if (!jobs->may_start && !jobs->has_ended_jobs && jobs->inbox.count == 0)
         return false;
-    jobs_deliver_letters(jobs);
+    jobs_deliver_inbox(jobs);
     bool may_start = jobs->may_start;
     jobs->may_start = false;
     list_each (job, &jobs->unfinished, struct job, link) {
-        if (may_start && !job_has_ended(job) && job->hiring.is_open && job_hire(job))
+        if (may_start && !job_has_ended(job) && job->selection.is_open && job_select_workers(job))
             go_on_with_workers(job);
+        job_advance(job);
         if (job_has_ended(job))
             job_clear_up(job);
     }
     jobs->has_ended_jobs = false;
     return true;
+}
+
+const char *jobs_broken_invariant(const struct jobs *jobs) {
+    list_each (job, &jobs->unfinished, struct job, link) {
+        const char *broken = job->stage == JOB_RUNNING && job->kind->broken_invariant != NULL
+                                 ? job->kind->broken_invariant(job)
+                                 : NULL;
+        if (broken != NULL)
+            return broken;
+    }
+    return datasets_broken_invariant(jobs);
 }
 
 static void remark_on_queueing(struct job *job) {
@@ -246,7 +257,7 @@ void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
         if (job_has_ended(job))
             continue;
         remark_on_queueing(job);
-        jobs->may_start |= job->hiring.is_open;
+        jobs->may_start |= job->selection.is_open;
         job->progress.shown_version = job->progress.version;
         uint64_t timeout_ms = (uint64_t)json_get_int(job->spec, "timeout", INT64_MAX);
         if (now_ms - job->submitted_ms >= timeout_ms) {
@@ -266,7 +277,7 @@ void jobs_free(struct jobs *jobs) {
         job_clear_up(job);
     }
     datasets_free(jobs);
-    jobs_deliver_letters(jobs);
+    jobs_deliver_inbox(jobs);
     list_each (job, &jobs->finished, struct job, link)
         forget(jobs, job);
     id_map_each (member, &jobs->members, struct member_record)
@@ -274,6 +285,6 @@ void jobs_free(struct jobs *jobs) {
     id_map_free(&jobs->members);
     id_map_free(&jobs->by_id);
     id_map_free(&jobs->damaged);
-    array_free(&jobs->letters);
+    array_free(&jobs->inbox);
     free(jobs);
 }

@@ -18,6 +18,8 @@ struct jobs_host {
     void (*changed)(void *context, uint64_t job);
     /* Equal for blobs with equal bytes. Only jobs with --job-key ask. */
     uint64_t (*fingerprint)(void *context, blob_id blob);
+    /* There is one for each of job_schemas. */
+    const struct job_kind *(*find_kind)(const char *name);
 };
 
 enum {
@@ -34,6 +36,9 @@ void jobs_free(struct jobs *jobs);
 bool jobs_step(struct jobs *jobs, uint64_t now_ms);
 /* Starts or gives up on waiting jobs, and ends those that overrun. Call it a few times a second. */
 void jobs_tick(struct jobs *jobs, uint64_t now_ms);
+
+/* What is wrong with a job or a dataset, or NULL. For simulations, once jobs_step returns false. */
+const char *jobs_broken_invariant(const struct jobs *jobs);
 
 /* Copies `worker`. Workers with the same `processors`, unless 0, divide their threads. */
 void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t processors);
@@ -76,7 +81,6 @@ struct admission {
 bool jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
                  struct admission *out, struct error *error);
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error);
-uint64_t job_id(const struct job *job);
 bool job_has_ended(const struct job *job);
 void job_cancel(struct job *job);
 /* Fails, saying why, unless job_model is there to be collected. */

@@ -28,7 +28,7 @@ static inline bool count_dropped(void *rows, struct reader *reader, struct error
 static inline int64_t count_rows(const char *path, size_t size, size_t cut, const json_t *spec,
                                  bool keeps_empty_rows) {
     const json_int_t bounds[] = {0, (json_int_t)cut, (json_int_t)size};
-    json_t *findings = json_array(), *types = NULL;
+    json_t *findings = json_object(), *types = NULL;
     struct error error = {0};
     int64_t rows = 0;
     bool ok = true;
@@ -37,9 +37,10 @@ static inline int64_t count_rows(const char *path, size_t size, size_t cut, cons
                                   "begin", bounds[i], "end", bounds[i + 1]);
         struct read_options options = {spec, .keeps_empty_rows = keeps_empty_rows,
                                        .findings = json_object()};
-        json_array_append_new(findings, options.findings);
         ok = scan_share(share, &options, &(struct scan_visitor){count_batch, count_dropped, &rows},
                         &error);
+        findings_append(findings, options.findings);
+        json_decref(options.findings);
         json_decref(share);
     }
     if (ok)

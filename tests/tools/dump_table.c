@@ -51,15 +51,16 @@ static bool add_batch(void *table, const struct batch *batch, struct error *erro
 /* Sets `*types` if the table must be read again with them. */
 static bool read_table(const json_t *shares, const json_t *spec, json_t *table, json_t **types,
                        struct error *error) {
-    json_t *findings = json_array(), *given = *types;
+    json_t *findings = json_object(), *given = *types;
     bool ok = true;
     json_object_clear(table);
     *types = NULL;
     for (size_t i = 0; ok && i < json_array_size(shares); i++) {
         struct read_options options = {spec, given, .findings = json_object()};
-        json_array_append_new(findings, options.findings);
         ok = scan_share(json_array_get(shares, i), &options,
                         &(struct scan_visitor){add_batch, NULL, table}, error);
+        findings_append(findings, options.findings);
+        json_decref(options.findings);
     }
     ok = ok && types_settle((struct type_evidence){findings}, spec, NULL, NULL, types, error);
     json_decref(findings);
@@ -77,7 +78,9 @@ int main(int argc, char **argv) {
     struct error error;
     json_t *spec = argc > 3 ? json_loads(argv[3], 0, NULL) : NULL, *types = NULL;
     bool ok = store_list(argv[1], &listing, &error) && filter_listing(spec, &listing, &error);
-    json_t *table = json_object(), *shares = plan_shares(&listing, threads, workers);
+    json_t *table = json_object(), *files = plan_whole_files(&listing, NULL);
+    json_t *shares = plan_deal(files, threads, workers);
+    json_decref(files);
     do
         ok = ok && read_table(shares, spec, table, &types, &error);
     while (ok && types != NULL);

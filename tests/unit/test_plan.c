@@ -10,6 +10,21 @@ struct layout {
     size_t partitions;
 };
 
+/* A share for each thread of each worker. */
+static json_t *plan_shares(const struct store_listing *listing, const uint32_t *threads,
+                           size_t worker_count) {
+    json_t *files = plan_whole_files(listing, NULL), *shares = json_array();
+    json_t *by_worker = plan_deal(files, threads, worker_count);
+    for (size_t worker = 0; worker < worker_count; worker++) {
+        json_t *pieces = plan_pieces(json_array_get(by_worker, worker), threads[worker], 1);
+        json_array_extend(shares, pieces);
+        json_decref(pieces);
+    }
+    json_decref(by_worker);
+    json_decref(files);
+    return shares;
+}
+
 /* Also checks that the shares cover every byte once, in order. */
 static struct layout plan(const uint64_t *sizes, size_t file_count, const uint32_t *threads,
                           size_t worker_count) {
@@ -96,7 +111,7 @@ static void pieces_of_a_share_cover_it_once(void **state) {
         double a = random_unit(&random), cuts[] = {0, a / 3, a, (a + 1) / 2, 1};
         for (size_t piece = 0, file = 0, offset = 0; piece < 4; piece++) {
             json_t *partitions =
-                plan_piece(json_array_get(shares, 0), cuts[piece], cuts[piece + 1]);
+                plan_stretch(json_array_get(shares, 0), cuts[piece], cuts[piece + 1]);
             for (size_t i = 0; i < json_array_size(partitions); i++) {
                 struct partition partition = partition_from_json(json_array_get(partitions, i));
                 assert_int_equal(strtoul(partition.entry.path, NULL, 10), file);

@@ -5,6 +5,7 @@
 #include "common/text.h"
 
 enum { EXAMPLE_ORDER, EXAMPLE_FILE, EXAMPLE_BEGIN, EXAMPLE_LINE, EXAMPLE_TEXT };
+enum { CUT_FILE, CUT_BEGIN, CUT_LINES };
 
 #define BIT(number) (1U << (number))
 #define NUMBERS (BIT(TOKEN_INTEGER) | BIT(TOKEN_REAL))
@@ -176,41 +177,69 @@ void findings_note(json_t *findings, const char *subject, const char *how, const
                         json_pack("{so}", how, json_readable(bytes_of_text(text))));
 }
 
-/* A copy with its line counted from the top of the file, and its order among all shares. */
-static json_t *place_example(const json_t *example, const json_t *all, size_t share) {
-    json_int_t line = integer_at(example, EXAMPLE_LINE), begin = integer_at(example, EXAMPLE_BEGIN);
-    for (size_t earlier = share; begin > 0 && earlier-- > 0;) {
-        const json_t *cuts = json_object_get(json_array_get(all, earlier), "cuts");
-        const json_t *cut = json_array_get(cuts, json_array_size(cuts) - 1);
-        if (cut != NULL &&
-            json_equal(json_array_get(cut, 0), json_array_get(example, EXAMPLE_FILE))) {
-            line += integer_at(cut, 2);
-            begin = integer_at(cut, 1);
-        }
-    }
+/* The latest stretch of the file that `cuts` has, or NULL. */
+static json_t *find_cut(const json_t *cuts, const json_t *file) {
+    for (size_t i = json_array_size(cuts); i-- > 0;)
+        if (json_equal(json_array_get(json_array_get(cuts, i), CUT_FILE), file))
+            return json_array_get(cuts, i);
+    return NULL;
+}
+
+static void add_to(json_t *array, size_t index, json_int_t more) {
+    json_integer_set(json_array_get(array, index), integer_at(array, index) + more);
+}
+
+/* A copy whose line is counted from where the earlier rows of its file begin. */
+static json_t *place_example(const json_t *example, const json_t *cuts, json_int_t partitions) {
     json_t *placed = json_deep_copy(example);
-    json_integer_set(json_array_get(placed, EXAMPLE_LINE), line);
-    json_integer_set(json_array_get(placed, EXAMPLE_ORDER),
-                     ((json_int_t)share << 32) + integer_at(example, EXAMPLE_ORDER));
+    const json_t *cut = find_cut(cuts, json_array_get(example, EXAMPLE_FILE));
+    add_to(placed, EXAMPLE_ORDER, partitions);
+    if (cut != NULL && integer_at(example, EXAMPLE_BEGIN) > 0) {
+        add_to(placed, EXAMPLE_LINE, integer_at(cut, CUT_LINES));
+        json_integer_set(json_array_get(placed, EXAMPLE_BEGIN), integer_at(cut, CUT_BEGIN));
+    }
     return placed;
 }
 
-json_t *findings_merge(const json_t *all) {
-    json_t *columns = json_object(), *census;
-    const char *name;
-    for (size_t share = 0; share < json_array_size(all); share++) {
-        json_object_foreach (json_object_get(json_array_get(all, share), "columns"), name, census) {
-            json_t *sum = census_of(columns, name), *examples = json_object_get(sum, "examples");
-            for (size_t i = 0; i <= TOKEN_CLASS_COUNT; i++) {
-                const json_t *example = json_array_get(json_object_get(census, "examples"), i);
-                add_count(sum, i, integer_at(json_object_get(census, "counts"), i));
-                if (json_is_array(example) && json_is_null(json_array_get(examples, i)))
-                    json_array_set_new(examples, i, place_example(example, all, share));
-            }
-            add_read_as(sum, json_get_int(census, "as", 0));
-        }
+static void append_census(json_t *sum, const json_t *later, const json_t *cuts) {
+    json_t *examples = json_object_get(sum, "examples");
+    json_int_t partitions = json_get_int(sum, "partitions", 0);
+    for (size_t i = 0; i <= TOKEN_CLASS_COUNT; i++) {
+        const json_t *example = json_array_get(json_object_get(later, "examples"), i);
+        add_count(sum, i, integer_at(json_object_get(later, "counts"), i));
+        if (json_is_array(example) && json_is_null(json_array_get(examples, i)))
+            json_array_set_new(examples, i, place_example(example, cuts, partitions));
     }
-    return columns;
+    add_read_as(sum, json_get_int(later, "as", 0));
+    json_object_set_new(sum, "partitions",
+                        json_integer(partitions + json_get_int(later, "partitions", 0)));
+}
+
+static void append_cuts(json_t *cuts, const json_t *later) {
+    /* Later rows can go on only with the last file of DATA and of each --valid. */
+    enum { CUTS_MAX = 64 };
+    size_t index;
+    const json_t *cut;
+    json_array_foreach (later, index, cut) {
+        json_t *before = find_cut(cuts, json_array_get(cut, CUT_FILE));
+        if (before != NULL && integer_at(cut, CUT_BEGIN) > 0)
+            add_to(before, CUT_LINES, integer_at(cut, CUT_LINES));
+        else
+            json_array_append_new(cuts, json_deep_copy(cut));
+    }
+    while (json_array_size(cuts) > CUTS_MAX)
+        json_array_remove(cuts, 0);
+}
+
+void findings_append(json_t *findings, const json_t *later) {
+    json_t *cuts = member(findings, "cuts", json_array), *census;
+    json_t *columns = member(findings, "columns", json_object);
+    const char *name;
+    json_object_foreach (json_object_get(later, "columns"), name, census)
+        append_census(census_of(columns, name), census, cuts);
+    append_cuts(cuts, json_object_get(later, "cuts"));
+    json_object_update_missing(member(findings, "notes", json_object),
+                               json_object_get(later, "notes"));
 }
 
 static bool comes_before(const json_t *a, const json_t *b) {

@@ -59,7 +59,7 @@ struct verdict {
     struct error problem;  /* its code is ERROR_NONE if it is only a warning, or empty */
 };
 
-/* Merges an array of findings, in the order of the plan, into an object of censuses by column. */
-json_t *findings_merge(const json_t *all);
+/* Adds the findings of the rows that come next. Under "columns" is a census for each column. */
+void findings_append(json_t *findings, const json_t *later);
 void census_judge(const char *column, const json_t *census, const json_t *spec,
                   struct verdict *out);

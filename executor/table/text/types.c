@@ -98,18 +98,15 @@ void schema_keep_conventions(struct schema *schema, const json_t *spec) {
 /* Each subject is told once, for the first file that it came up in. */
 static bool pass_on_notes(const json_t *findings, json_t *notes, json_t *problems,
                           struct error *error) {
-    json_t *first = json_object(), *note;
-    for (size_t i = 0; i < json_array_size(findings); i++)
-        json_object_update_missing(first, json_object_get(json_array_get(findings, i), "notes"));
+    json_t *note;
     const char *subject;
     bool ok = true;
-    json_object_foreach (first, subject, note) {
+    json_object_foreach (json_object_get(findings, "notes"), subject, note) {
         if (json_object_get(note, "problem") == NULL)
             json_array_append(notes, note);
         else if (json_array_append(problems, json_object_get(note, "problem")) != 0)
             ok = fail(error, "%s", json_get_text(note, "problem"));
     }
-    json_decref(first);
     return ok;
 }
 
@@ -147,7 +144,7 @@ static bool make_formats_agree(struct type_evidence evidence, const json_t *cens
 
 bool types_settle(struct type_evidence evidence, const json_t *spec, json_t *notes,
                   json_t *problems, json_t **types, struct error *error) {
-    json_t *columns = findings_merge(evidence.findings), *census, *settled = json_object();
+    json_t *columns = json_object_get(evidence.findings, "columns"), *census, *settled = json_object();
     bool ok = pass_on_notes(evidence.findings, notes, problems, error), must_read_again = false;
     const char *name;
     json_object_foreach (columns, name, census) {
@@ -167,6 +164,5 @@ bool types_settle(struct type_evidence evidence, const json_t *spec, json_t *not
         must_read_again |= make_formats_agree(evidence, columns, spec, settled, notes);
     *types = ok && must_read_again ? json_incref(settled) : NULL;
     json_decref(settled);
-    json_decref(columns);
     return ok;
 }

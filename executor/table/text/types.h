@@ -32,7 +32,7 @@ void schema_keep_conventions(struct schema *schema, const json_t *spec);
 
 /* What the first reading of all files found. */
 struct type_evidence {
-    const json_t *findings;     /* an array, in the order of the plan */
+    const json_t *findings;     /* of all rows */
     const struct summary *sets; /* to make formats agree; none if the types are already given */
     size_t set_count;
 };

@@ -1,0 +1,127 @@
+#include "common/hash.h"
+#include "common/text.h"
+#include "common/url.h"
+#include "executor/source/plan.h"
+#include "executor/source/pruning.h"
+#include "executor/source/sources.h"
+#include "executor/steps/functions.h"
+
+struct planning {
+    const json_t *spec;
+    ARRAY(uint32_t) threads; /* by worker */
+    json_t *shares;          /* by source, and then by worker */
+    uint64_t files, bytes;
+    size_t repeats;
+    uint64_t fingerprint; /* of all names, sizes and versions */
+    uint64_t times;       /* a hash of when local files were changed */
+};
+
+static void deal(struct planning *planning, const struct store_listing *listing) {
+    bool *is_filtered_out =
+        planning->threads.count > 1 ? listing_find_filtered_out(planning->spec, listing) : NULL;
+    json_t *files = plan_whole_files(listing, is_filtered_out);
+    json_array_append_new(planning->shares,
+                          plan_deal(files, planning->threads.items, planning->threads.count));
+    json_decref(files);
+    free(is_filtered_out);
+}
+
+/* `paths` is one path or an array of them. */
+static bool plan_source(struct planning *planning, const json_t *paths, struct error *error) {
+    struct store_listing listing = {0};
+    bool ok = sources_list(planning->spec, paths, &listing, &planning->repeats, error);
+    const char *path = json_string_value(
+        json_is_array(paths) ? json_array_get(paths, json_array_size(paths) - 1) : paths);
+    uint64_t bytes = 0;
+    array_each (entry, &listing.entries) {
+        bytes += entry->size;
+        uint64_t name = hash_bytes(bytes_of_text(url_shown(entry->path).text));
+        uint64_t contents = hash_bytes(bytes_of_text(entry->version)) + entry->size;
+        planning->fingerprint = hash_u64(hash_u64(planning->fingerprint ^ name) ^ contents);
+        planning->times = hash_u64(planning->times ^ entry->modified_ns);
+    }
+    planning->fingerprint++;
+    if (ok && bytes == 0)
+        ok = fail(error, "%s is empty: there are no rows", url_shown(path).text);
+    if (ok && planning->threads.count > 0)
+        deal(planning, &listing);
+    planning->files += listing.entries.count;
+    planning->bytes += bytes;
+    store_listing_free(&listing);
+    return ok;
+}
+
+static uint64_t count_busy_threads(const json_t *share, uint32_t threads) {
+    json_t *pieces = plan_pieces(share, threads, 1);
+    uint64_t busy = 0;
+    for (size_t i = 0; i < threads; i++)
+        busy += json_array_size(json_array_get(pieces, i)) > 0;
+    json_decref(pieces);
+    return busy;
+}
+
+/* A plan is an array with the worker's share of each source. */
+static bool send_plan(struct task *task, const struct planning *planning, size_t worker,
+                      struct error *error) {
+    struct note note = {NOTE_PLAN, .plan = {worker}};
+    json_t *plan = json_array();
+    for (size_t source = 0; source < json_array_size(planning->shares); source++) {
+        json_t *share = json_array_get(json_array_get(planning->shares, source), worker);
+        json_array_append(plan, share);
+        note.plan.bytes += plan_bytes(share);
+        note.plan.threads += count_busy_threads(share, planning->threads.items[worker]);
+    }
+    struct buffer text = {0};
+    json_write(&text, plan);
+    bool ok = note.plan.bytes == 0 || task_attach(task, &note, buffer_bytes(&text), error);
+    buffer_free(&text);
+    json_decref(plan);
+    return ok;
+}
+
+static void report(struct task *task, const struct planning *planning) {
+    json_t *fingerprint = json_hash(planning->fingerprint),
+           *stamp = json_hash(planning->fingerprint ^ planning->times);
+    if (planning->repeats > 0)
+        task_say(task, "skipping %s name%s of files that are read under another",
+                 format_count(planning->repeats).text, plural(planning->repeats));
+    task_report(task, STEP_REPORT(LIST, planning->files, planning->bytes,
+                                  json_string_value(fingerprint), json_string_value(stamp)));
+    json_decref(fingerprint);
+    json_decref(stamp);
+}
+
+bool list_step(struct task *task, const struct list_arguments *arguments, struct error *error) {
+    const json_t *valid = json_object_get(task_spec(task), "valid");
+    struct planning planning = {task_spec(task), .shares = json_array()};
+    for (size_t i = 0; i < arguments->workers.count; i++)
+        array_push(&planning.threads, (uint32_t)arguments->workers.items[i].threads);
+    bool ok = sources_check_models(task_spec(task), error) &&
+              plan_source(&planning, json_object_get(task_spec(task), "data"), error);
+    for (size_t i = 0; ok && i < json_array_size(valid); i++)
+        ok = plan_source(&planning, json_array_get(valid, i), error);
+    for (size_t worker = 0; ok && worker < planning.threads.count; worker++)
+        ok = send_plan(task, &planning, worker, error);
+    if (ok)
+        report(task, &planning);
+    json_decref(planning.shares);
+    array_free(&planning.threads);
+    return ok;
+}
+
+bool spare_sources_step(struct task *task, const struct nothing *arguments, struct error *error) {
+    (void)arguments;
+    const json_t *spec = task_spec(task);
+    json_t *paths = json_copy(json_object_get(spec, "data"));
+    json_array_extend(paths, json_object_get(spec, "valid"));
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(paths); i++) {
+        struct store_listing listing = {0};
+        /* A dataset that is in memory does not need its files. */
+        ok = sources_list(spec, json_array_get(paths, i), &listing, &(size_t){0}, error) ||
+             error->code != ERROR_USAGE;
+        store_listing_free(&listing);
+    }
+    json_decref(paths);
+    return ok;
+}

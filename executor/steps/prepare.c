@@ -1,0 +1,145 @@
+#include "common/text.h"
+#include "common/url.h"
+#include "executor/boost/constraints.h"
+#include "executor/boost/model.h"
+#include "executor/boost/objective.h"
+#include "executor/boost/params.h"
+#include "executor/boost/search_metric.h"
+#include "executor/steps/functions.h"
+#include "executor/steps/earlier_model.h"
+#include "executor/store/store.h"
+#include "proto/release.h"
+#include "proto/search.h"
+
+bool earlier_model_read(struct bytes bytes, struct earlier_model *out, struct error *error) {
+    BoosterHandle booster;
+    *out = (struct earlier_model){0};
+    if (bytes.size == 0)
+        return true;
+    if (!model_load(bytes, &booster, error))
+        return false;
+    json_t *config = xgb_config(booster, error);
+    out->class_count = params_integer(
+        json_object_get(json_object_get(config, "learner"), "learner_model_param"), "num_class", 0);
+    bool ok = config != NULL && model_read_schema(booster, &out->schema, error) &&
+              kept_params_read(booster, &out->kept, error) &&
+              (out->objective = model_objective(booster, error)) != NULL;
+    json_decref(config);
+    XGBoosterFree(booster);
+    return ok;
+}
+
+void earlier_model_free(struct earlier_model *model) {
+    schema_free(&model->schema);
+    free(model->objective);
+    json_decref(model->kept.params);
+}
+
+/* A column has one role. */
+static bool check_roles(const json_t *spec, struct error *error) {
+    struct roles roles;
+    struct dictionary seen = {0};
+    roles_init(&roles, spec, NULL);
+    bool ok = true;
+    for (size_t i = 0; ok && !roles.label_implied && i < roles.info.count; i++) {
+        const char *name = roles.info.items[i].name;
+        if (dictionary_add(&seen, bytes_of_text(name)) != i ||
+            dictionary_has(&roles.features, name))
+            ok = fail_usage(error,
+                            "column \"%s\" is named twice among --label, --label-upper, --weight, "
+                            "--base-margin and --features",
+                            name);
+    }
+    dictionary_free(&seen);
+    roles_free(&roles);
+    return ok;
+}
+
+static bool check_params(const json_t *spec, uint64_t ranks, json_t *params, const char *earlier_objective,
+                         struct error *error) {
+    constraints_remove_named(params);
+    const char *named = json_get_text(params, "objective");
+    const char *objective = earlier_objective ? earlier_objective : objective_implied(spec, params);
+    if (named != NULL && strcmp(named, objective) != 0)
+        return fail_usage(error, "-p objective=%s: the model of --init has %s", named, objective);
+    /* The parameters of the objectives that may yet be chosen are all known to this one. */
+    return params_check(params, objective ? objective : "reg:squarederror",
+                        ranks, error) &&
+           (objective == NULL || objective_check_options(objective, spec, error));
+}
+
+/* A search that release 0.1 accepted goes on, with a warning. */
+static bool check_metric(struct task *task, const json_t *trials, struct error *error) {
+    const char *warning = NULL;
+    bool ok = search_metric_check(task_spec(task), trials, &warning, error);
+    if (!ok && !spec_is_of_0_1(task_spec(task)))
+        return false;
+    if (!ok || warning != NULL)
+        task_warn(task, "%s", ok ? warning : error->message);
+    return true;
+}
+
+/* A search is refused only if none of its trials could start: one bad value just fails its own. */
+static bool check_trials(struct task *task, uint64_t ranks, struct error *error) {
+    json_t *trials = search_trials(task_spec(task), error);
+    if (json_object_get(json_array_get(trials, 0), "device") != NULL) {
+        json_decref(trials);
+        return fail_usage(error,
+                          "--search device: all trials share one; give it as -p device=cuda");
+    }
+    struct error later;
+    bool ok = false;
+    for (size_t i = 0; !ok && i < json_array_size(trials); i++) {
+        json_t *params = params_from_spec(task_spec(task));
+        json_object_update(params, json_array_get(trials, i));
+        ok = check_params(task_spec(task), ranks, params, NULL, i == 0 ? error : &later);
+        json_decref(params);
+    }
+    if (!ok && trials != NULL)
+        error_prefix(error, "no trial of --search can start");
+    ok = ok && check_metric(task, trials, error);
+    json_decref(trials);
+    return ok;
+}
+
+static bool check_job(struct task *task, const struct prepare_arguments *arguments, const struct earlier_model *earlier, struct error *error) {
+    const json_t *spec = task_spec(task), *missing = earlier->schema.missing;
+    /* Its rows were read without the model's markers. */
+    if (arguments->is_dataset && missing != NULL &&
+        !json_equal(missing, json_object_get(spec, "missing")))
+        return fail_usage(error, "--init: the model has other --missing values than the dataset");
+    json_t *params = params_from_spec(spec);
+    json_t *inherited = kept_params_inherit(&earlier->kept, params);
+    bool ok =
+        check_roles(spec, error) &&
+        (json_object_get(spec, "search") ? check_trials(task, arguments->ranks, error)
+                                         : check_params(spec, arguments->ranks, params, earlier->objective, error));
+    if (!ok && json_object_size(inherited) > 0)
+        error_set(error, error->code, "%s (the model of --init adds the parameters that it keeps)",
+                  error->message);
+    json_decref(inherited);
+    json_decref(params);
+    return ok;
+}
+
+bool prepare_step(struct task *task, const struct prepare_arguments *arguments, struct error *error) {
+    const char *init = json_get_text(task_spec(task), "init");
+    struct buffer fetched = {0};
+    struct earlier_model earlier = {0};
+    xgb_keep_warnings();
+    bool uploaded = arguments->uploaded_model.is_present;
+    bool ok = init == NULL || uploaded || store_get(init, MODEL_BYTES_MAX, &fetched, error);
+    struct bytes model = uploaded ? arguments->uploaded_model.bytes : buffer_bytes(&fetched);
+    if (ok && init != NULL)
+        ok = ((model.size > 0 || fail(error, "the file is empty")) &&
+              earlier_model_read(model, &earlier, error)) ||
+             fail_in(error, "--init %s", url_shown(init).text);
+    const char *out = json_get_text(task_spec(task), "model");
+    ok =
+        ok && check_job(task, arguments, &earlier, error) && (out == NULL || store_check_writable(out, error));
+    ok = ok && (model.size == 0 || task_attach_product(task, model, error));
+    json_decref(xgb_take_warnings());
+    earlier_model_free(&earlier);
+    buffer_free(&fetched);
+    return ok;
+}

@@ -1,0 +1,280 @@
+#include "common/text.h"
+#include "executor/boost/collective.h"
+#include "executor/boost/divergence.h"
+#include "executor/boost/gpu.h"
+#include "executor/boost/model.h"
+#include "executor/boost/params.h"
+#include "executor/boost/trainer.h"
+#include "executor/steps/functions.h"
+#include "executor/steps/checkpointing.h"
+#include "executor/store/store.h"
+#include "proto/job_options.h"
+
+#include <signal.h>
+
+#define TRACKER_WAIT_MS 120000
+/* How long a rank that lost a peer keeps quiet, so that the job hears of the cause first. */
+#define CAUSE_WAIT_MS 3000
+#define IMPORTANT_FEATURES_MAX 10
+
+/* The matrices of the last run in this process, if it was asked to keep them. */
+static struct {
+    uint64_t name;
+    struct matrices matrices;
+    size_t portion, portions;
+} kept;
+
+static json_t *await_tracker(struct task *task) {
+    struct decoded heard = task_hear(task, TRACKER_WAIT_MS);
+    const struct rank_order *order = heard.record;
+    json_t *address = order ? json_incref(order->tracker) : NULL;
+    decoded_free(&heard);
+    return address;
+}
+
+static bool join_ranks(struct task *task, TrackerHandle *tracker, struct error *error) {
+    if (task_gang_size(task) == 1)
+        return true;
+    signal(SIGPIPE, SIG_IGN);
+    json_t *address;
+    if (task_rank(task) == 0) {
+        if ((address = tracker_start(task_host(task), task_ports(task), task_gang_size(task),
+                                     tracker, error)) == NULL)
+            return false;
+        task_note(task, &(struct note){NOTE_TRACKER, .tracker = {address}});
+    } else if ((address = await_tracker(task)) == NULL) {
+        return fail_as(error, ERROR_TIMEOUT, "the first rank did not start its tracker");
+    }
+    bool ok =
+        collective_join(address, task_ports(task), task_rank(task), task_gang_size(task), error);
+    json_decref(address);
+    return ok;
+}
+
+static void tell_of_queries(struct task *task, const struct trainer *trainer) {
+    if (trainer->queries == 0)
+        return;
+    task_say(task, "%s queries of %.1f rows on average; %s of a single row",
+             format_count(trainer->queries).text, (double)trainer->rows / (double)trainer->queries,
+             format_count(trainer->single_row_queries).text);
+    if (trainer->single_row_queries * 2 > trainer->queries)
+        task_warn(task, "most queries have one row, which teaches nothing about order: is --group "
+                        "the right column?");
+}
+
+static void pass_on_warnings(struct task *task) {
+    json_t *warnings = xgb_take_warnings();
+    for (size_t i = 0; task_rank(task) == 0 && i < json_array_size(warnings); i++) {
+        const char *text = json_string_value(json_array_get(warnings, i));
+        /* A rank with no rows of a validation set is in order. */
+        if (strstr(text, "Empty dataset") == NULL && strstr(text, "Dataset is empty") == NULL)
+            task_warn(task, "XGBoost: %s", text);
+    }
+    json_decref(warnings);
+}
+
+/* The job tells rank 0 when a worker wants to leave. */
+static bool agree_to_stop(struct task *task, bool *stop, struct error *error) {
+    struct decoded heard = task_rank(task) == 0 ? task_hear(task, 0) : (struct decoded){0};
+    const struct rank_order *order = heard.record;
+    double votes = order != NULL && order->stop;
+    decoded_free(&heard);
+    bool ok = sum_over_ranks(&votes, 1, error);
+    *stop = votes > 0;
+    return ok;
+}
+
+static void announce(struct task *task, const struct rank_arguments *arguments,
+                     const struct trainer *trainer) {
+    if (trainer->inputs.checkpoint.size > 0 && !arguments->was_paused)
+        task_say(task, "resuming from the checkpoint of %d rounds", trainer->progress.round);
+    else if (trainer->has_built)
+        tell_of_queries(task, trainer);
+    task_note(task, &(struct note){NOTE_BUILT});
+}
+
+/* Training is done, or is to pause here. */
+static bool has_arrived(const struct rank_arguments *arguments, const struct trainer *trainer) {
+    return trainer_is_done(trainer) ||
+           (arguments->until >= 0 &&
+            trainer->progress.round - trainer->progress.first_round >= arguments->until);
+}
+
+/* Returns whether there was anything to tell. */
+static bool tell_of_lost_values(struct task *task, const struct trainer *trainer,
+                                const json_t *scores) {
+    const char *metric = metric_without_value(json_object_get(scores, "metrics"));
+    if (metric == NULL || trainer->has_diverged)
+        return false;
+    task_warn(task,
+              "%s is not finite in round %d: it does not suit the labels of that set, or training "
+              "is diverging",
+              metric, trainer->progress.round - 1);
+    return true;
+}
+
+/* Until training has arrived, or has been handed over in a checkpoint. */
+static bool boost(struct task *task, const struct rank_arguments *arguments, struct trainer *trainer, struct checkpointing *checkpointing,
+                  struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    bool first = task_rank(task) == 0, has_told = false;
+    if (first)
+        announce(task, arguments, trainer);
+    while (!has_arrived(arguments, trainer)) {
+        json_t *scores;
+        if (!trainer_round(trainer, &scores, error))
+            return false;
+        int done = progress->round - progress->first_round;
+        if (done == 1)
+            pass_on_warnings(task);
+        if (first) {
+            task_note(task, &(struct note){NOTE_ROUND, .round = {progress->round - 1, done,
+                                                                 json_object_get(scores, "metrics"),
+                                                                 json_object_get(scores, "spread")}});
+            has_told = has_told || tell_of_lost_values(task, trainer, scores);
+        }
+        json_decref(scores);
+        bool stop;
+        if (has_arrived(arguments, trainer))
+            break;
+        if (!agree_to_stop(task, &stop, error))
+            return false;
+        if (stop)
+            return !first || checkpointing_hand_over(checkpointing, task, trainer, error);
+        if (first)
+            checkpointing_go_on(checkpointing, task, trainer);
+    }
+    return true;
+}
+
+static void tell_of_best_round(struct task *task, const struct trainer *trainer) {
+    const struct progress *progress = &trainer->progress;
+    if (trainer->has_diverged)
+        task_warn(task,
+                  "training diverged: after round %d, predictions are not finite, so it ends with "
+                  "its best round, %d; " DIVERGENCE_ADVICE,
+                  progress->round - 1, progress->best_round);
+    if (trainer->has_lost_best)
+        task_warn(task, "the checkpoint is of release 0.1, and lacks the weights that the trees had "
+                        "in the best round, so the model does not have the score that is reported");
+}
+
+/* `undelivered` is NULL, or why the model is not at the URL of --model. */
+static void report(struct task *task, const struct trainer *trainer, json_t *importance,
+                   const char *undelivered) {
+    const struct progress *progress = &trainer->progress;
+    const char *metric = metric_deciding(progress->results);
+    bool chosen = progress->best_round >= 0;
+    task_report(task,
+                STEP_REPORT(RANK, .rounds = chosen ? progress->best_round + 1 : progress->round,
+                            .best_round = progress->best_round, .queries = trainer->queries,
+                            .metrics = progress->results, .spread = progress->spreads,
+                            .importance = importance, .deciding_metric = metric,
+                            .is_maximised = metric != NULL && metric_is_maximised(metric),
+                            .is_paused = !trainer_is_done(trainer),
+                            .follows_ranks = params_follow_ranks(trainer->params, task_spec(task)),
+                            .undelivered = undelivered));
+}
+
+/* Paused training gives a checkpoint in place of the model. The scheduler gets either first. A
+ * failure of the bucket is reported and not failed, as that could overtake the model on its way. */
+static bool deliver(struct task *task, struct trainer *trainer, struct checkpointing *checkpointing,
+                    struct error *error) {
+    const char *path = json_get_text(task_spec(task), "model");
+    struct bytes model;
+    bool ok = trainer_is_done(trainer) ? trainer_save_model(trainer, &model, error)
+                                       : trainer_save_checkpoint(trainer, &model, error);
+    if (!ok || !task_attach_product(task, model, error))
+        return false;
+    struct error refusal;
+    bool is_delivered = path == NULL || !strstr(path, "://") || store_put(path, model, &refusal);
+    checkpointing_finish(checkpointing, task, trainer);
+    json_t *importance = model_importance(trainer_model(trainer), IMPORTANT_FEATURES_MAX, error);
+    if (importance == NULL)
+        return false;
+    tell_of_best_round(task, trainer);
+    report(task, trainer, importance, is_delivered ? NULL : refusal.message);
+    json_decref(importance);
+    return true;
+}
+
+/* What all ranks refuse alike is reported rather than failed, so that they keep their matrices. */
+static bool work(struct task *task, const struct rank_arguments *arguments, struct trainer *trainer, struct error *error) {
+    bool ok = trainer_build(trainer, error);
+    if (!ok && error->code != ERROR_USAGE)
+        return false;
+    struct checkpointing checkpointing = checkpointing_start();
+    if (ok && arguments->until != 0)
+        return boost(task, arguments, trainer, &checkpointing, error) &&
+               (task_rank(task) > 0 || !has_arrived(arguments, trainer) ||
+                deliver(task, trainer, &checkpointing, error));
+    if (task_rank(task) == 0)
+        announce(task, arguments, trainer);
+    if (!ok)
+        task_report(task, STEP_REPORT(RANK, .refusal = error->message));
+    return true;
+}
+
+static bool train(struct task *task, const struct rank_arguments *arguments,
+                  const struct dataset *dataset, struct error *error) {
+    struct trainer_inputs inputs = {arguments->cuts.bytes,
+                                    arguments->earlier_model.bytes,
+                                    arguments->checkpoint.bytes,
+                                    arguments->fingerprint,
+                                    task_threads(task),
+                                    arguments->page_cells,
+                                    (int)arguments->cached_histograms,
+                                    &kept.matrices,
+                                    arguments->only_folds};
+    uint64_t name = arguments->matrices;
+    if (name != kept.name || dataset->portion != kept.portion || dataset->portions != kept.portions)
+        matrices_free(&kept.matrices);
+    kept.name = name;
+    kept.portion = dataset->portion;
+    kept.portions = dataset->portions;
+    struct trainer trainer;
+    TrackerHandle tracker = NULL;
+    bool ok = trainer_init(&trainer, dataset, &inputs, error) &&
+              join_ranks(task, &tracker, error) && work(task, arguments, &trainer, error);
+    /* After a failure the links stay open: the others are about to be killed, and their errors
+     * would only hide this one. */
+    if (ok) {
+        collective_leave();
+        tracker_finish(tracker);
+    } else if (xgb_lost_a_peer()) {
+        struct decoded heard = task_hear(task, CAUSE_WAIT_MS);
+        decoded_free(&heard);
+        error_prefix(error, "worker %s lost touch with the others", task_worker_name(task));
+        error->code = ERROR_WORKER_LOST;
+    }
+    trainer_free(&trainer);
+    if (!ok || name == 0)
+        matrices_free(&kept.matrices);
+    return ok;
+}
+
+bool rank_step(struct task *task, const struct rank_arguments *arguments, struct error *error) {
+    struct dataset dataset;
+    /* Every worker has its rows by now. */
+    task_withdraw_parcels(task);
+    bool ok = task_dataset(task, &arguments->rows, &dataset, error);
+    for (size_t set = 0; set < arguments->kept.count; set++)
+        array_push(&dataset.windows, (struct row_window){0, arguments->kept.items[set].rows});
+    if (arguments->moved.is_present)
+        array_push(&dataset.moved, arguments->moved.bytes);
+    dataset.portion = arguments->portion;
+    dataset.portions = arguments->portions;
+    xgb_keep_warnings();
+    ok =
+        ok &&
+        (!spec_wants_gpus(task_spec(task)) || gpu_check_xgboost(task_gang_size(task) > 1, error)) &&
+        train(task, arguments, &dataset, error);
+    json_decref(xgb_take_warnings());
+    dataset_free(&dataset);
+    return ok;
+}
+
+bool publish_step(struct task *task, const struct publish_arguments *arguments,
+                  struct error *error) {
+    return store_put(json_get_text(task_spec(task), "model"), arguments->model.bytes, error);
+}

@@ -1,0 +1,154 @@
+#include "scheduler/data/scan.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+struct share *share_new(struct scan *scan, struct read_plan plan, worker_id worker) {
+    struct share *share = NEW(struct share);
+    *share = (struct share){scan, plan, 0, 1, worker, ++scan->last_number};
+    return share;
+}
+
+void share_free(struct share *share) {
+    decoded_free(&share->report);
+    free(share);
+}
+
+void scan_free(struct scan *scan) {
+    array_each (share, &scan->shares)
+        share_free(*share);
+    array_free(&scan->shares);
+    array_free(&scan->plans);
+    scan->is_listed = false;
+}
+
+static void take_plan(struct job *job, void *context, const struct note *note, blob_id blob) {
+    struct scan *scan = context;
+    if (note->kind != NOTE_PLAN || note->plan.worker >= job_worker_count(job))
+        return;
+    array_push(&scan->plans,
+               (struct read_plan){job_add_blob(job, blob, LIFETIME_JOB), note->plan.worker,
+                                  note->plan.bytes, job_worker_at(job, note->plan.worker)->threads,
+                                  (uint32_t)note->plan.threads});
+}
+
+static int compare_plans(const void *left, const void *right) {
+    const struct read_plan *a = left, *b = right;
+    return (a->worker_index > b->worker_index) - (a->worker_index < b->worker_index);
+}
+
+static void take_listing(struct job *job, struct step_result *result) {
+    const struct listing *listing = REPORT_OF(LIST, result);
+    struct scan *scan = result->context;
+    scan->is_listed = true;
+    scan->files = listing->files;
+    scan->bytes = listing->bytes;
+    snprintf(scan->fingerprint.text, sizeof(scan->fingerprint.text), "%s", listing->fingerprint);
+    snprintf(scan->stamp.text, sizeof(scan->stamp.text), "%s", listing->stamp);
+    /* Attachments arrive in any order. */
+    array_sort(&scan->plans, compare_plans);
+    array_each (plan, &scan->plans)
+        array_push(&scan->shares,
+                   share_new(scan, *plan, job_worker_at(job, plan->worker_index)->id));
+}
+
+void scan_list(struct job *job, struct scan *scan) {
+    static const struct step_hooks hooks = {take_listing, take_plan};
+    array_each (plan, &scan->plans)
+        job_release_task(job, &plan->input);
+    scan_free(scan);
+    size_t count = job_worker_count(job);
+    struct worker_size *sizes = xcalloc(count, sizeof(*sizes));
+    for (size_t i = 0; i < count; i++)
+        sizes[i].threads = job_worker_at(job, i)->threads;
+    job_phase(job, "list");
+    /* On the last worker, since a job's other first steps are on the first. */
+    job_add_step(job, &(struct job_step){STEP_CALL(LIST, {sizes, count}),
+                                         job_worker_at(job, count - 1)->id, &hooks, scan});
+    free(sizes);
+}
+
+bool scan_is_read(const struct scan *scan) {
+    array_each (share, &scan->shares)
+        if (!share_is_read(*share))
+            return false;
+    return scan->is_listed;
+}
+
+double share_bytes(const struct share *share) {
+    return (double)share->plan.bytes * (share->to - share->from);
+}
+
+static uint32_t worker_threads(const struct job *job, const struct share *share) {
+    return job_worker_at(job, job_worker_index(job, share->worker))->threads;
+}
+
+struct share_order share_order(const struct job *job, const struct share *share) {
+    uint32_t pieces = share->scan->may_cut ? worker_threads(job, share) : share->plan.pieces;
+    return (struct share_order){{share->plan.input}, share->from, share->to, pieces};
+}
+
+uint32_t share_threads(const struct job *job, const struct share *share) {
+    uint32_t threads = MIN(share->plan.threads, worker_threads(job, share));
+    return MAX(threads >> MIN(share->kills, 31), 1);
+}
+
+static void take_progress(struct job *job, void *context, const struct note *note, blob_id blob) {
+    (void)blob;
+    struct share *share = context;
+    if (note->kind != NOTE_PROGRESS)
+        return;
+    share->bytes_read += note->progress.amount;
+    share->scan->bytes_read += note->progress.amount;
+    uint64_t planned = share->scan->bytes;
+    if (!job_is_recovering(job))
+        job_progress(job, share->scan->bytes_read, planned, "bytes");
+}
+
+static void take_report(struct job *job, struct step_result *result) {
+    struct share *share = result->context;
+    share->report = decoded_take(&result->report);
+    if (share->scan->forgives_losses)
+        job_forgive_losses(job);
+}
+
+static bool take_failure(struct job *job, void *context, const struct error *error) {
+    struct share *share = context;
+    share->kills += error->code == ERROR_KILLED;
+    share_unread(job, share);
+    return false;
+}
+
+void share_read(struct job *job, struct share *share, struct step_call call, const json_t *spec) {
+    static const struct step_hooks hooks = {take_report, take_progress, take_failure};
+    share->task = job_add_step(job, &(struct job_step){call, share->worker, &hooks, share, spec,
+                                                       LIFETIME_JOB, share_threads(job, share)});
+}
+
+void share_unread(struct job *job, struct share *share) {
+    job_release_task(job, &share->task);
+    decoded_free(&share->report);
+    share->scan->bytes_read -= share->bytes_read;
+    share->bytes_read = 0;
+}
+
+void scan_unread_all(struct job *job, struct scan *scan) {
+    array_each (share, &scan->shares)
+        share_unread(job, *share);
+}
+
+const char *scan_broken_invariant(const struct scan *scan) {
+    size_t plan = 0;
+    double covered = 0;
+    array_each (item, &scan->shares) {
+        const struct share *share = *item;
+        if (plan == scan->plans.count || share->plan.input != scan->plans.items[plan].input ||
+            share->from != covered || share->to <= share->from || share->to > 1)
+            return "the shares do not cover the plans once, in order";
+        if (share_is_read(share) && share->task == 0)
+            return "a share has a report and no step";
+        plan += share->to == 1;
+        covered = share->to == 1 ? 0 : share->to;
+    }
+    return scan->is_listed && plan < scan->plans.count ? "a part of a plan has no share" : NULL;
+}

@@ -1,0 +1,71 @@
+/* A scan lists a job's files and has each worker read a share of them, with one step of the job's
+ * choice. Reading goes on through lost attempts, and only what a lost worker had is read again. */
+#pragma once
+
+#include "common/text.h"
+#include "scheduler/jobs/job.h"
+
+/* The partitions that the listing dealt to one worker. The scheduler keeps them, as an input. */
+struct read_plan {
+    task_id input;
+    size_t worker_index; /* at the time of listing */
+    uint64_t bytes;
+    uint32_t pieces;  /* the threads of that worker */
+    uint32_t threads; /* how many of them have something to read */
+};
+
+/* What one worker reads: a plan or, once that has been lost, a stretch of one. */
+struct share {
+    struct scan *scan;
+    struct read_plan plan;
+    double from, to; /* as fractions of the plan's bytes */
+    worker_id worker;
+    uint64_t number; /* unique in the scan */
+    task_id task;    /* 0 until it is being read */
+    struct decoded report;
+    uint64_t bytes_read;
+    unsigned kills;    /* of its step, each of which halves its threads */
+    bool is_delivered; /* what was made of it is safe, even if its worker is lost */
+};
+
+struct scan {
+    /* Whether a lost share may be cut. One that is not gives the same pieces on any worker. */
+    bool may_cut;
+    /* Whether each share that is read lets the job count its losses anew. */
+    bool forgives_losses;
+    bool is_listed;
+    uint64_t files, bytes;
+    struct short_text fingerprint, stamp; /* as in struct listing */
+    ARRAY(struct read_plan) plans;
+    ARRAY(struct share *) shares; /* in the order of their rows */
+    uint64_t last_number, bytes_read;
+};
+
+/* Adds the step that lists the files, after which the scan has its shares. */
+void scan_list(struct job *job, struct scan *scan);
+/* Whether each share has a report. */
+bool scan_is_read(const struct scan *scan);
+/* Deals out the shares that no worker of the job holds, so that bytes per thread become even, and
+ * forgets the results that are lost. Call it when an attempt begins. */
+void scan_reassign(struct job *job, struct scan *scan);
+void scan_unread_all(struct job *job, struct scan *scan);
+/* Frees its memory. Its tasks go with their job or dataset. */
+void scan_free(struct scan *scan);
+/* NULL if the shares cover each plan once. */
+const char *scan_broken_invariant(const struct scan *scan);
+
+double share_bytes(const struct share *share);
+static inline bool share_is_read(const struct share *share) {
+    return share->report.record != NULL;
+}
+/* The argument that tells a step which share it has. */
+struct share_order share_order(const struct job *job, const struct share *share);
+uint32_t share_threads(const struct job *job, const struct share *share);
+/* Adds the step that reads it. `spec` may be NULL. */
+void share_read(struct job *job, struct share *share, struct step_call call, const json_t *spec);
+/* Cancels that step or frees its result, so that the share is read again. */
+void share_unread(struct job *job, struct share *share);
+
+/* For reassign.c: the whole of `plan`, which the scan does not have yet. */
+struct share *share_new(struct scan *scan, struct read_plan plan, worker_id worker);
+void share_free(struct share *share);

@@ -1,0 +1,99 @@
+#include "scheduler/kinds/scoring.h"
+
+#include "proto/steps/score_report.h"
+
+static void take_model(struct job *job, struct step_result *result) {
+    struct scoring *scoring = job_state(job);
+    struct step_input *model = result->context;
+    if (model->task == 0)
+        model->task = job_add_blob(job, result->product, LIFETIME_JOB);
+    scoring->checked_models++;
+}
+
+static void check_models(struct job *job, struct scoring *scoring, size_t count, bool owns_folder) {
+    static const struct step_hooks hooks = {take_model};
+    for (size_t i = scoring->models.count; i < count; i++)
+        array_push(&scoring->models,
+                   (struct step_input){job_add_blob(job, job_upload(job, "model", i), LIFETIME_JOB)});
+    scoring->checked_models = 0;
+    for (size_t i = 0; i < count; i++)
+        job_add_step(job, &(struct job_step){
+                              STEP_CALL(MODEL, i, scoring->models.items[i], owns_folder),
+                              job_worker_at(job, i % job_worker_count(job))->id, &hooks,
+                              &scoring->models.items[i]});
+}
+
+static void tell_warnings(struct job *job, const struct score_report *total) {
+    const char *text;
+    const json_t *value;
+    json_object_foreach (total->warnings, text, value)
+        if (json_object_get(total->withdrawn, text) == NULL)
+            job_warn(job, "%s", text);
+    json_object_foreach (total->unseen, text, value)
+        job_warn(job,
+                 "column \"%s\": %s value%s not among the model's categories, and taken as missing",
+                 text, format_count(json_integer_value(value)).text,
+                 json_integer_value(value) == 1 ? " is" : "s are");
+}
+
+static void summarise(struct job *job, struct scoring *scoring) {
+    struct score_report total = score_report_empty();
+    array_each (share, &scoring->scan.shares)
+        score_report_add(&total, (*share)->report.record);
+    scoring->formats = json_incref(total.formats);
+    scoring->summary =
+        json_pack("{sO sI sI}", "unseen", total.unseen, "rows", (json_int_t)total.rows,
+                  "dropped_rows", (json_int_t)total.dropped_rows);
+    if (total.rows == 0)
+        job_fail(job, &(struct error){ERROR_FAILED, "there are no rows to score"});
+    else
+        tell_warnings(job, &total);
+    score_report_free(&total);
+}
+
+bool scoring_advance(struct job *job, enum step step, size_t model_count, bool owns_folder) {
+    struct scoring *scoring = job_state(job);
+    struct scan *scan = &scoring->scan;
+    /* A share that is scored again after all have been is no headway. */
+    scan->forgives_losses = scoring->summary == NULL;
+    if (scoring->checked_models < model_count)
+        check_models(job, scoring, model_count, owns_folder);
+    if (!scan->is_listed)
+        scan_list(job, scan);
+    if (job_must_wait(job))
+        return false;
+    scoring->scores.count = 0;
+    array_each (item, &scan->shares) {
+        struct share *share = *item;
+        if (share->task == 0) {
+            struct score_arguments arguments = {share_order(job, share),
+                                                {scoring->models.items, model_count}};
+            share_read(job, share, (struct step_call){step, &arguments}, NULL);
+        }
+        array_push(&scoring->scores, (struct step_input){share->task});
+    }
+    if (!scan_is_read(scan)) {
+        job_phase(job, "predict");
+        return false;
+    }
+    if (scoring->summary == NULL)
+        summarise(job, scoring);
+    return !job_must_wait(job);
+}
+
+void scoring_resume(struct job *job) {
+    scan_reassign(job, &((struct scoring *)job_state(job))->scan);
+}
+
+void scoring_close(struct job *job) {
+    struct scoring *scoring = job_state(job);
+    scan_free(&scoring->scan);
+    array_free(&scoring->models);
+    array_free(&scoring->scores);
+    json_decref(scoring->summary);
+    json_decref(scoring->formats);
+}
+
+const char *scoring_broken_invariant(struct job *job) {
+    return scan_broken_invariant(&((struct scoring *)job_state(job))->scan);
+}

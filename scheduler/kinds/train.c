@@ -1,0 +1,61 @@
+/* The kinds of job that make a single run: train, and load, which stops at the matrices. */
+#include "scheduler/kinds/kinds.h"
+#include "scheduler/kinds/training.h"
+
+static void take_round(struct job *job, json_t *scores, int64_t done) {
+    if (scores != NULL)
+        job_emit(job, "round", scores);
+    job_progress(job, done, json_get_int(job_spec(job), "rounds", 0), "rounds");
+}
+
+static void take_checkpoint(struct job *job, blob_id checkpoint, int64_t rounds) {
+    job_set_model(job, checkpoint);
+    job_emit(job, "checkpoint", json_pack("{sI}", "rounds", (json_int_t)rounds));
+}
+
+static void finish(struct job *job, json_t *summary, const struct rank_report *report) {
+    if (report->undelivered != NULL) {
+        struct error error;
+        error_set(&error, ERROR_FAILED,
+                  "--model: %s; the scheduler has the model, which `copse wait JOB --model FILE` "
+                  "collects",
+                  report->undelivered);
+        json_decref(summary);
+        job_fail(job, &error);
+        return;
+    }
+    job_finish(job, summary);
+}
+
+static void start_training(struct job *job) {
+    static const struct training_hooks hooks = {take_round, take_checkpoint, job_set_model, finish,
+                                                job_fail};
+    json_t *last_round = job_last_event(job, "round");
+    training_open(job, &hooks, job_dataset(job) != NULL);
+    training_begin(job, (struct training_request){GOAL_MODEL, json_incref((json_t *)job_spec(job)),
+                                                  .announced_rounds =
+                                                      json_get_int(last_round, "round", -1) + 1});
+    json_decref(last_round);
+}
+
+static void finish_loading(struct job *job, json_t *summary, const struct rank_report *report) {
+    (void)report;
+    const struct named_dataset *named = job_dataset(job);
+    json_object_set_new(summary, "dataset", json_string(named->name));
+    json_object_set(summary, "bytes", json_object_get(named->facts, "bytes"));
+    job_finish(job, summary);
+}
+
+static void start_loading(struct job *job) {
+    static const struct training_hooks hooks = {.ended = finish_loading, .failed = job_fail};
+    training_open(job, &hooks, true);
+    training_begin(job,
+                   (struct training_request){GOAL_MATRICES, json_incref((json_t *)job_spec(job))});
+}
+
+const struct job_kind train_job = {"train", sizeof(struct training), start_training,
+                                   TRAINING_CALLBACKS};
+const struct job_kind load_job = {"load", sizeof(struct training), start_loading,
+                                  TRAINING_CALLBACKS, .naming = NAMING_MAKES_DATASET};
+/* It needs no worker, and has ended by the time it is admitted. */
+const struct job_kind unload_job = {"unload", .naming = NAMING_FREES_DATASET};

@@ -1,0 +1,126 @@
+/* Training, for the kinds train, load and tune. A job makes one run or several on one dataset, and
+ * each run takes one attempt or several:
+ *
+ *   prepare and list -> check the GPUs and the checkpoint -> the dataset's stages -> gang of ranks
+ *
+ * Each attempt goes through all of it, and skips what is still there. */
+#pragma once
+
+#include "scheduler/data/dataset.h"
+
+enum training_goal {
+    GOAL_SCHEMA,
+    GOAL_MATRICES,
+    GOAL_MODEL,
+    GOAL_PUBLISH, /* only writes the job's model to the URL of --model */
+};
+
+/* What a run is to do. It resumes from the kept checkpoint, if there is one. */
+struct training_request {
+    enum training_goal goal;
+    json_t *spec;
+    int64_t until;   /* if not 0, it pauses after so many rounds, and its model is a checkpoint */
+    bool is_trial;   /* one of many, so it says little */
+    bool only_folds; /* its model has no trees */
+    bool was_paused;
+    int64_t announced_rounds; /* before a restart, of which no hook need hear again */
+};
+
+/* What a kind hears of its runs. Each `json_t *` is its to free. */
+struct training_hooks {
+    /* `scores` has the members of a "round" event, or is NULL if the round is not new. */
+    void (*round)(struct job *job, json_t *scores, int64_t rounds_done);
+    void (*checkpoint)(struct job *job, blob_id checkpoint, int64_t rounds); /* may be NULL */
+    void (*model)(struct job *job, blob_id model);
+    /* `report` is zeroed if the run made no model. It is valid until the next run begins. */
+    void (*ended)(struct job *job, json_t *summary, const struct rank_report *report);
+    /* The run has failed for what may be its own parameters. Any other failure is the job's. */
+    void (*failed)(struct job *job, const struct error *error);
+};
+
+/* What the next `advance` does. */
+enum training_stage {
+    TRAINING_IDLE,
+    TRAINING_PREPARE,
+    TRAINING_CHECK,
+    TRAINING_GATHER_ROWS,
+    TRAINING_END
+};
+
+struct gang {
+    task_id first_rank; /* 0 until it starts */
+    size_t size, running;
+    enum { GANG_BUILDING, GANG_BOOSTING, GANG_STOPPING } stage;
+    enum { GANG_GAVE_NOTHING, GANG_GAVE_MODEL, GANG_HANDED_OVER } outcome;
+    struct decoded report; /* the first rank's */
+};
+
+struct training_attempt {
+    task_id checkpoint;
+    bool has_checked_files; /* that they are those that the dataset was loaded from */
+    json_t *reading_spec;
+    struct gang gang;
+};
+
+/* A kind's state starts with this. */
+struct training {
+    const struct training_hooks *hooks;
+    struct dataset *dataset;
+    bool reuses_dataset;   /* so the ranks keep their matrices */
+    task_id earlier_model; /* of --init, or 0 */
+    task_id model_of_0_1;  /* whose schema the job keeps, or 0 */
+    bool has_told_of_columns, has_checked_folds, is_rekeying;
+    bool has_lost_worker; /* since workers were last selected */
+    int64_t attempts;
+
+    /* Of the current run: */
+    struct training_request request;
+    enum training_stage stage;
+    bool is_prepared;
+    bool trusts_checkpoint; /* the kept one needs no check before loading */
+    bool was_killed;        /* a rank */
+    int64_t next_round;     /* to be announced */
+    struct training_attempt attempt;
+};
+
+#define KEPT_CHECKPOINT "checkpoint"
+
+/* training.c */
+
+void training_open(struct job *job, const struct training_hooks *hooks, bool reuses_dataset);
+/* Takes the request's spec. */
+void training_begin(struct job *job, struct training_request request);
+/* After either, the next run may have begun. */
+void training_end(struct job *job);
+void training_fail(struct job *job, const struct error *error);
+/* A loss ends the attempt, unless the run has its model already. */
+void training_recover(struct job *job, const struct error *cause);
+
+void training_advance(struct job *job);
+void training_resume(struct job *job);
+void training_worker_lost(struct job *job, worker_id worker, const struct error *error);
+void training_worker_draining(struct job *job, worker_id worker);
+void training_close(struct job *job);
+const char *training_broken_invariant(struct job *job);
+/* The members of a job_kind after `start`. */
+#define TRAINING_CALLBACKS                                                                         \
+    training_advance, training_resume, training_worker_lost, training_worker_draining,             \
+        training_close, training_broken_invariant, .needs_peers = true
+
+/* training_checks.c */
+
+/* Checks the run's parameters, and lists the files unless that has been done. */
+void training_prepare(struct job *job, struct training *run);
+/* Takes the listing, and checks the GPUs and the checkpoint. */
+void training_check(struct job *job, struct training *run);
+/* Returns true once all has passed that must before anything is read, or thrown away. */
+bool training_may_read(struct job *job, struct training *run);
+/* The job is to keep the features, kinds and categories of this model of release 0.1, as today's
+ * rules may type its columns otherwise. */
+void training_keep_schema_of_0_1(struct job *job, blob_id model);
+
+/* training_gang.c */
+
+void gang_start(struct job *job, struct training *run);
+/* Has the ranks finish their round and leave a checkpoint. */
+void gang_stop(struct job *job, struct gang *gang);
