@@ -22,7 +22,8 @@ def test_a_real_set_as_it_is(trainer: Trainer, shared_data: Path, name: str, lab
     frame = pd.read_parquet(shared_data / name)
     run = trainer.train(shared_data / name, f"--label {label}", workers=2, rounds=20)
     assert (run.done["rows"], run.done["features"]) == (len(frame), frame.shape[1] - 1)
-    assert sorted(run.worker_rows) == [0, len(frame)]
+    assert sum(run.worker_rows) == len(frame)
+    assert max(run.worker_rows) <= 1.15 * len(frame) / 2
     assert "reg:squarederror" in run.said
     assert r2_score(frame[label], run.predict(frame)) > 0.8
     error = np.sqrt(np.mean((run.predict(frame) - frame[label]) ** 2))
