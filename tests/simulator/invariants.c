@@ -97,7 +97,7 @@ void check_invariants(const struct world *world) {
             in_state[task->state]++;
         }
     }
-    EXPECT(world, world->training.jobs != NULL ||
+    EXPECT(world, world->daemon != NULL ||
                       memcmp(in_state, world->graph->in_state, sizeof(in_state)) == 0);
     list_each (worker, &world->graph->workers, struct worker, in_graph)
         check_worker(world, worker);

@@ -9,7 +9,6 @@
 enum { EVENTS_MAX = 1000000 };
 
 static struct world world;
-static uint64_t trainings_done;
 
 static void on_crash(int number) {
     world_fail(&world, "the core crashed with signal %d", number);
@@ -21,19 +20,6 @@ static void join_worker(uint32_t threads, uint32_t extras) {
                   threads, extras, 1000 * (uint64_t)extras, {extras > 0, {{"licence", extras}}}});
 }
 
-static void disturb_a_worker(struct world *place) {
-    struct node *node = place->nodes.items[roll(place, place->nodes.count)];
-    if (!node->alive || !place->has_faults)
-        return;
-    if (one_in(place, 2)) {
-        node->stalled_until_us = place->now_us + roll(place, 200000);
-        return;
-    }
-    node_die(node);
-    if (one_in(place, 2))
-        node_join(place, &node->has);
-}
-
 static void make_mischief(struct world *place) {
     struct client *client = place->clients.items[roll(place, place->clients.count)];
     uint64_t choice = roll(place, 100),
@@ -41,7 +27,7 @@ static void make_mischief(struct world *place) {
     if (choice < 3)
         join_worker(1 + (uint32_t)roll(place, 3), (uint32_t)roll(place, 2));
     else if (choice < 11)
-        disturb_a_worker(place);
+        node_disturb(place->nodes.items[roll(place, place->nodes.count)]);
     else if (client->owner == NULL)
         client_join(place);
     else if (choice < 12)
@@ -55,19 +41,6 @@ static void make_mischief(struct world *place) {
             client_add_random_task(client);
 }
 
-static void disturb_training(struct world *place) {
-    struct node *node = place->nodes.items[roll(place, place->nodes.count)];
-    if (one_in(place, 4)) {
-        join_worker(1 + (uint32_t)roll(place, 3), 0);
-    } else if (node->alive && !node->is_draining && one_in(place, 3)) {
-        node->is_draining = true;
-        graph_drain_worker(place->graph, node->worker);
-        jobs_drain_worker(place->training.jobs, node->id);
-    } else {
-        disturb_a_worker(place);
-    }
-}
-
 static void play_until_quiet(void) {
     do {
         /* The daemon plans after a batch of messages, not after each. */
@@ -75,7 +48,7 @@ static void play_until_quiet(void) {
             world_plan(&world);
         check_invariants(&world);
         EXPECT(&world, world.events < EVENTS_MAX);
-    } while (world_step(&world, world.training.jobs ? disturb_training : make_mischief));
+    } while (world_step(&world, make_mischief));
 }
 
 static void check_all_is_freed(void) {
@@ -111,20 +84,9 @@ static uint64_t play(uint64_t seed) {
     return world.events;
 }
 
-static uint64_t play_training(uint64_t seed) {
+static uint64_t play_random_jobs(uint64_t seed, json_t *done_by_kind) {
     world_open(&world, seed, seed % 4 != 0);
-    training_open(&world);
-    for (uint64_t count = 1 + roll(&world, 4); count > 0; count--)
-        join_worker(1 + (uint32_t)roll(&world, 3), 0);
-    training_submit(&world);
-    uint64_t span_us = 10000 << roll(&world, 7);
-    for (uint64_t count = roll(&world, 10); count > 0; count--)
-        world_schedule(&world, (struct happening){roll(&world, span_us), .kind = MISCHIEF});
-    play_until_quiet();
-    join_worker(1, 0);
-    play_until_quiet();
-    trainings_done += world.training.is_done;
-    training_close(&world);
+    play_jobs(&world, done_by_kind);
     world_close(&world);
     return world.events;
 }
@@ -158,17 +120,22 @@ static void measure(uint64_t workers) {
 int main(int argc, char **argv) {
     (void)argc;
     static const struct flag flags[] = {
-        {"seeds", "N", "how many; each plays random graphs, and then a training job",
-         OPTION_INTEGER, 0, "1000", 1, 1e12},
+        {"seeds", "N", "how many; each plays random graphs, and then random jobs", OPTION_INTEGER,
+         0, "1000", 1, 1e12},
         {"first-seed", "N", "where to start", OPTION_INTEGER, 0, "1", 0, 1e15},
         {"workers", "N", "instead, time the core with this many workers", OPTION_INTEGER, .min = 1,
          .max = 1e6},
+        {"scale", "N", "instead, measure large jobs on this many workers of 64 threads",
+         OPTION_INTEGER, .min = 2, .max = GANG_SIZE_MAX},
+        {"verbose", NULL, "print each message, and each event of a job", OPTION_SWITCH},
         {0},
     };
     json_t *given = flags_or_exit("simulate", "Run the scheduler's core in a simulated cluster",
                                   (const struct flag *const[]){flags, NULL}, argv);
     uint64_t first = json_get_int(given, "first-seed", 0), seeds = json_get_int(given, "seeds", 0);
     uint64_t workers = json_get_int(given, "workers", 0), events = 0;
+    uint64_t scale = json_get_int(given, "scale", 0);
+    world.is_verbose = json_get_bool(given, "verbose");
     json_decref(given);
     struct sigaction crash = {.sa_handler = on_crash};
     sigaction(SIGABRT, &crash, NULL);
@@ -177,9 +144,15 @@ int main(int argc, char **argv) {
         measure(workers);
         return 0;
     }
+    if (scale > 0)
+        return !measure_jobs(&world, scale);
+    json_t *done_by_kind = json_object();
     for (uint64_t seed = first; seed < first + seeds; seed++)
-        events += play(seed) + play_training(seed);
-    printf("{\"seeds\": %" PRIu64 ", \"events\": %" PRIu64 ", \"trainings_done\": %" PRIu64 "}\n",
-           seeds, events, trainings_done);
+        events += play(seed) + play_random_jobs(seed, done_by_kind);
+    json_t *totals = json_pack("{sI sI so}", "seeds", (json_int_t)seeds, "events",
+                               (json_int_t)events, "jobs_done", done_by_kind);
+    json_dumpf(totals, stdout, JSON_SORT_KEYS);
+    putchar('\n');
+    json_decref(totals);
     return 0;
 }

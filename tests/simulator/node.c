@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+/* As on a real cluster, a few fetches can time out before the holder's death is noticed. */
+enum { DEATH_UNNOTICED_US_MAX = 300000, FETCH_TIMEOUT_US = 120000 };
+
 struct node *node_join(struct world *world, const struct needs *has) {
     struct node *node = NEW(struct node);
     array_push(&world->nodes, node);
@@ -12,13 +15,17 @@ struct node *node_join(struct world *world, const struct needs *has) {
     char name[16], address[16];
     snprintf(name, sizeof(name), "w%u", node->id);
     snprintf(address, sizeof(address), "%u", node->id);
-    node->worker = graph_add_worker(
-        world->graph, &(struct worker_spec){node->id, name, name, address, *has}, node);
-    if (world->training.jobs != NULL)
-        jobs_add_worker(
-            world->training.jobs,
-            &(struct job_worker){node->id, name, name, address, has->threads, has->memory_bytes},
-            0);
+    struct worker_spec spec = {node->id, name, name, address, *has};
+    node->worker = graph_add_worker(world->graph, &spec, node);
+    if (world->daemon != NULL)
+        daemon_on_join(node, &spec);
+    return node;
+}
+
+struct node *node_at(const struct world *world, struct bytes address) {
+    char *text = bytes_to_text(address);
+    struct node *node = world->nodes.items[strtoul(text, NULL, 10) - 1];
+    free(text);
     return node;
 }
 
@@ -26,8 +33,7 @@ static void end_run(struct node *node, struct sim_run *run) {
     node->threads_busy -= run->started ? (uint32_t)run->terms.threads : 0;
     list_remove(&node->runs, &run->link);
     array_free(&run->inputs);
-    json_decref(run->arguments);
-    free(run->function);
+    step_run_free(run->step);
     free(run);
 }
 
@@ -43,6 +49,7 @@ static void drop(struct node *node, uint64_t owner) {
 
 void node_clear(struct node *node) {
     drop(node, 0);
+    scratch_drop_all(node);
     id_map_free(&node->blobs);
     array_free(&node->inputs);
 }
@@ -51,11 +58,26 @@ void node_die(struct node *node) {
     struct world *world = node->world;
     node->alive = false;
     world->losses++;
+    list_include(&world->draining, &node->in_draining, false);
     node_clear(node);
     /* What it had sent and the scheduler has not read by then is lost. */
-    world_schedule(world,
-                   (struct happening){world->now_us + roll(world, one_in(world, 4) ? 300000 : 1000),
-                                      .kind = DEATH_NOTICED, .node = node});
+    world_schedule(
+        world, (struct happening){world->now_us +
+                                      roll(world, one_in(world, 4) ? DEATH_UNNOTICED_US_MAX : 1000),
+                                  .kind = DEATH_NOTICED, .node = node});
+}
+
+void node_disturb(struct node *node) {
+    struct world *world = node->world;
+    if (!node->alive || !world->has_faults)
+        return;
+    if (one_in(world, 2)) {
+        node->stalled_until_us = world->now_us + roll(world, 200000);
+        return;
+    }
+    node_die(node);
+    if (one_in(world, 2))
+        node_join(world, &node->has);
 }
 
 static struct recipe *recipe_of(const struct node *node, const struct sim_run *run) {
@@ -65,8 +87,11 @@ static struct recipe *recipe_of(const struct node *node, const struct sim_run *r
 
 static void keep_busy(struct node *node, const struct sim_run *run) {
     struct world *world = node->world;
-    uint64_t duration_us =
-        world->training.jobs ? 100 + roll(world, 3000) : recipe_of(node, run)->duration_us;
+    uint64_t duration_us = FETCH_TIMEOUT_US;
+    if (world->daemon == NULL)
+        duration_us = recipe_of(node, run)->duration_us;
+    else if (run->missing_blob == 0)
+        duration_us = 100 + roll(world, world->step_us_max);
     world_schedule(world,
                    (struct happening){MAX(world->now_us, node->stalled_until_us) + duration_us,
                                       .kind = RUN_ENDS, .node = node, .run = run->terms.run});
@@ -87,12 +112,8 @@ static void start_runs(struct node *node) {
 static const struct sim_blob *fetch(struct node *node, const struct msg_input *input) {
     struct world *world = node->world;
     const struct sim_blob *source = id_map_get(&world->kept, input->blob);
-    if (input->place.size > 0) {
-        char *address = bytes_to_text(input->place);
-        source =
-            id_map_get(&world->nodes.items[strtoul(address, NULL, 10) - 1]->blobs, input->blob);
-        free(address);
-    }
+    if (input->place.size > 0)
+        source = id_map_get(&node_at(world, input->place)->blobs, input->blob);
     if (source != NULL && world->has_faults && one_in(world, 100)) {
         world->losses++;
         return NULL;
@@ -112,27 +133,32 @@ static void on_input(struct node *node, const struct msg_input *input) {
     array_push(&node->inputs, blob ? blob->value : value);
 }
 
+static void answer_missing(struct node *node, uint64_t run, uint64_t blob) {
+    world_send(
+        node, TO_SCHEDULER,
+        &(struct message){MSG_FAILED, .failed = {run, ERROR_UNAVAILABLE,
+                                                 bytes_of_text("cannot fetch an input"), blob}});
+}
+
 static void on_run(struct node *node, const struct msg_run *terms) {
     struct world *world = node->world;
-    if (node->missing_blob != 0) {
-        world_send(node, TO_SCHEDULER,
-                   &(struct message){MSG_FAILED, .failed = {terms->run, ERROR_UNAVAILABLE,
-                                                            bytes_of_text("cannot fetch an input"),
-                                                            node->missing_blob}});
+    /* What the scheduler keeps for a job has no owner until a worker has fetched it for one. */
+    if (world->daemon != NULL)
+        id_map_each (blob, &node->blobs, struct sim_blob)
+            blob->owner = blob->owner ? blob->owner : terms->owner;
+    if (node->missing_blob != 0 && world->daemon == NULL) {
+        answer_missing(node, terms->run, node->missing_blob);
     } else {
         struct sim_run *run = NEW(struct sim_run);
-        *run = (struct sim_run){.terms = *terms,
-                                .inputs = node->inputs,
-                                .function = bytes_to_text(terms->function),
-                                .gang_size = terms->gang_size};
+        *run = (struct sim_run){
+            .terms = *terms, .inputs = node->inputs, .missing_blob = node->missing_blob};
         node->inputs = (value_list){0};
-        if (world->training.jobs != NULL)
-            run->arguments =
-                json_loadb((const char *)terms->argument.data, terms->argument.size, 0, NULL);
-        else
+        if (world->daemon == NULL)
             memcpy(&run->task, terms->argument.data, sizeof(run->task));
+        else if (run->missing_blob == 0)
+            run->step = step_run_new(node, terms, &run->inputs);
         list_append(&node->runs, &run->link);
-        EXPECT(world, run->gang_size == 0 || terms->patience_ms == 0);
+        EXPECT(world, terms->gang_size == 0 || terms->patience_ms == 0);
         if (terms->patience_ms > 0)
             world_schedule(world, (struct happening){world->now_us + 1000 * terms->patience_ms,
                                                      .kind = PATIENCE_ENDS, .node = node,
@@ -163,10 +189,13 @@ void node_on_message(struct node *node, const struct message *message) {
         on_run(node, &message->run);
     } else if (message->kind == MSG_FREE) {
         free(id_map_take(&node->blobs, message->free.blob));
-    } else if (message->kind == MSG_DROP && !message->drop.only_ranks) {
-        drop(node, message->drop.owner);
+    } else if (message->kind == MSG_DROP) {
+        if (!message->drop.only_ranks)
+            drop(node, message->drop.owner);
+        scratch_drop(node, &message->drop);
     } else if (message->kind == MSG_TELL && (run = find_run(node, message->tell.run)) != NULL) {
-        run->was_told = true;
+        if (run->step != NULL)
+            step_run_hear(run->step, message->tell.json);
     } else if (message->kind == MSG_STOP && (run = find_run(node, message->stop.run)) != NULL) {
         answer_failed(node, run, ERROR_CANCELLED, "stopped");
         end_run(node, run);
@@ -174,15 +203,14 @@ void node_on_message(struct node *node, const struct message *message) {
     start_runs(node);
 }
 
-static void answer_done(struct node *node, const struct sim_run *run, uint64_t value,
-                        struct msg_done done) {
-    done.run = run->terms.run;
+void node_answer_done(struct node *node, uint64_t owner, uint64_t value, struct msg_done done) {
+    uint8_t small[INLINE_BYTES_MAX] = {0};
+    memcpy(small, &value, sizeof(value));
     if (done.size > INLINE_BYTES_MAX)
         id_map_put(&node->blobs, done.run,
-                   xmemdup(&(struct sim_blob){done.run, value, run->terms.owner},
-                           sizeof(struct sim_blob)));
+                   xmemdup(&(struct sim_blob){done.run, value, owner}, sizeof(struct sim_blob)));
     else
-        done.bytes = (struct bytes){(const uint8_t *)&value, sizeof(value)};
+        done.bytes = (struct bytes){small, done.size};
     world_send(node, TO_SCHEDULER, &(struct message){MSG_DONE, .done = done});
 }
 
@@ -196,31 +224,10 @@ static void finish_for_client(struct node *node, const struct sim_run *run) {
     uint64_t sum = 0;
     array_each (input, &run->inputs)
         sum = fold(sum, *input);
-    answer_done(node, run, fold(sum, run->task + run->terms.rank),
-                (struct msg_done){.size = recipe->size, .duration_us = recipe->duration_us});
-}
-
-/* Returns whether the run has ended. */
-static bool work_for_job(struct node *node, struct sim_run *run) {
-    struct world *world = node->world;
-    if (world->has_faults && one_in(world, 400)) {
-        world->losses++;
-        answer_failed(node, run, ERROR_CRASHED, "its process was killed by SIGSEGV");
-        return true;
-    }
-    uint64_t value = 0;
-    json_t *report = NULL;
-    if (!training_work(node, run, &value, &report))
-        return false;
-    struct buffer text = {0};
-    if (report != NULL)
-        json_write(&text, report);
-    answer_done(node, run, value,
-                (struct msg_done){.size = one_in(world, 2) ? sizeof(value) : MIB,
-                                  .report = buffer_bytes(&text)});
-    buffer_free(&text);
-    json_decref(report);
-    return true;
+    node_answer_done(node, run->terms.owner, fold(sum, run->task + run->terms.rank),
+                     (struct msg_done){.run = run->terms.run,
+                                       .size = recipe->size,
+                                       .duration_us = recipe->duration_us});
 }
 
 void node_on_timer(struct node *node, uint64_t id, enum happening_kind kind) {
@@ -229,9 +236,12 @@ void node_on_timer(struct node *node, uint64_t id, enum happening_kind kind) {
         return;
     if (kind == PATIENCE_ENDS) {
         world_send(node, TO_SCHEDULER, &(struct message){MSG_RETURNED, .returned = {id}});
-    } else if (node->world->training.jobs == NULL) {
+    } else if (node->world->daemon == NULL) {
         finish_for_client(node, run);
-    } else if (!work_for_job(node, run)) {
+    } else if (run->missing_blob != 0) {
+        node->world->losses++;
+        answer_missing(node, id, run->missing_blob);
+    } else if (!step_run_work(run->step)) {
         keep_busy(node, run);
         return;
     }

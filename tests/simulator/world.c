@@ -1,5 +1,5 @@
 /* Simulated time, and the network. */
-#include "tests/simulator/world.h"
+#include "tests/simulator/script.h"
 
 #include "common/clock.h"
 
@@ -15,6 +15,27 @@ void world_fail(const struct world *world, const char *format, ...) {
             "event %" PRIu64 ": %s\nreplay with: simulate --first-seed %" PRIu64 " --seeds 1\n",
             world->events, buffer_text(&text), world->seed);
     _exit(1);
+}
+
+void world_tell_event(const struct world *world, const json_t *event) {
+    struct buffer text = {0};
+    json_write(&text, event);
+    fprintf(stderr, "%9" PRIu64 " %s\n", world->now_us, buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void tell_message(const struct world *world, const struct node *node,
+                         const struct message *message) {
+    fprintf(stderr, "%9" PRIu64 " w%u %s", world->now_us, node->id, message_name(message->kind));
+    if (message->kind == MSG_RUN)
+        fprintf(stderr, " %" PRIu64 " %.*s", message->run.run, BYTES_ARG(message->run.function));
+    else if (message->kind == MSG_DONE)
+        fprintf(stderr, " %" PRIu64, message->done.run);
+    else if (message->kind == MSG_FAILED)
+        fprintf(stderr, " %" PRIu64 " %.*s", message->failed.run, BYTES_ARG(message->failed.text));
+    else if (message->kind == MSG_NOTE)
+        fprintf(stderr, " %" PRIu64 " %.*s", message->note.run, BYTES_ARG(message->note.json));
+    fputc('\n', stderr);
 }
 
 static bool is_before(const struct happening *a, const struct happening *b) {
@@ -63,6 +84,8 @@ void world_send(struct node *node, enum happening_kind direction, const struct m
 
 void world_send_to_node(void *context, void *node, const struct message *message) {
     struct world *world = context;
+    if (world->daemon != NULL)
+        daemon_on_sent(node, message);
     /* The network's time is not the core's. */
     uint64_t start_ns = clock_ns();
     world_send(node, TO_NODE, message);
@@ -84,26 +107,27 @@ static void on_finished(void *world, void *owner, const struct outcome *outcome)
         client_on_finished(world, owner, outcome);
 }
 
+struct graph *world_new_graph(struct world *world) {
+    return graph_new(
+        &(struct graph_sink){world, world_send_to_node, on_finished, world_release_blob});
+}
+
 void world_open(struct world *world, uint64_t seed, bool has_faults) {
-    *world = (struct world){.seed = seed, .random = hash_u64(seed), .has_faults = has_faults};
-    world->graph =
-        graph_new(&(struct graph_sink){world, world_send_to_node, on_finished, world_release_blob});
+    *world = (struct world){.seed = seed,
+                            .random = hash_u64(seed),
+                            .step_us_max = 3000,
+                            .has_faults = has_faults,
+                            .is_verbose = world->is_verbose};
+    world->graph = world_new_graph(world);
 }
 
 void world_plan(struct world *world) {
     uint64_t start_ns = clock_ns();
-    struct jobs *jobs = world->training.jobs;
-    if (jobs != NULL)
-        jobs_step(jobs, world->now_us / 1000);
-    do
+    if (world->daemon != NULL)
+        daemon_end_turn(world);
+    else
         graph_plan(world->graph);
-    while (jobs != NULL && jobs_step(jobs, world->now_us / 1000));
     world->core_ns += clock_ns() - start_ns;
-    for (size_t i = 0; jobs != NULL && i < world->nodes.count; i++) {
-        struct node *node = world->nodes.items[i];
-        if (node->alive && node->is_draining && !jobs_need_worker(jobs, node->id))
-            node_die(node);
-    }
 }
 
 static void deliver(struct world *world, const struct happening *happening) {
@@ -112,16 +136,33 @@ static void deliver(struct world *world, const struct happening *happening) {
     struct message message;
     struct error error;
     EXPECT(world, message_decode(&frame, &message, &error));
+    if (world->is_verbose)
+        tell_message(world, node, &message);
     if (happening->kind == TO_NODE && node->alive) {
         node_on_message(node, &message);
-    } else if (message.kind == MSG_NOTE && node->worker != NULL) {
-        training_on_note(world, &message.note);
+    } else if (happening->kind == TO_SCHEDULER && node->worker != NULL && world->daemon != NULL) {
+        daemon_on_message(node, &message);
     } else if (happening->kind == TO_SCHEDULER && node->worker != NULL) {
         uint64_t start_ns = clock_ns();
         graph_on_answer(world->graph, node->worker, &message);
         world->answers++;
         world->core_ns += clock_ns() - start_ns;
     }
+}
+
+static void notice_death(struct world *world, struct node *node) {
+    if (node->worker != NULL && world->daemon != NULL)
+        daemon_on_loss(node);
+    else if (node->worker != NULL)
+        graph_remove_worker(world->graph, node->worker, "its worker was lost");
+    node->worker = NULL;
+}
+
+static void tick(struct world *world) {
+    jobs_tick(world->daemon->jobs, world->now_us / 1000);
+    if (!script_has_ended(world->script))
+        world_schedule(world,
+                       (struct happening){world->now_us + 1000 * (uint64_t)TICK_MS, .kind = TICK});
 }
 
 bool world_step(struct world *world, void (*mischief)(struct world *)) {
@@ -135,15 +176,9 @@ bool world_step(struct world *world, void (*mischief)(struct world *)) {
     case TO_SCHEDULER: deliver(world, &next); break;
     case RUN_ENDS:
     case PATIENCE_ENDS: node_on_timer(next.node, next.run, next.kind); break;
-    case ATTACHMENT_ARRIVES:
-        jobs_on_note(world->training.jobs, 1, next.run, buffer_bytes(&next.message), next.blob);
-        break;
-    case DEATH_NOTICED:
-        if (world->training.jobs != NULL)
-            jobs_remove_worker(world->training.jobs, next.node->id, "a worker was lost");
-        graph_remove_worker(world->graph, next.node->worker, "its worker was lost");
-        next.node->worker = NULL;
-        break;
+    case ATTACHMENT_ARRIVES: daemon_on_attachment(world, &next); break;
+    case DEATH_NOTICED: notice_death(world, next.node); break;
+    case TICK: tick(world); break;
     case MISCHIEF:
         EXPECT(world, mischief != NULL);
         mischief(world);

@@ -1,6 +1,6 @@
-/* A simulated cluster around the real core. One seed decides the graphs that clients build, how
- * long tasks take, which fail, when workers join, stall and die, and which messages come late,
- * twice, or never. */
+/* A simulated cluster around the real core. One seed decides the graphs or jobs that
+ * clients submit, how long tasks take, which fail, when workers join, stall and die, and which
+ * messages come late, twice, or never. */
 #pragma once
 
 #include "scheduler/graph/model.h"
@@ -42,11 +42,8 @@ struct sim_run {
     value_list inputs;
     uint64_t task; /* of a client */
     bool started;
-    /* Of the training job: */
-    char *function;
-    json_t *arguments;
-    uint64_t gang_size, steps;
-    bool was_told;
+    struct step_run *step; /* of a job */
+    uint64_t missing_blob; /* for which a job's run is about to fail */
 };
 
 struct node {
@@ -54,9 +51,13 @@ struct node {
     uint32_t id;
     struct needs has;
     struct worker *worker; /* NULL once the scheduler has noticed its death */
-    bool alive, is_draining;
+    bool alive;
+    bool is_unfit; /* it is draining, or its scratch has filled up */
+    bool is_from_before_restart;
+    struct link in_draining;
+    struct lane *lane;
     uint64_t stalled_until_us, inbound_us, outbound_us;
-    struct id_map blobs;
+    struct id_map blobs, folders; /* the latter by owner */
     struct list runs;
     uint32_t threads_busy;
     /* Of the run whose inputs are arriving: */
@@ -71,6 +72,7 @@ enum happening_kind {
     PATIENCE_ENDS,
     DEATH_NOTICED,
     ATTACHMENT_ARRIVES,
+    TICK,
     MISCHIEF
 };
 
@@ -78,25 +80,27 @@ struct happening {
     uint64_t at_us, order;
     enum happening_kind kind;
     struct node *node;
-    uint64_t run, blob;
+    uint64_t run;
+    struct {
+        uint64_t job, task, value;
+    } attachment;
     struct buffer message;
 };
 
-struct training {
-    struct jobs *jobs; /* NULL in a world of clients */
-    int64_t rounds_announced;
-    uint64_t ended_gang;
-    bool has_ended, is_done;
-};
-
 struct world {
-    struct training training;
+    /* These are NULL in a world of clients. */
+    struct daemon *daemon;
+    struct script *script;
+    struct step_world *steps;
+
     uint64_t seed, random, now_us, order, events, answers, core_ns;
-    bool has_faults;
+    uint64_t step_us_max;
+    bool has_faults, is_verbose;
     uint64_t losses; /* of workers or fetches, so far */
     struct graph *graph;
     ARRAY(struct happening) agenda; /* a heap */
     ARRAY(struct node *) nodes;     /* by id - 1, dead ones too */
+    struct list draining;
     ARRAY(struct client *) clients;
     struct id_map kept; /* the scheduler's blobs */
 };
@@ -122,6 +126,8 @@ static inline uint64_t fold(uint64_t sum, uint64_t value) {
 
 /* world.c */
 void world_open(struct world *world, uint64_t seed, bool has_faults);
+struct graph *world_new_graph(struct world *world);
+void world_tell_event(const struct world *world, const json_t *event);
 void world_schedule(struct world *world, struct happening happening);
 /* Over the node's connection, which keeps order. */
 void world_send(struct node *node, enum happening_kind direction, const struct message *message);
@@ -134,7 +140,12 @@ void world_close(struct world *world);
 
 /* node.c */
 struct node *node_join(struct world *world, const struct needs *has);
+struct node *node_at(const struct world *world, struct bytes address);
 void node_die(struct node *node);
+/* Stalls or kills it, if the world has faults. */
+void node_disturb(struct node *node);
+/* The result is `done.size` bytes that stand for `value`. */
+void node_answer_done(struct node *node, uint64_t owner, uint64_t value, struct msg_done done);
 void node_on_message(struct node *node, const struct message *message);
 void node_on_timer(struct node *node, uint64_t run, enum happening_kind kind);
 void node_clear(struct node *node);
@@ -150,14 +161,32 @@ void client_on_finished(void *context, void *client, const struct outcome *outco
 void client_check_results(struct client *client);
 void client_leave(struct client *client);
 
-/* training.c */
-void training_open(struct world *world);
-void training_submit(struct world *world);
-void training_on_note(struct world *world, const struct msg_note *note);
-/* One step of a built-in. Returns whether it has ended. */
-bool training_work(struct node *node, struct sim_run *run, uint64_t *value, json_t **report);
-/* Checks how the job ended. */
-void training_close(struct world *world);
+/* step_run.c: a job's run on a node */
+struct step_run *step_run_new(struct node *node, const struct msg_run *terms,
+                              const value_list *inputs);
+void step_run_hear(struct step_run *run, struct bytes text);
+/* Does some of its work. Returns whether it has answered. */
+bool step_run_work(struct step_run *run);
+/* Accepts NULL. */
+void step_run_free(struct step_run *run);
+
+/* scratch.c */
+void scratch_drop(struct node *node, const struct msg_drop *drop);
+void scratch_drop_all(struct node *node);
+
+/* daemon.c: what the scheduler hears in a world of jobs */
+void daemon_on_join(struct node *node, const struct worker_spec *spec);
+void daemon_on_loss(struct node *node);
+void daemon_on_sent(struct node *node, const struct message *message);
+void daemon_on_message(struct node *node, const struct message *message);
+void daemon_on_attachment(struct world *world, const struct happening *arrival);
+void daemon_end_turn(struct world *world);
+
+/* random_jobs.c. Plays jobs in a world that has just been opened, and counts those that finish. */
+void play_jobs(struct world *world, json_t *done_by_kind);
+
+/* scale.c. Prints the costs. Returns false if a task is given too much. */
+bool measure_jobs(struct world *world, uint64_t workers);
 
 /* invariants.c */
 void check_invariants(const struct world *world);

@@ -56,7 +56,12 @@ def test_the_task_benchmark_checks_its_sums():
     assert list(row) == ["system", "map_per_s", "tree_per_s", "round_trip_us"]
 
 
-def test_the_core_survives_the_simulator():
-    assert (
-        json.loads(finish(start(BUILD / "bench/simulate", "--seeds", 2000)).stdout)["events"] > 1e5
-    )
+def test_the_core_and_every_kind_of_job_survive_the_simulator():
+    totals = json.loads(finish(start(BUILD / "bench/simulate", "--seeds", 1000)).stdout)
+    assert totals["events"] > 1e5
+    assert len(totals["jobs_done"]) == 8 and min(totals["jobs_done"].values()) > 20
+
+
+def test_large_jobs_give_no_task_too_much():
+    costs = finish(start(BUILD / "bench/simulate", "--scale", 100)).events
+    assert len(costs) == 5 and all(0 < cost["most_given_bytes"] <= 256e6 for cost in costs)
