@@ -25,6 +25,7 @@ struct share {
     struct decoded report;
     uint64_t bytes_read;
     unsigned kills;    /* of its step, each of which halves its threads */
+    bool is_counted;   /* in the job's totals, so that reading it again adds nothing */
     bool is_delivered; /* what was made of it is safe, even if its worker is lost */
 };
 

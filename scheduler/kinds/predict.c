@@ -43,7 +43,7 @@ static void write_file(struct job *job, const struct scoring *scoring) {
     static const struct step_hooks hooks = {finish};
     job_add_step(job, &(struct job_step){STEP_CALL(WRITE, scoring->models.items[0],
                                                    {scoring->scores.items, scoring->scores.count},
-                                                   scoring->formats),
+                                                   scoring->total.formats),
                                          .hooks = &hooks});
 }
 
@@ -76,7 +76,7 @@ static void write_parts(struct job *job, const struct scoring *scoring) {
         if (!share->is_delivered)
             job_add_step(job, &(struct job_step){STEP_CALL(WRITE, scoring->models.items[0],
                                                            {&scoring->scores.items[i], 1},
-                                                           scoring->formats, first_piece),
+                                                           scoring->total.formats, first_piece),
                                                  share->worker, &hooks, share,
                                                  .threads = share_threads(job, share)});
         first_piece += ((const struct score_report *)share->report.record)->pieces;

@@ -36,19 +36,27 @@ static void tell_warnings(struct job *job, const struct score_report *total) {
                  json_integer_value(value) == 1 ? " is" : "s are");
 }
 
+/* A report may have a count for every column. Adding up a thousand at the end, or even freeing
+ * them, would hold up the scheduler. */
+static void count_share(struct scoring *scoring, struct share *share) {
+    const struct score_report *report = share->report.record;
+    if (scoring->total.unseen == NULL)
+        scoring->total = score_report_empty();
+    score_report_add(&scoring->total, report);
+    json_object_clear(report->unseen);
+    share->is_counted = true;
+}
+
 static void summarise(struct job *job, struct scoring *scoring) {
-    struct score_report total = score_report_empty();
-    array_each (share, &scoring->scan.shares)
-        score_report_add(&total, (*share)->report.record);
-    scoring->formats = json_incref(total.formats);
-    scoring->summary =
-        json_pack("{sO sI sI}", "unseen", total.unseen, "rows", (json_int_t)total.rows,
-                  "dropped_rows", (json_int_t)total.dropped_rows);
-    if (total.rows == 0)
+    const struct score_report *total = &scoring->total;
+    if (total->rows == 0) {
         job_fail(job, &(struct error){ERROR_FAILED, "there are no rows to score"});
-    else
-        tell_warnings(job, &total);
-    score_report_free(&total);
+        return;
+    }
+    scoring->summary =
+        json_pack("{sO sI sI}", "unseen", total->unseen, "rows", (json_int_t)total->rows,
+                  "dropped_rows", (json_int_t)total->dropped_rows);
+    tell_warnings(job, total);
 }
 
 bool scoring_advance(struct job *job, enum step step, size_t model_count, bool owns_folder) {
@@ -70,6 +78,8 @@ bool scoring_advance(struct job *job, enum step step, size_t model_count, bool o
                                                 {scoring->models.items, model_count}};
             share_read(job, share, (struct step_call){step, &arguments}, NULL);
         }
+        if (share_is_read(share) && !share->is_counted)
+            count_share(scoring, share);
         array_push(&scoring->scores, (struct step_input){share->task});
     }
     if (!scan_is_read(scan)) {
@@ -91,7 +101,7 @@ void scoring_close(struct job *job) {
     array_free(&scoring->models);
     array_free(&scoring->scores);
     json_decref(scoring->summary);
-    json_decref(scoring->formats);
+    score_report_free(&scoring->total);
 }
 
 const char *scoring_broken_invariant(struct job *job) {

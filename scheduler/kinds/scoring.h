@@ -10,8 +10,8 @@ struct scoring {
     ARRAY(struct step_input) models; /* which the scheduler holds */
     size_t checked_models;
     ARRAY(struct step_input) scores; /* of all shares, in order */
+    struct score_report total;       /* of the shares that are counted; zeroed before the first */
     json_t *summary;                 /* NULL until all have been scored once */
-    json_t *formats;                 /* as in score_report */
 };
 
 /* Call it from `advance` until it returns true. Then every share has been scored, by `step`. */
