@@ -85,7 +85,10 @@ void reach_check_lose_worker(struct job *job, worker_id worker) {
     array_each (candidate, &job->selection.candidates)
         is_candidate |= candidate->id == worker;
     if (is_candidate) {
+        /* Workers are often lost many at a time, so the next check waits for the next tick. */
+        bool may_start = job->jobs->may_start;
         start_over(job);
+        job->jobs->may_start = may_start;
         job->selection.since_ms = job->jobs->now_ms;
     }
 }
