@@ -81,7 +81,8 @@ bool plugin_call(struct task *task, uint64_t *began_ns, struct error *error) {
         return false;
     copse_bytes *inputs = xcalloc(task->inputs.count, sizeof(*inputs));
     for (size_t i = 0; i < task->inputs.count; i++)
-        inputs[i] = (copse_bytes){task->inputs.items[i].bytes.data, task->inputs.items[i].bytes.size};
+        inputs[i] =
+            (copse_bytes){task->inputs.items[i].bytes.data, task->inputs.items[i].bytes.size};
     const char **hosts = xcalloc(task->gang_size, sizeof(*hosts));
     char *rest = buffer_text(&task->hosts);
     for (uint32_t i = 0; i < task->gang_size; i++)

@@ -30,8 +30,9 @@ uint32_t task_gang_size(const struct task *task);
 /* Appends to the result, which stays on this worker for later tasks. It may be of any size: past
  * a small buffer it goes to scratch. A failed write fails the task when the function returns. */
 void task_write(struct task *task, const void *data, size_t size);
-/* What the job learns when the step ends: task_report(task, STEP_REPORT(CUTS, bins)). Reports, notes
- * and arguments are limited to DOCUMENT_BYTES_MAX (512 KiB) as JSON: bulk belongs in results. */
+/* What the job learns when the step ends: task_report(task, STEP_REPORT(CUTS, bins)). Reports,
+ * notes and arguments are limited to DOCUMENT_BYTES_MAX (512 KiB) as JSON: bulk belongs in results.
+ */
 void task_report(struct task *task, struct step_report report);
 /* Tells the job something now. Notes arrive in order, before the report. */
 void task_note(struct task *task, const struct note *note);

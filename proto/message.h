@@ -183,8 +183,8 @@ struct msg_withdraw {
     X(RETURNED, returned)                                                                          \
     X(NOTE, note)                                                                                  \
     X(GET, get)                                                                                    \
-    X(CHUNK, chunk) X(DRAIN, drain) X(OFFER, offer) X(FETCH, fetch) X(FETCHED, fetched)            \
-        X(WITHDRAW, withdraw)
+    X(CHUNK, chunk)                                                                                \
+    X(DRAIN, drain) X(OFFER, offer) X(FETCH, fetch) X(FETCHED, fetched) X(WITHDRAW, withdraw)
 
 #define MESSAGE_KIND(KIND, name) MSG_##KIND,
 enum message_kind { MESSAGES(MESSAGE_KIND) MSG_KIND_COUNT };

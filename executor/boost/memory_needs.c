@@ -62,7 +62,7 @@ static double gpu_matrix_row_bytes(const struct summary *train, const struct sch
 }
 
 struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
-                     const struct roles *roles, const json_t *params, size_t folds) {
+                                 const struct roles *roles, const json_t *params, size_t folds) {
     const char *strategy = json_get_text(params, "multi_strategy");
     double outputs = (double)count_outputs(roles, params);
     double tree_outputs = strategy && strcmp(strategy, "multi_output_tree") == 0 ? outputs : 1;

@@ -13,7 +13,7 @@
  *   histogram_bin  for each bin in each of the "histograms" that a tree keeps
  *   fixed          the rest */
 struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
-                     const struct roles *roles, const json_t *params, size_t folds);
+                                 const struct roles *roles, const json_t *params, size_t folds);
 
 /* The margins of a row: one for each class, target or quantile. */
 size_t count_outputs(const struct roles *roles, const json_t *params);

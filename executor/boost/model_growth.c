@@ -17,8 +17,9 @@
 #define NEXT_ROUND_FACTOR 1.5
 /* Measuring copies trees, so many rounds are measured in this many parts. */
 #define MEASURED_PARTS 8
-/* A carried model is an attribute, which saving copies and writes, and measuring copies again. */
-#define CARRIED_COPIES 5
+/* A carried model is text in its own booster and in an attribute, which saving copies, escapes and
+ * writes, into buffers that double as they grow. */
+#define CARRIED_COPIES 8
 
 static struct model_size size_of_names(const struct schema *schema) {
     enum { FEATURE_VALUES = 6 };

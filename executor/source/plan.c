@@ -47,7 +47,8 @@ static uint64_t place_cut(const struct positions *positions, uint64_t ideal, uin
         return ideal;
     size_t index = partition_at(positions, ideal);
     struct partition partition = partition_from_json(json_array_get(positions->share, index));
-    uint64_t before = ideal - positions->starts[index], after = positions->starts[index + 1] - ideal;
+    uint64_t before = ideal - positions->starts[index],
+             after = positions->starts[index + 1] - ideal;
     if (is_worth_cutting(&partition.entry, before, after, slack, size_min))
         return ideal;
     return before < after ? ideal - before : ideal + after;

@@ -1,5 +1,5 @@
-/* Evaluating models. A section of a measure step's result is a run of blocks, each a header and then
- * one model's records of one batch. */
+/* Evaluating models. A section of a measure step's result is a run of blocks, each a header and
+ * then one model's records of one batch. */
 #include "common/url.h"
 #include "executor/score/evaluation.h"
 #include "executor/steps/scoring.h"
@@ -17,7 +17,7 @@ static bool measure_batch(void *context, const struct batch *batch, struct error
         records.size = dropped = 0;
         ok = evaluation_record(&scoring->scorers.items[i], batch, &records, &dropped, error);
         piece_write(scoring->piece, &(struct block_header){i, records.size},
-                   sizeof(struct block_header));
+                    sizeof(struct block_header));
         piece_write(scoring->piece, records.data, records.size);
     }
     scoring->rows += batch->picks.count - dropped;
@@ -41,32 +41,50 @@ bool measure_step(struct task *task, const struct score_arguments *arguments, st
     return score_share(task, arguments, measure_piece, error);
 }
 
-static void collect(struct bytes result, size_t model, struct buffer *records) {
+/* Returns the size of the model's records, and appends them to `records` unless that is NULL. */
+static uint64_t collect(struct bytes result, size_t model, struct buffer *records) {
     struct block_header header;
+    uint64_t size = 0;
     for (size_t at = 0; at < result.size; at += sizeof(header) + header.size) {
         memcpy(&header, result.data + at, sizeof(header));
-        if (header.model == model)
+        if (header.model != model)
+            continue;
+        size += header.size;
+        if (records != NULL)
             buffer_append(records, result.data + at + sizeof(header), header.size);
     }
+    return size;
 }
 
-bool metrics_step(struct task *task, const struct metrics_arguments *arguments, struct error *error) {
+static bool evaluate_model(struct scorer *scorer, size_t model, const section_list *sections,
+                           json_t *metrics, struct error *error) {
+    uint64_t size = 0;
+    array_each (section, sections)
+        size += collect(*section, model, NULL);
+    if (!evaluation_check_memory(scorer, size, error))
+        return false;
+    struct buffer records = {0};
+    array_each (section, sections)
+        collect(*section, model, &records);
+    bool ok = evaluation_finish(scorer, &records, metrics, error);
+    buffer_free(&records);
+    return ok;
+}
+
+bool metrics_step(struct task *task, const struct metrics_arguments *arguments,
+                  struct error *error) {
     struct scoring scoring;
     json_t *models = json_array();
     section_list sections = sections_of(arguments->scores.items, arguments->scores.count);
     bool ok = scoring_open(&scoring, task, arguments->models.items, arguments->models.count, error);
     for (size_t i = 0; ok && i < scoring.scorers.count; i++) {
         struct shown_url name = url_shown(model_path(task_spec(task), i));
-        struct buffer records = {0};
-        array_each (section, &sections)
-            collect(*section, i, &records);
         json_t *metrics = json_object();
-        ok = evaluation_finish(&scoring.scorers.items[i], &records, metrics, error) ||
+        ok = evaluate_model(&scoring.scorers.items[i], i, &sections, metrics, error) ||
              fail_in(error, "--model %s", name.text);
         json_array_append_new(models,
                               json_pack("{ss ss so}", "model", name.text, "objective",
                                         scoring.scorers.items[i].objective, "metrics", metrics));
-        buffer_free(&records);
     }
     task_report(task, STEP_REPORT(METRICS, models));
     json_decref(models);

@@ -35,7 +35,8 @@ static bool remove_file(const char *folder, const char *name, struct error *erro
 }
 
 static bool is_part(const struct store_entry *entry) {
-    char *name = xstrdup(entry->path + entry->root_size + strspn(entry->path + entry->root_size, "/"));
+    char *name =
+        xstrdup(entry->path + entry->root_size + strspn(entry->path + entry->root_size, "/"));
     /* A signed URL has its query after the name. */
     name[strcspn(name, "?")] = '\0';
     bool is_so = fnmatch("part-[0-9]*-[0-9]*.parquet", name, FNM_PATHNAME) == 0;

@@ -1,12 +1,10 @@
 #include "executor/steps/functions.h"
 
 bool step_run(enum step step, struct task *task, const void *arguments, struct error *error) {
-    switch (step) {
 #define STEP(NAME, name, argument_record, report)                                                  \
-    case STEP_##NAME: return name##_step(task, arguments, error);
+    if (step == STEP_##NAME)                                                                       \
+        return name##_step(task, arguments, error);
 #include "proto/steps/expand.h"
-    case STEP_COUNT: break;
-    }
     return fail(error, "there is no such step");
 }
 

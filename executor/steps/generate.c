@@ -87,8 +87,8 @@ static void fill_rows(const struct generator *generator, uint64_t first, size_t 
     }
 }
 
-static bool write_part(struct task *task, const struct generator *generator, int64_t part, uint64_t parts,
-                       struct error *error) {
+static bool write_part(struct task *task, const struct generator *generator, int64_t part,
+                       uint64_t parts, struct error *error) {
     __uint128_t rows = json_get_int(task_spec(task), "rows", 0);
     uint64_t row = rows * part / parts, end = rows * (part + 1) / parts;
     char *path = store_join(json_get_text(task_spec(task), "out"), part_name(part).text);
@@ -137,7 +137,8 @@ bool generate_step(struct task *task, const struct generate_arguments *arguments
 }
 
 /* Files that would not be replaced would be read as part of the new set. */
-bool check_folder_step(struct task *task, const struct check_folder_arguments *arguments, struct error *error) {
+bool check_folder_step(struct task *task, const struct check_folder_arguments *arguments,
+                       struct error *error) {
     const char *folder = json_get_text(task_spec(task), "out");
     struct store_listing listing = {0};
     bool ok = store_list_output(folder, &listing, error);

@@ -41,8 +41,8 @@ static bool inspect_piece(void *types, struct piece *piece, struct error *error)
                                    .is_tolerant = true};
     bool ok = piece_scan(piece, 0, &options,
                          &(struct scan_visitor){take_batch, partition_done, loader}, error);
-    json_t *result = summaries_json(json_pack("[o]", summary_to_json(loader_summary(loader))),
-                                    options.findings);
+    json_t *result =
+        summaries_json(json_pack("[o]", summary_to_json(loader_summary(loader))), options.findings);
     piece_write_json(piece, result);
     json_decref(result);
     loader_free(loader);
@@ -57,7 +57,7 @@ bool inspect_step(struct task *task, const struct inspect_arguments *arguments,
     json_t *types = NULL;
     bool ok = pieces_open(&pieces, task, &arguments->share, true, error) &&
               input_read_json(arguments->types, &types, error) &&
-              pieces_read(&pieces, inspect_piece, types, error) &&
+              pieces_read(&pieces, 0, inspect_piece, types, error) &&
               pieces_collect(&pieces, summaries_append, &summaries, error);
     if (ok)
         summaries_write(&summaries, task);
@@ -127,7 +127,7 @@ static json_t *describe_column(const struct settling *settling, const struct col
 
 /* Columns with a problem are dropped from `roles`, so that the others can still be settled. */
 static json_t *describe_columns(const struct settling *settling, struct roles *roles,
-                             json_t *problems) {
+                                json_t *problems) {
     json_t *columns = json_array();
     for (size_t i = 0; i < settling->sets->columns.count; i++) {
         const struct column_summary *column = &settling->sets->columns.items[i];
@@ -144,7 +144,7 @@ static json_t *describe_columns(const struct settling *settling, struct roles *r
 }
 
 static void describe_rows(const struct summary *summary, const json_t *spec, json_t *notes,
-                       json_t *problems, json_t *report) {
+                          json_t *problems, json_t *report) {
     struct roles roles;
     roles_init(&roles, spec, NULL);
     struct settling settling = {&roles, summary, 1, notes};
@@ -187,7 +187,8 @@ static json_t *texts_of(json_t *notes) {
     json_t *texts = json_array(), *note;
     size_t index;
     json_array_foreach (notes, index, note)
-        json_array_append(texts, json_object_get(note, json_get_text(note, "say") ? "say" : "warn"));
+        json_array_append(texts,
+                          json_object_get(note, json_get_text(note, "say") ? "say" : "warn"));
     json_decref(notes);
     return texts;
 }

@@ -85,7 +85,8 @@ static bool list_outputs(const json_t *spec, struct store_listing *listing, stru
     return ok;
 }
 
-bool inventory_step(struct task *task, const struct inventory_arguments *arguments, struct error *error) {
+bool inventory_step(struct task *task, const struct inventory_arguments *arguments,
+                    struct error *error) {
     bool has_ended = arguments->inputs.is_present;
     json_t *inventory = has_ended ? json_from_bytes(arguments->inputs.bytes, error) : json_object();
     json_t *states = json_object();
@@ -164,7 +165,8 @@ static bool check_output(const json_t *spec, const json_t *before, bool *is_lack
     return ok;
 }
 
-bool recheck_step(struct task *task, const struct recheck_arguments *arguments, struct error *error) {
+bool recheck_step(struct task *task, const struct recheck_arguments *arguments,
+                  struct error *error) {
     const json_t *spec = task_spec(task);
     struct bytes recorded = arguments->inventory.bytes, model = arguments->model.bytes;
     json_t *inventory = recorded.size > 0 ? json_from_bytes(recorded, error) : NULL;

@@ -153,7 +153,7 @@ static bool load_share(struct load *load, struct error *error) {
     struct summaries summaries = {0};
     bool ok = pieces_open(&load->pieces, load->task, &load->arguments->share, true, error);
     load->rows = xcalloc(load->set_count * load->pieces.count + 1, sizeof(uint64_t));
-    ok = ok && pieces_read(&load->pieces, load_piece, load, error) &&
+    ok = ok && pieces_read(&load->pieces, 0, load_piece, load, error) &&
          pieces_collect(&load->pieces, summaries_append, &summaries, error) &&
          index_and_report(load, error);
     if (ok)

@@ -28,13 +28,13 @@ static bool fetch(struct task *task, const char *path, struct buffer *out, struc
            (found ? store_get(path, MODEL_BYTES_MAX, out, error) : try_writing(task, path, error));
 }
 
-static bool check(struct task *task, struct bytes checkpoint, const char *fingerprint, struct error *error) {
+static bool check(struct task *task, struct bytes checkpoint, const char *fingerprint,
+                  struct error *error) {
     BoosterHandle booster;
     if (!model_load(checkpoint, &booster, error))
         return false;
     struct progress progress = {0};
-    json_t *identity =
-        checkpoint_identity(task_spec(task), fingerprint);
+    json_t *identity = checkpoint_identity(task_spec(task), fingerprint);
     bool ok = checkpoint_read(booster, identity, &progress, error);
     json_decref(identity);
     json_decref(progress.results);

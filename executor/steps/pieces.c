@@ -6,6 +6,7 @@
 #include "executor/table/spool.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { PROGRESS_INTERVAL_MS = 200, REFINED_PER_PIECE = 4 };
@@ -72,15 +73,20 @@ static bool read_piece(void *context, size_t index, struct error *error) {
     bool ok = reading->read(reading->context, &piece, error);
     bool is_written = !ferror(piece.out);
     is_written &= fclose(piece.out) == 0;
-    return ok && (is_written || fail_errno(error, "cannot write to %s", task_scratch(pieces->task)));
+    return ok &&
+           (is_written || fail_errno(error, "cannot write to %s", task_scratch(pieces->task)));
 }
 
-bool pieces_read(struct pieces *pieces,
+bool pieces_read(struct pieces *pieces, uint64_t thread_bytes,
                  bool (*read)(void *context, struct piece *piece, struct error *error),
                  void *context, struct error *error) {
-    size_t threads = memory_threads(task_threads(pieces->task), 0);
+    /* At least half of the room is left to the readers. */
+    size_t threads =
+        MIN(pieces->count, memory_threads(task_threads(pieces->task), 2 * thread_bytes));
+    memory_hold((int64_t)(threads * thread_bytes));
     bool ok = parallel_for(pieces->count, threads, read_piece,
                            &(struct reading){pieces, read, context}, error);
+    memory_hold(-(int64_t)(threads * thread_bytes));
     tell_progress(pieces);
     return ok;
 }

@@ -26,8 +26,9 @@ struct piece {
  * Close it also after a failure. */
 bool pieces_open(struct pieces *pieces, struct task *task, const struct share_order *order,
                  bool may_refine, struct error *error);
-/* Calls `read` for each piece, on the task's threads. */
-bool pieces_read(struct pieces *pieces,
+/* Calls `read` for each piece, on as many of the task's threads as there is memory for, if each
+ * keeps `thread_bytes` besides its reader. */
+bool pieces_read(struct pieces *pieces, uint64_t thread_bytes,
                  bool (*read)(void *context, struct piece *piece, struct error *error),
                  void *context, struct error *error);
 /* Calls `take` with what each piece wrote, in order. */

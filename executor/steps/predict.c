@@ -1,8 +1,5 @@
 #include "executor/steps/prediction.h"
 
-/* Features and scores that are in memory at once. */
-#define STEP_CELLS (1U << 18)
-
 const char *prediction_kept_name(const struct prediction *prediction, size_t index) {
     return json_string_value(json_array_get(prediction->keep, index));
 }
@@ -93,7 +90,8 @@ static bool predict_rows(struct prediction *prediction, const struct batch *batc
     struct outputs *outputs = &prediction->outputs;
     struct scores scores;
     if (!take_kept(prediction, batch, picks, error) ||
-        !scorer_run(prediction->scoring->scorers.items, batch, picks, outputs->type, &scores, error))
+        !scorer_run(prediction->scoring->scorers.items, batch, picks, outputs->type, &scores,
+                    error))
         return false;
     outputs_fill(outputs, scores, picks.count);
     memcpy(prediction->columns + prediction->kept_count, outputs->columns.items,
@@ -111,9 +109,9 @@ static bool predict_rows(struct prediction *prediction, const struct batch *batc
 
 static bool predict_batch(void *context, const struct batch *batch, struct error *error) {
     struct prediction *prediction = context;
-    size_t width =
-        batch->sparse.starts != NULL ? 0 : prediction->scoring->scorers.items->schema.width;
-    size_t step = 64 + STEP_CELLS / (width + prediction->outputs.per_row);
+    size_t step = scorer_step(prediction->scoring->scorers.items, prediction->outputs.per_row,
+                              batch->sparse.starts != NULL)
+                      .rows;
     uint32_t *rows = xcalloc(step, sizeof(uint32_t));
     bool ok = true;
     for (size_t done = 0; ok && done < batch->picks.count; done += step) {
@@ -138,8 +136,12 @@ static bool partition_done(void *context, struct reader *reader, struct error *e
 
 static bool predict_piece(struct scoring *scoring, struct error *error) {
     struct prediction prediction;
-    bool ok = prediction_open(&prediction, scoring, error) &&
-              piece_scan(scoring->piece, 0, &scoring->scorers.options,
+    bool ok = prediction_open(&prediction, scoring, error);
+    if (ok)
+        scoring->scorers.options.visitor_bytes =
+            scorer_step(scoring->scorers.items, prediction.outputs.per_row, false).bytes;
+    ok =
+        ok && piece_scan(scoring->piece, 0, &scoring->scorers.options,
                          &(struct scan_visitor){predict_batch, partition_done, &prediction}, error);
     prediction_close(&prediction);
     return ok;

@@ -5,8 +5,8 @@
 #include "executor/boost/objective.h"
 #include "executor/boost/params.h"
 #include "executor/boost/search_metric.h"
-#include "executor/steps/functions.h"
 #include "executor/steps/earlier_model.h"
+#include "executor/steps/functions.h"
 #include "executor/store/store.h"
 #include "proto/release.h"
 #include "proto/search.h"
@@ -55,16 +55,15 @@ static bool check_roles(const json_t *spec, struct error *error) {
     return ok;
 }
 
-static bool check_params(const json_t *spec, uint64_t ranks, json_t *params, const char *earlier_objective,
-                         struct error *error) {
+static bool check_params(const json_t *spec, uint64_t ranks, json_t *params,
+                         const char *earlier_objective, struct error *error) {
     constraints_remove_named(params);
     const char *named = json_get_text(params, "objective");
     const char *objective = earlier_objective ? earlier_objective : objective_implied(spec, params);
     if (named != NULL && strcmp(named, objective) != 0)
         return fail_usage(error, "-p objective=%s: the model of --init has %s", named, objective);
     /* The parameters of the objectives that may yet be chosen are all known to this one. */
-    return params_check(params, objective ? objective : "reg:squarederror",
-                        ranks, error) &&
+    return params_check(params, objective ? objective : "reg:squarederror", ranks, error) &&
            (objective == NULL || objective_check_options(objective, spec, error));
 }
 
@@ -102,7 +101,8 @@ static bool check_trials(struct task *task, uint64_t ranks, struct error *error)
     return ok;
 }
 
-static bool check_job(struct task *task, const struct prepare_arguments *arguments, const struct earlier_model *earlier, struct error *error) {
+static bool check_job(struct task *task, const struct prepare_arguments *arguments,
+                      const struct earlier_model *earlier, struct error *error) {
     const json_t *spec = task_spec(task), *missing = earlier->schema.missing;
     /* Its rows were read without the model's markers. */
     if (arguments->is_dataset && missing != NULL &&
@@ -110,10 +110,10 @@ static bool check_job(struct task *task, const struct prepare_arguments *argumen
         return fail_usage(error, "--init: the model has other --missing values than the dataset");
     json_t *params = params_from_spec(spec);
     json_t *inherited = kept_params_inherit(&earlier->kept, params);
-    bool ok =
-        check_roles(spec, error) &&
-        (json_object_get(spec, "search") ? check_trials(task, arguments->ranks, error)
-                                         : check_params(spec, arguments->ranks, params, earlier->objective, error));
+    bool ok = check_roles(spec, error) &&
+              (json_object_get(spec, "search")
+                   ? check_trials(task, arguments->ranks, error)
+                   : check_params(spec, arguments->ranks, params, earlier->objective, error));
     if (!ok && json_object_size(inherited) > 0)
         error_set(error, error->code, "%s (the model of --init adds the parameters that it keeps)",
                   error->message);
@@ -122,7 +122,8 @@ static bool check_job(struct task *task, const struct prepare_arguments *argumen
     return ok;
 }
 
-bool prepare_step(struct task *task, const struct prepare_arguments *arguments, struct error *error) {
+bool prepare_step(struct task *task, const struct prepare_arguments *arguments,
+                  struct error *error) {
     const char *init = json_get_text(task_spec(task), "init");
     struct buffer fetched = {0};
     struct earlier_model earlier = {0};
@@ -135,8 +136,8 @@ bool prepare_step(struct task *task, const struct prepare_arguments *arguments, 
               earlier_model_read(model, &earlier, error)) ||
              fail_in(error, "--init %s", url_shown(init).text);
     const char *out = json_get_text(task_spec(task), "model");
-    ok =
-        ok && check_job(task, arguments, &earlier, error) && (out == NULL || store_check_writable(out, error));
+    ok = ok && check_job(task, arguments, &earlier, error) &&
+         (out == NULL || store_check_writable(out, error));
     ok = ok && (model.size == 0 || task_attach_product(task, model, error));
     json_decref(xgb_take_warnings());
     earlier_model_free(&earlier);

@@ -5,8 +5,8 @@
 #include "executor/boost/model.h"
 #include "executor/boost/params.h"
 #include "executor/boost/trainer.h"
-#include "executor/steps/functions.h"
 #include "executor/steps/checkpointing.h"
+#include "executor/steps/functions.h"
 #include "executor/store/store.h"
 #include "proto/job_options.h"
 
@@ -113,8 +113,17 @@ static bool tell_of_lost_values(struct task *task, const struct trainer *trainer
     return true;
 }
 
+/* The rounds so far are kept in the folder of --checkpoint, for a run with more memory. */
+static bool give_up_for_memory(struct task *task, struct trainer *trainer,
+                               struct checkpointing *checkpointing, struct error *error) {
+    if (model_growth_can_save(&trainer->growth))
+        checkpointing_finish(checkpointing, task, trainer);
+    return trainer_refuse_growth(trainer, error);
+}
+
 /* Until training has arrived, or has been handed over in a checkpoint. */
-static bool boost(struct task *task, const struct rank_arguments *arguments, struct trainer *trainer, struct checkpointing *checkpointing,
+static bool boost(struct task *task, const struct rank_arguments *arguments,
+                  struct trainer *trainer, struct checkpointing *checkpointing,
                   struct error *error) {
     const struct progress *progress = &trainer->progress;
     bool first = task_rank(task) == 0, has_told = false;
@@ -128,15 +137,20 @@ static bool boost(struct task *task, const struct rank_arguments *arguments, str
         if (done == 1)
             pass_on_warnings(task);
         if (first) {
-            task_note(task, &(struct note){NOTE_ROUND, .round = {progress->round - 1, done,
-                                                                 json_object_get(scores, "metrics"),
-                                                                 json_object_get(scores, "spread")}});
+            task_note(task,
+                      &(struct note){NOTE_ROUND, .round = {progress->round - 1, done,
+                                                           json_object_get(scores, "metrics"),
+                                                           json_object_get(scores, "spread")}});
             has_told = has_told || tell_of_lost_values(task, trainer, scores);
         }
         json_decref(scores);
-        bool stop;
+        bool has_room, stop;
         if (has_arrived(arguments, trainer))
             break;
+        if (!trainer_has_room(trainer, &has_room, error))
+            return false;
+        if (!has_room)
+            return !first || give_up_for_memory(task, trainer, checkpointing, error);
         if (!agree_to_stop(task, &stop, error))
             return false;
         if (stop)
@@ -155,8 +169,9 @@ static void tell_of_best_round(struct task *task, const struct trainer *trainer)
                   "its best round, %d; " DIVERGENCE_ADVICE,
                   progress->round - 1, progress->best_round);
     if (trainer->has_lost_best)
-        task_warn(task, "the checkpoint is of release 0.1, and lacks the weights that the trees had "
-                        "in the best round, so the model does not have the score that is reported");
+        task_warn(task,
+                  "the checkpoint is of release 0.1, and lacks the weights that the trees had "
+                  "in the best round, so the model does not have the score that is reported");
 }
 
 /* `undelivered` is NULL, or why the model is not at the URL of --model. */
@@ -199,7 +214,8 @@ static bool deliver(struct task *task, struct trainer *trainer, struct checkpoin
 }
 
 /* What all ranks refuse alike is reported rather than failed, so that they keep their matrices. */
-static bool work(struct task *task, const struct rank_arguments *arguments, struct trainer *trainer, struct error *error) {
+static bool work(struct task *task, const struct rank_arguments *arguments, struct trainer *trainer,
+                 struct error *error) {
     bool ok = trainer_build(trainer, error);
     if (!ok && error->code != ERROR_USAGE)
         return false;
@@ -217,15 +233,16 @@ static bool work(struct task *task, const struct rank_arguments *arguments, stru
 
 static bool train(struct task *task, const struct rank_arguments *arguments,
                   const struct dataset *dataset, struct error *error) {
-    struct trainer_inputs inputs = {arguments->cuts.bytes,
-                                    arguments->earlier_model.bytes,
-                                    arguments->checkpoint.bytes,
-                                    arguments->fingerprint,
-                                    task_threads(task),
-                                    arguments->page_cells,
-                                    (int)arguments->cached_histograms,
-                                    &kept.matrices,
-                                    arguments->only_folds};
+    struct trainer_inputs inputs = {.cuts = arguments->cuts.bytes,
+                                    .earlier_model = arguments->earlier_model.bytes,
+                                    .checkpoint = arguments->checkpoint.bytes,
+                                    .files = arguments->fingerprint,
+                                    .threads = task_threads(task),
+                                    .page_cells = arguments->page_cells,
+                                    .cached_histograms = (int)arguments->cached_histograms,
+                                    .matrices = &kept.matrices,
+                                    .only_folds = arguments->only_folds,
+                                    .planned_bytes = arguments->planned_bytes};
     uint64_t name = arguments->matrices;
     if (name != kept.name || dataset->portion != kept.portion || dataset->portions != kept.portions)
         matrices_free(&kept.matrices);

@@ -107,6 +107,19 @@ static bool score_piece(void *context, struct piece *piece, struct error *error)
     return ok;
 }
 
+/* The first scorers keep the models loaded between pieces, and show what each thread will need. */
+static bool score_pieces(struct pieces *pieces, struct share_scoring *share, struct error *error) {
+    struct scoring first;
+    uint64_t thread_bytes = 0;
+    bool ok = scoring_open(&first, pieces->task, share->arguments->models.items,
+                           share->arguments->models.count, error);
+    for (size_t i = 0; ok && i < first.scorers.count; i++)
+        thread_bytes += scorer_scratch_bytes(&first.scorers.items[i]);
+    ok = ok && pieces_read(pieces, thread_bytes, score_piece, share, error);
+    scoring_close(&first);
+    return ok;
+}
+
 static bool write_section(void *task, struct bytes written, struct error *error) {
     enum { COPIED_BYTES = 4 << 20 };
     (void)error;
@@ -126,7 +139,7 @@ bool score_share(struct task *task, const struct score_arguments *arguments,
     struct score_report total = score_report_empty();
     bool ok = pieces_open(&pieces, task, &arguments->share, false, error);
     struct share_scoring share = {arguments, score, xcalloc(pieces.count + 1, sizeof(total))};
-    ok = ok && pieces_read(&pieces, score_piece, &share, error) &&
+    ok = ok && score_pieces(&pieces, &share, error) &&
          pieces_collect(&pieces, write_section, task, error);
     for (size_t i = 0; i < pieces.count; i++) {
         score_report_add(&total, &share.reports[i]);

@@ -36,8 +36,8 @@ static char *parcel_path(const struct task *task, uint64_t run, uint64_t destina
 static bool flush(struct packing *packing, size_t destination, struct error *error) {
     struct parcel *parcel = &packing->parcels[destination];
     char *path = parcel_path(packing->task, task_run(packing->task), destination);
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (parcel->has_file ? O_APPEND : O_TRUNC),
-                  0600);
+    int fd =
+        open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (parcel->has_file ? O_APPEND : O_TRUNC), 0600);
     bool ok = (fd >= 0 && fd_write_all(fd, parcel->unwritten.data, parcel->unwritten.size)) ||
               fail_errno(error, "cannot write to %s", task_scratch(packing->task));
     if (fd >= 0)
@@ -111,11 +111,12 @@ bool pack_step(struct task *task, const struct pack_arguments *arguments, struct
             MAX(packing.parcel_count, arguments->transfers.items[i].destination + 1);
     packing.parcels = xcalloc(packing.parcel_count, sizeof(struct parcel));
     task_withdraw_parcels(task);
-    bool ok = task_dataset(task, &arguments->rows, &packing.dataset, error) && pack(&packing, error);
+    bool ok =
+        task_dataset(task, &arguments->rows, &packing.dataset, error) && pack(&packing, error);
     struct buffer line = {0};
-    record_write_text(parcel_sender_layout(),
-                      &(struct parcel_sender){arguments->sender, arguments->address, task_run(task)},
-                      &line);
+    record_write_text(
+        parcel_sender_layout(),
+        &(struct parcel_sender){arguments->sender, arguments->address, task_run(task)}, &line);
     buffer_append(&line, "\n", 1);
     task_write(task, line.data, line.size);
     task_report(task, (struct step_report){STEP_PACK, &packing.packed});
@@ -183,7 +184,8 @@ bool unpack_step(struct task *task, const struct unpack_arguments *arguments, st
             rest = (struct bytes){end + 1, rest.size - (size_t)(end + 1 - rest.data)};
         }
     }
-    bool ok = task_dataset(task, &(struct worker_rows){arguments->schema}, &unpacking.dataset, error);
+    bool ok =
+        task_dataset(task, &(struct worker_rows){arguments->schema}, &unpacking.dataset, error);
     /* Each destination starts at another sender, so that they do not all queue at the first. */
     for (size_t i = 0; ok && i < lines.count; i++) {
         struct decoded sender;

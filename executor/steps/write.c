@@ -10,7 +10,7 @@
 #define THREAD_BYTES (64U << 20)
 
 struct writing {
-    struct scoring scoring;
+    struct task *task;
     const struct write_arguments *arguments;
     section_list sections;
     _Atomic uint64_t files;
@@ -40,7 +40,7 @@ static void name_columns(struct sink *sink) {
 }
 
 static void name_file(struct sink *sink) {
-    const char *out = json_get_text(task_spec(sink->writing->scoring.task), "out");
+    const char *out = json_get_text(task_spec(sink->writing->task), "out");
     char name[64];
     snprintf(name, sizeof(name), "part-%05d-%06zu.parquet", (int)sink->piece, sink->files);
     free(sink->path);
@@ -92,8 +92,8 @@ static bool flush(struct sink *sink, struct error *error) {
 }
 
 static bool end_file(struct sink *sink, struct error *error) {
-    bool ok = flush(sink, error) &&
-              (sink->writer == NULL || parquet_writer_commit(sink->writer, error));
+    bool ok =
+        flush(sink, error) && (sink->writer == NULL || parquet_writer_commit(sink->writer, error));
     sink->files += sink->writer != NULL;
     parquet_writer_close(sink->writer);
     sink->writer = NULL;
@@ -129,7 +129,9 @@ static bool write_chunks(struct sink *sink, struct bytes chunks, struct error *e
 static bool write_sections(void *context, size_t first, struct error *error) {
     struct writing *writing = context;
     struct sink sink = {writing, .piece = writing->arguments->first_piece + first};
-    bool ok = prediction_open(&sink.prediction, &writing->scoring, error);
+    struct scoring scoring;
+    bool ok = scoring_open(&scoring, writing->task, &writing->arguments->model, 1, error) &&
+              prediction_open(&sink.prediction, &scoring, error);
     enum output_form form = sink.prediction.form;
     if (ok) {
         name_columns(&sink);
@@ -143,20 +145,24 @@ static bool write_sections(void *context, size_t first, struct error *error) {
     parquet_writer_close(sink.writer);
     free(sink.path);
     prediction_close(&sink.prediction);
+    scoring_close(&scoring);
     return ok;
 }
 
 bool write_step(struct task *task, const struct write_arguments *arguments, struct error *error) {
-    struct writing writing = {
-        .arguments = arguments,
-        .sections = sections_of(arguments->scores.items, arguments->scores.count)};
+    struct writing writing = {.task = task,
+                              .arguments = arguments,
+                              .sections =
+                                  sections_of(arguments->scores.items, arguments->scores.count)};
     bool is_folder = output_form_of(json_get_text(task_spec(task), "out")) == OUTPUT_FOLDER;
-    bool ok = scoring_open(&writing.scoring, task, &arguments->model, 1, error) &&
+    /* This keeps the model loaded between the sections. */
+    struct scoring first;
+    bool ok = scoring_open(&first, task, &arguments->model, 1, error) &&
               parallel_for(is_folder ? writing.sections.count : 1,
                            memory_threads(task_threads(task), THREAD_BYTES), write_sections,
                            &writing, error);
     task_report(task, STEP_REPORT(WRITE, writing.files));
-    scoring_close(&writing.scoring);
+    scoring_close(&first);
     array_free(&writing.sections);
     return ok;
 }

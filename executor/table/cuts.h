@@ -1,8 +1,8 @@
 /* Bin edges that do not depend on how rows are shared among workers.
  *
- * Each worker surveys its training rows: per feature the range, the distinct values if they are few,
- * and a sample chosen by a hash of the row's number in the whole set. The surveys are then merged
- * into at most `max_bin` values per feature, from which XGBoost takes its edges as they are.
+ * Each worker surveys its training rows: per feature the range, the distinct values if they are
+ * few, and a sample chosen by a hash of the row's number in the whole set. The surveys are then
+ * merged into at most `max_bin` values per feature, from which XGBoost takes its edges as they are.
  *
  * With weights, a row's chance of being sampled also grows with its weight, and it then stands for
  * its weight over that chance. Bins get even parts of the weight instead of the rows. */

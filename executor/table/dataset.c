@@ -195,7 +195,8 @@ static void find_source(struct cursor *cursor, size_t index, const json_t *colum
 }
 
 /* Leaves none open if the spool has no rows for the cursor. */
-static bool open_spool(struct cursor *cursor, const struct spool_entry *entry, struct error *error) {
+static bool open_spool(struct cursor *cursor, const struct spool_entry *entry,
+                       struct error *error) {
     if (entry->name.set != spooled_set(cursor))
         return true;
     if (MAX(cursor->spooled_before, cursor->first_spooled) >=

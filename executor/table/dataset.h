@@ -22,7 +22,7 @@ struct dataset {
     struct roles roles;
     ARRAY(struct spool_entry) spools; /* those that have rows, in the order of the plan */
     ARRAY(struct row_window) windows; /* by set, the spooled rows that count; if empty, all do */
-    ARRAY(struct bytes) moved; /* rows that came from other workers: see records.h */
+    ARRAY(struct bytes) moved;        /* rows that came from other workers: see records.h */
     /* Ranks on one worker each read a stretch of every set. `portions` is 1 unless it is changed.
      */
     size_t portion, portions;

@@ -260,8 +260,8 @@ static bool tests_text(const struct reader *reader, const struct condition *cond
     const struct parquet *parquet = reader->state;
     const struct heading *heading = reader_find(reader, condition->column);
     return heading != NULL && heading->origin < ORIGIN_FOLDER &&
-           field_make("", parquet->schema.children[heading - reader->headings.items]->format).kind ==
-               KIND_TEXT;
+           field_make("", parquet->schema.children[heading - reader->headings.items]->format)
+                   .kind == KIND_TEXT;
 }
 
 bool parquet_is_filtered_out(const struct reader *reader) {

@@ -92,8 +92,8 @@ struct scan_visitor {
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error);
 
-/* Sets whether a Parquet file's statistics show that --where leaves none of its rows, whatever types
- * its text turns out to have. Reads only the footer, and fails for another format. */
+/* Sets whether a Parquet file's statistics show that --where leaves none of its rows, whatever
+ * types its text turns out to have. Reads only the footer, and fails for another format. */
 bool file_is_filtered_out(const struct store_entry *entry, const json_t *spec, bool *out,
                           struct error *error);
 

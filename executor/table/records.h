@@ -12,7 +12,8 @@ void record_write(const struct dataset *dataset, size_t set, const struct block 
 /* Adds the row to a block that has room. */
 void record_read(const struct dataset *dataset, const struct record *record, struct block *block);
 
-/* Adds to the counts for the first records of `bytes`, about `size_max` of them. Returns their size. */
+/* Adds to the counts for the first records of `bytes`, about `size_max` of them. Returns their
+ * size. */
 size_t records_count(const struct dataset *dataset, struct bytes bytes, size_t size_max,
                      uint64_t *rows, uint64_t *valid_rows);
 

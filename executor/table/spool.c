@@ -53,7 +53,7 @@ bool spool_open(const char *path, struct spool *out, struct error *error) {
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     void *map = fd < 0 || fstat(fd, &status) != 0 ? MAP_FAILED
-                : status.st_size == 0 ? NULL
+                : status.st_size == 0             ? NULL
                                       : mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0);
     if (map == MAP_FAILED)
         error_set_errno(error, "read the spool %s", path);

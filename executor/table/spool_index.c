@@ -63,5 +63,6 @@ bool spool_index_write(const char *scratch, uint64_t share, size_t set, const ui
 
 bool spool_index_read(const char *scratch, uint64_t share, size_t set, struct buffer *rows,
                       struct error *error) {
-    return read_file(path_of(scratch, "index", (struct spool_name){share, .set = set}), rows, error);
+    return read_file(path_of(scratch, "index", (struct spool_name){share, .set = set}), rows,
+                     error);
 }

@@ -12,8 +12,8 @@ struct spool_name {
 /* The caller frees it. */
 char *spool_path(const char *scratch, struct spool_name name);
 
-/* A spool's layout is an array with, for each slot, the column's "name" and the "names" of its local
- * codes. Reading gives NULL on failure. */
+/* A spool's layout is an array with, for each slot, the column's "name" and the "names" of its
+ * local codes. Reading gives NULL on failure. */
 bool spool_layout_write(const char *scratch, struct spool_name name, const struct summary *summary,
                         struct error *error);
 json_t *spool_layout_read(const char *scratch, struct spool_name name, struct error *error);

@@ -68,7 +68,8 @@ static void deliver_attachment(struct scheduler *scheduler, const struct pending
     send_to_peer(scheduler, pending->peer, &(struct message){MSG_FREE, .free = {pending->source}});
     if (error == NULL) {
         keep_retain(scheduler, blob);
-        jobs_on_note(scheduler->jobs, pending->job, pending->task, buffer_bytes(&pending->note), blob);
+        jobs_on_note(scheduler->jobs, pending->job, pending->task, buffer_bytes(&pending->note),
+                     blob);
         return;
     }
     if (error->code == ERROR_FAILED && is_dispensable(pending)) {
@@ -135,7 +136,8 @@ void keep_upload(struct scheduler *scheduler, struct client *client,
 
 void keep_attachment(struct scheduler *scheduler, struct member *member,
                      const struct run_facts *run, const struct msg_note *note) {
-    struct pending_fetch pending = {member->peer->id, run->task, job_id(run->owner_link), note->blob};
+    struct pending_fetch pending = {member->peer->id, run->task, job_id(run->owner_link),
+                                    note->blob};
     buffer_append(&pending.note, note->json.data, note->json.size);
     fetch(scheduler, note->size, pending);
 }

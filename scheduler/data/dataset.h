@@ -109,7 +109,8 @@ void dataset_fall_back(struct job *job, struct dataset *dataset, enum dataset_st
 void dataset_move_on(struct dataset *dataset, enum dataset_state state);
 
 /* Call it from `advance`, on a dataset that is listed, until it returns true. Then the dataset is
- * at least in state `goal`, from DATASET_SCHEMA to DATASET_PLACED, and the attempt has its schema. */
+ * at least in state `goal`, from DATASET_SCHEMA to DATASET_PLACED, and the attempt has its schema.
+ */
 bool dataset_reach(struct job *job, struct dataset *dataset, enum dataset_state goal,
                    const struct dataset_terms *terms);
 /* Whether dataset_reach would start to read files. */

@@ -64,8 +64,8 @@ static bool plan_in_memory(const struct job *job, struct dataset *dataset, doubl
     return fits;
 }
 
-static bool plan_external(const struct job *job, struct dataset *dataset, size_t index, double histograms,
-                          struct error *error) {
+static bool plan_external(const struct job *job, struct dataset *dataset, size_t index,
+                          double histograms, struct error *error) {
     struct worker_plan *plan = &dataset->workers.items[index];
     const struct job_worker *worker = job_worker_at(job, index);
     struct rank_needs needs = needs_of(job, dataset, index, histograms);
@@ -93,12 +93,14 @@ static bool plan_external(const struct job *job, struct dataset *dataset, size_t
     return true;
 }
 
-static bool plan_gpus(const struct job *job, struct dataset *dataset, size_t index, struct error *error) {
+static bool plan_gpus(const struct job *job, struct dataset *dataset, size_t index,
+                      struct error *error) {
     struct worker_plan *plan = &dataset->workers.items[index];
     const struct job_worker *worker = job_worker_at(job, index);
     struct rank_needs needs = needs_of(job, dataset, index, 0);
     double histograms = fmin(dataset_schema(dataset)->needs.histograms, GPU_HISTOGRAMS_MAX);
-    double bytes = CUDA_GPU_BYTES + needs.rows / plan->ranks * dataset_schema(dataset)->needs.gpu_row +
+    double bytes = CUDA_GPU_BYTES +
+                   needs.rows / plan->ranks * dataset_schema(dataset)->needs.gpu_row +
                    needs.bins * dataset_schema(dataset)->needs.histogram_bin * histograms;
     plan->planned_gpu_bytes = (uint64_t)bytes;
     plan->memory_bytes += (uint64_t)plan->ranks * CUDA_HOST_BYTES;

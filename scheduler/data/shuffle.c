@@ -103,8 +103,8 @@ static void pack_queries(struct job *job, struct dataset *dataset) {
         job_release_task(job, &plan->moved);
         plan->rows = plan->valid_rows = 0;
         if (plan->shares.count > 0)
-            merge_add(&dataset->work.results,
-                      add_pack(job, dataset, i, &(transfer_list){0}, NULL), plan->worker);
+            merge_add(&dataset->work.results, add_pack(job, dataset, i, &(transfer_list){0}, NULL),
+                      plan->worker);
     }
     dataset->work.next = unpack_queries;
 }

@@ -52,7 +52,7 @@ void graph_remove_owner(struct graph *graph, struct owner *owner) {
     graph->changed = true;
     id_map_free(&owner->tasks);
     array_free(&owner->candidates);
-    graph_forget_residues(graph, owner);
+    graph_forget_cached_matrices(graph, owner);
     free(owner);
 }
 

@@ -84,12 +84,13 @@ void graph_relink_owner(struct owner *owner, void *link);
 
 /* The processes of the owner's gang hold so much of a worker's memory after it has ended. They are
  * evicted when a task needs the room, or when one of their workers is lost. */
-void graph_keep_resident(struct graph *graph, struct owner *owner, uint32_t worker, uint64_t bytes);
+void graph_keep_cached_matrix(struct graph *graph, struct owner *owner, uint32_t worker,
+                              uint64_t bytes);
 /* Stops counting that memory, before it is counted anew. */
-void graph_forget_residues(struct graph *graph, struct owner *owner);
+void graph_forget_cached_matrices(struct graph *graph, struct owner *owner);
 /* Ends those processes, each once it is idle. */
 void graph_evict(struct graph *graph, struct owner *owner);
-bool graph_is_resident(const struct owner *owner);
+bool graph_has_cached_matrices(const struct owner *owner);
 
 struct task_spec {
     uint64_t id;

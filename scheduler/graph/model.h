@@ -134,8 +134,8 @@ struct owner {
     uint32_t gang_runs;
     uint64_t gang_ended_round;
 
-    struct id_map residues; /* a count of bytes for each worker */
-    struct link in_residents;
+    struct id_map cached_bytes; /* of its matrices, by worker */
+    struct link in_caching;
 };
 
 struct run {
@@ -178,9 +178,9 @@ struct graph {
     struct list roomy; /* workers that can queue more brief tasks */
     struct id_map workers_by_id, runs;
     uint64_t threads;
-    struct list in_line;   /* owners that have ready tasks */
-    struct list residents; /* owners with residues, the longest unused first */
-    uint64_t virtual_us;   /* what the owner last served had spent */
+    struct list in_line;        /* owners that have ready tasks */
+    struct list caching_owners; /* that have cached matrices, the longest unused first */
+    uint64_t virtual_us;        /* what the owner last served had spent */
     ARRAY(struct task *) unsettled;
     ARRAY(const struct queue *) blocked; /* in this round, and not pinned */
     uint64_t in_state[TASK_STATE_COUNT], ever_done, ever_failed;
@@ -253,9 +253,9 @@ bool worker_has_free_extras(const struct worker *worker, const struct needs *nee
 void worker_claim(struct graph *graph, struct worker *worker, const struct needs *needs, int sign);
 void worker_relist(struct graph *graph, struct worker *worker);
 
-/* residents.c */
-void residents_make_room(struct graph *graph, const struct worker *worker);
-void residents_lose_worker(struct graph *graph, const struct worker *worker);
+/* cached_matrices.c */
+void cached_matrices_make_room(struct graph *graph, const struct worker *worker);
+void cached_matrices_lose_worker(struct graph *graph, const struct worker *worker);
 
 /* run.c */
 struct run_terms {

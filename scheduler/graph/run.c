@@ -60,7 +60,7 @@ void run_start(struct graph *graph, struct task *task, struct worker *worker,
     list_append(&worker->runs, &run->link);
     count_in(graph, run, 1);
     if (queue->needs.memory_bytes > 0)
-        residents_make_room(graph, worker);
+        cached_matrices_make_room(graph, worker);
     task_move(graph, task, TASK_RUNNING);
     task->run = run;
 

@@ -21,7 +21,7 @@ struct worker *graph_add_worker(struct graph *graph, const struct worker_spec *s
 
 void graph_remove_worker(struct graph *graph, struct worker *worker, const char *why) {
     worker->link = NULL;
-    residents_lose_worker(graph, worker);
+    cached_matrices_lose_worker(graph, worker);
     while (worker->runs.first != NULL) {
         struct task *task = run_end(graph, LIST_ITEM(worker->runs.first, struct run, link));
         if (task != NULL)

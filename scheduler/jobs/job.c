@@ -53,11 +53,11 @@ bool job_check_model(const struct job *job, struct error *error) {
 }
 
 void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes) {
-    graph_keep_resident(job->jobs->graph, job->owner, worker, bytes);
+    graph_keep_cached_matrix(job->jobs->graph, job->owner, worker, bytes);
 }
 
 void job_forget_residues(struct job *job) {
-    graph_forget_residues(job->jobs->graph, job->owner);
+    graph_forget_cached_matrices(job->jobs->graph, job->owner);
 }
 
 void job_evict(struct job *job) {
@@ -65,7 +65,7 @@ void job_evict(struct job *job) {
 }
 
 bool job_is_resident(const struct job *job) {
-    return graph_is_resident(job->owner);
+    return graph_has_cached_matrices(job->owner);
 }
 
 blob_id job_upload(const struct job *job, const char *option, size_t index) {

@@ -151,8 +151,8 @@ blob_id job_upload(const struct job *job, const char *option, size_t index);
  * dataset's, and outlive the job. */
 struct named_dataset {
     const char *name;
-    const json_t *spec;    /* of the job that loaded it */
-    json_t *facts;         /* "rows", "features", "bytes" and what else is to outlive a restart */
+    const json_t *spec; /* of the job that loaded it */
+    json_t *facts;      /* "rows", "features", "bytes" and what else is to outlive a restart */
     /* What scheduler/data knows of it. NULL at first, and after a restart. */
     struct dataset *contents;
     void (*destroy)(struct dataset *contents);
@@ -160,7 +160,7 @@ struct named_dataset {
 };
 /* NULL if it has none. */
 struct named_dataset *job_dataset(const struct job *job);
-/* The job's calls of graph_keep_resident and its like. */
+/* The job's calls of graph_keep_cached_matrix and its like. */
 void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes);
 void job_forget_residues(struct job *job);
 void job_evict(struct job *job);

@@ -173,7 +173,8 @@ static bool examine(struct job *holder, const struct submission *submission, con
     if (inventory->facts != NULL &&
         !(check_uploads(holder, submission, spec, error) && check_dataset(holder, error)))
         return false;
-    if (holder->kind->naming == NAMING_FREES_DATASET && jobs_find_loader(holder->jobs, spec_name(spec)) != NULL)
+    if (holder->kind->naming == NAMING_FREES_DATASET &&
+        jobs_find_loader(holder->jobs, spec_name(spec)) != NULL)
         return run_again(holder, "the dataset has been loaded since", out);
     if (holder->stage != JOB_DONE || holder->kind->naming == NAMING_FREES_DATASET)
         return attach(holder, out);

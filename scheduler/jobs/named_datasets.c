@@ -28,7 +28,7 @@ static struct dataset_entry *find(const struct jobs *jobs, const char *name) {
 }
 
 static struct dataset_entry *find_or_explain(const struct jobs *jobs, const char *name,
-                                       struct error *error) {
+                                             struct error *error) {
     struct dataset_entry *found = find(jobs, name);
     struct nearest nearest = {.wanted = name};
     list_each (dataset, &jobs->datasets, struct dataset_entry, link)
@@ -169,7 +169,8 @@ struct named_dataset *job_dataset(const struct job *job) {
 }
 
 const json_t *job_dataset_facts(const struct job *job) {
-    return job->kind->naming == NAMING_MAKES_DATASET && job->stage == JOB_DONE && job->dataset != NULL
+    return job->kind->naming == NAMING_MAKES_DATASET && job->stage == JOB_DONE &&
+                   job->dataset != NULL
                ? job->dataset->shown.facts
                : NULL;
 }
@@ -194,8 +195,8 @@ static json_t *describe(const struct jobs *jobs, const struct dataset_entry *dat
     const struct job *user = dataset->user;
     const json_t *facts = dataset->shown.facts;
     const char *state =
-        graph_is_resident(user ? user->owner : dataset->owner) ? "ready" : "evicted";
-    if (user != NULL && (user == dataset->origin || !graph_is_resident(user->owner)))
+        graph_has_cached_matrices(user ? user->owner : dataset->owner) ? "ready" : "evicted";
+    if (user != NULL && (user == dataset->origin || !graph_has_cached_matrices(user->owner)))
         state = "loading";
     json_t *names = json_array();
     const struct job_worker *workers = user ? user->workers.items : dataset->workers.items;

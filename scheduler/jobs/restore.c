@@ -16,7 +16,8 @@ void jobs_skip_damaged(struct jobs *jobs, uint64_t id) {
 
 bool job_record_is_sound(const json_t *record) {
     const char *kind = json_get_text(record, "kind");
-    return kind != NULL && job_schema_find(kind, &(struct error){0}) != NULL && json_get_text(record, "state") != NULL &&
+    return kind != NULL && job_schema_find(kind, &(struct error){0}) != NULL &&
+           json_get_text(record, "state") != NULL &&
            json_is_object(json_object_get(record, "spec"));
 }
 

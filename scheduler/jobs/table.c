@@ -61,7 +61,8 @@ static bool texts_equal(const char *a, const char *b) {
 /* A retry after a failure is meant to run again, so a failed job's key is free. So is that of a
  * load whose dataset is gone. */
 static bool holds_key(const struct job *job, const char *key) {
-    return job->stage <= JOB_DONE && (job->kind->naming != NAMING_MAKES_DATASET || job->dataset != NULL) &&
+    return job->stage <= JOB_DONE &&
+           (job->kind->naming != NAMING_MAKES_DATASET || job->dataset != NULL) &&
            texts_equal(json_get_text(job->spec, "job-key"), key);
 }
 

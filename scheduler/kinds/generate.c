@@ -34,8 +34,8 @@ static void start(struct job *job) {
     for (size_t i = 0; i < job_worker_count(job); i++) {
         threads += job_worker_at(job, i)->threads;
         uint64_t end = state->files * threads / MAX(all_threads, 1);
-        array_push(&state->runs, (struct file_run){first, end,
-                                                   .state = first < end ? FILES_DUE : FILES_WRITTEN});
+        array_push(&state->runs,
+                   (struct file_run){first, end, .state = first < end ? FILES_DUE : FILES_WRITTEN});
         first = end;
     }
 }
@@ -84,8 +84,8 @@ static void advance(struct job *job) {
     const json_t *spec = job_spec(job);
     job_phase(job, "write");
     if (!state->has_checked_folder) {
-        job_add_step(job, &(struct job_step){STEP_CALL(CHECK_FOLDER, state->files),
-                                             .hooks = &check_hooks});
+        job_add_step(
+            job, &(struct job_step){STEP_CALL(CHECK_FOLDER, state->files), .hooks = &check_hooks});
         return;
     }
     bool is_done = true;

@@ -12,10 +12,9 @@ struct inspect {
 };
 
 static void start(struct job *job) {
-    *(struct inspect *)job_state(job) =
-        (struct inspect){{.may_cut = true, .forgives_losses = true},
-                         .problems = json_array(),
-                         .warnings = json_array()};
+    *(struct inspect *)job_state(job) = (struct inspect){{.may_cut = true, .forgives_losses = true},
+                                                         .problems = json_array(),
+                                                         .warnings = json_array()};
 }
 
 /* A second pass finds much of what the first did. */
@@ -40,10 +39,10 @@ static void take_report(struct job *job, struct step_result *result) {
         return;
     }
     json_t *summary = report->details ? json_deep_copy(report->details) : json_object();
-    json_object_update_new(summary, json_pack("{sO sO sI sI}", "problems", state->problems,
-                                              "warnings", state->warnings, "files",
-                                              (json_int_t)state->scan.files, "bytes",
-                                              (json_int_t)state->scan.bytes));
+    json_object_update_new(summary,
+                           json_pack("{sO sO sI sI}", "problems", state->problems, "warnings",
+                                     state->warnings, "files", (json_int_t)state->scan.files,
+                                     "bytes", (json_int_t)state->scan.bytes));
     job_finish(job, summary);
 }
 
@@ -54,11 +53,11 @@ static void merge_summaries(struct job *job, struct inspect *state) {
         array_each (share, &state->scan.shares)
             merge_add(summaries, (*share)->task, (*share)->worker);
     if (merge_reduce(job, summaries, STEP_MERGE_SUMMARIES, 0, NULL))
-        job_add_step(job, &(struct job_step){
-                              STEP_CALL(MERGE_INSPECTIONS,
-                                        {summaries->inputs.items, summaries->inputs.count},
-                                        state->types != 0),
-                              .hooks = &hooks});
+        job_add_step(
+            job, &(struct job_step){STEP_CALL(MERGE_INSPECTIONS,
+                                              {summaries->inputs.items, summaries->inputs.count},
+                                              state->types != 0),
+                                    .hooks = &hooks});
 }
 
 static void advance(struct job *job) {
@@ -94,7 +93,10 @@ static const char *broken_invariant(struct job *job) {
     return scan_broken_invariant(&((struct inspect *)job_state(job))->scan);
 }
 
-const struct job_kind inspect_job = {"inspect",   sizeof(struct inspect),
-                                     start,       advance,
-                                     resume,      .close = close_state,
+const struct job_kind inspect_job = {"inspect",
+                                     sizeof(struct inspect),
+                                     start,
+                                     advance,
+                                     resume,
+                                     .close = close_state,
                                      .broken_invariant = broken_invariant};

@@ -13,14 +13,14 @@ static void take_model(struct job *job, struct step_result *result) {
 static void check_models(struct job *job, struct scoring *scoring, size_t count, bool owns_folder) {
     static const struct step_hooks hooks = {take_model};
     for (size_t i = scoring->models.count; i < count; i++)
-        array_push(&scoring->models,
-                   (struct step_input){job_add_blob(job, job_upload(job, "model", i), LIFETIME_JOB)});
+        array_push(&scoring->models, (struct step_input){job_add_blob(
+                                         job, job_upload(job, "model", i), LIFETIME_JOB)});
     scoring->checked_models = 0;
     for (size_t i = 0; i < count; i++)
-        job_add_step(job, &(struct job_step){
-                              STEP_CALL(MODEL, i, scoring->models.items[i], owns_folder),
-                              job_worker_at(job, i % job_worker_count(job))->id, &hooks,
-                              &scoring->models.items[i]});
+        job_add_step(job,
+                     &(struct job_step){STEP_CALL(MODEL, i, scoring->models.items[i], owns_folder),
+                                        job_worker_at(job, i % job_worker_count(job))->id, &hooks,
+                                        &scoring->models.items[i]});
 }
 
 static void tell_warnings(struct job *job, const struct score_report *total) {

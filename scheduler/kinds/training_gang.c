@@ -143,7 +143,8 @@ static struct rank_arguments describe_rank(const struct training *run,
         .matrices = dataset->matrices,
         .until = request->until > 0 || request->goal == GOAL_MATRICES ? request->until : -1,
         .only_folds = request->only_folds,
-        .was_paused = request->was_paused};
+        .was_paused = request->was_paused,
+        .planned_bytes = plan->memory_bytes};
 }
 
 static void add_ranks(struct job *job, struct training *run, const struct memory_plan *memory) {

@@ -144,7 +144,8 @@ static bool make_formats_agree(struct type_evidence evidence, const json_t *cens
 
 bool types_settle(struct type_evidence evidence, const json_t *spec, json_t *notes,
                   json_t *problems, json_t **types, struct error *error) {
-    json_t *columns = json_object_get(evidence.findings, "columns"), *census, *settled = json_object();
+    json_t *columns = json_object_get(evidence.findings, "columns"), *census,
+           *settled = json_object();
     bool ok = pass_on_notes(evidence.findings, notes, problems, error), must_read_again = false;
     const char *name;
     json_object_foreach (columns, name, census) {
