@@ -5,6 +5,7 @@
 #include "executor/steps/scoring.h"
 
 #include <fnmatch.h>
+#include <sys/param.h>
 
 #define UNFINISHED "_UNFINISHED"
 #define FINISHED "_SUCCESS"
@@ -83,17 +84,32 @@ bool open_folder_step(struct task *task, const struct folder_arguments *argument
     return ok;
 }
 
+static bool read_marker(const char *folder, bool *has_marker, struct buffer *out,
+                        struct error *error) {
+    struct store_listing listing = {0};
+    struct store_file *file = NULL;
+    char *path = store_join(folder, UNFINISHED);
+    bool ok = store_list_output(path, &listing, error);
+    *has_marker = listing.entries.count > 0;
+    if (ok && *has_marker && (ok = store_open(listing.entries.items, &file, error))) {
+        size_t size = MIN(store_size(file), MARKER_BYTES_MAX);
+        ok = store_read(file, 0, size, buffer_reserve(out, size), error);
+        out->size = size;
+    }
+    store_close(file);
+    store_listing_free(&listing);
+    free(path);
+    return ok;
+}
+
 /* An earlier seal may have removed the marker. */
 static bool check_writer(const char *folder, const struct folder_arguments *arguments,
                          bool *has_marker, struct error *error) {
     struct buffer writer = {0};
-    char *path = store_join(folder, UNFINISHED);
-    bool ok = has_file(folder, UNFINISHED, has_marker, error) &&
-              (!*has_marker || store_get(path, MARKER_BYTES_MAX, &writer, error));
+    bool ok = read_marker(folder, has_marker, &writer, error);
     bool is_own = *has_marker ? bytes_equal(buffer_bytes(&writer), bytes_of_text(arguments->writer))
                               : arguments->is_repeat;
     buffer_free(&writer);
-    free(path);
     return ok && (is_own || fail(error, "--out: another job has written to %s meanwhile",
                                  url_shown(folder).text));
 }

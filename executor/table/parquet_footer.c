@@ -31,6 +31,10 @@ static struct {
     uint64_t memory_bytes;
 } footers = {.lock = PTHREAD_MUTEX_INITIALIZER, .has_changed = PTHREAD_COND_INITIALIZER};
 
+void parquet_footer_announce(const struct store_entry *entry) {
+    store_announce(entry, entry->size - MIN(entry->size, TAIL_BYTES), STORE_TO_END);
+}
+
 static bool read_end(struct store_file *file, size_t size, struct buffer *out,
                      struct error *error) {
     out->size = 0;

@@ -10,6 +10,8 @@ struct parquet_footer {
     uint64_t memory_bytes;
 };
 
+/* For a reader that wants no rows, so that a small file is not downloaded whole. */
+void parquet_footer_announce(const struct store_entry *entry);
 /* May wait until other threads have closed their files, so this one must have none open. */
 bool parquet_footer_open(const struct store_entry *entry, struct store_file *file,
                          const struct parquet_footer **out, struct error *error);

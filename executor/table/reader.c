@@ -4,6 +4,7 @@
 #include "executor/memory_budget.h"
 #include "executor/source/hive.h"
 #include "executor/table/filter.h"
+#include "executor/table/parquet_footer.h"
 
 #include <stdarg.h>
 
@@ -73,6 +74,11 @@ static bool choose_format(struct reader *reader, struct error *error) {
 }
 
 static bool open_reader(struct reader *reader, struct error *error) {
+    /* The plan leaves one byte of a file that has no rows to give, so that its columns are seen. */
+    if (reader->partition.end == 1 && !reader->announced) {
+        store_announce(&reader->partition.entry, 0, FORMAT_HEAD_BYTES);
+        parquet_footer_announce(&reader->partition.entry);
+    }
     return choose_format(reader, error) && reader->format->open(reader, error);
 }
 
@@ -98,10 +104,15 @@ bool file_is_filtered_out(const struct store_entry *entry, const json_t *spec, b
     struct filter filter;
     struct hive hive = hive_parse(entry);
     struct read_options options = {spec, .wants = wants_none, .findings = json_object()};
-    struct reader reader = {
-        .partition = {*entry}, .options = &options, .hive = &hive, .filter = &filter};
-    bool ok = filter_init(&filter, spec, error) && choose_format(&reader, error) &&
-              (reader.format == &parquet_format || fail(error, "it has no statistics")) &&
+    struct reader reader = {.partition = {*entry},
+                            .options = &options,
+                            .hive = &hive,
+                            .filter = &filter,
+                            .announced = true};
+    /* A file of another format fails for want of a footer, which saves a request for its head. */
+    reader.format = &parquet_format;
+    parquet_footer_announce(entry);
+    bool ok = filter_init(&filter, spec, error) && store_open(entry, &reader.file, error) &&
               reader.format->open(&reader, error);
     *out = ok && parquet_is_filtered_out(&reader);
     close_reader(&reader);

@@ -6,6 +6,8 @@
 #define EXCESS_MAX 1.10
 /* With fewer rows for a worker, rounds take no time, and --valid-fraction might leave it none. */
 enum { DUE_ROWS_MIN = 256 };
+/* A validation set that is smaller is scored in no time on any one worker. */
+enum { VALIDATION_ROWS_MIN = 8192 };
 
 struct totals {
     uint64_t rows, threads;
@@ -61,6 +63,11 @@ static void pass_on_strays(struct worker_load *loads, size_t count) {
 
 void balance_targets(struct worker_load *loads, size_t count) {
     (balance_is_worthwhile(loads, count) ? share_by_threads : pass_on_strays)(loads, count);
+}
+
+void balance_validation_targets(struct worker_load *loads, size_t count) {
+    (add_up(loads, count).rows < VALIDATION_ROWS_MIN ? pass_on_strays : balance_targets)(loads,
+                                                                                         count);
 }
 
 void balance_transfers(const struct worker_load *loads, size_t count, uint64_t set,

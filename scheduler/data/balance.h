@@ -13,6 +13,8 @@ struct worker_load {
 /* Fills in the targets. Rows stay where they are unless a worker has clearly more than is due to
  * its threads, or may keep none. */
 void balance_targets(struct worker_load *loads, size_t count);
+/* The same, but a small set is left uneven. */
+void balance_validation_targets(struct worker_load *loads, size_t count);
 /* Whether the rows would be shared by threads if every worker may keep some. */
 bool balance_is_worthwhile(const struct worker_load *loads, size_t count);
 

@@ -96,8 +96,11 @@ static void drop_what_does_not_fit(struct job *job, struct dataset *dataset,
         dataset->bins = 0;
     }
     /* Rows that have moved carry their labels as class numbers. */
-    if (changed != NULL ||
-        (has_moved_rows(dataset) && strcmp(schema->classes, dataset->classes.text) != 0))
+    bool has_stale_labels =
+        has_moved_rows(dataset) && strcmp(schema->classes, dataset->classes.text) != 0;
+    if (has_stale_labels && changed == NULL)
+        job_say(job, "rebuilding from the spool, as rows have moved with other classes");
+    if (changed != NULL || has_stale_labels)
         dataset_fall_back(job, dataset, DATASET_SCHEMA);
     json_decref(dataset->binning);
     dataset->binning = json_incref(schema->binning);

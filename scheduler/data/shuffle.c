@@ -135,7 +135,7 @@ static uint64_t plan_transfers(const struct job *job, struct dataset *dataset,
     for (size_t set = 0; set < plans->spooled.count; set++) {
         for (size_t i = 0; i < count; i++)
             loads[i].rows = plans[i].spooled.items[set].rows;
-        balance_targets(loads, count);
+        (set == 0 ? balance_targets : balance_validation_targets)(loads, count);
         balance_transfers(loads, count, set, transfers);
         for (size_t i = 0; i < count; i++) {
             plans[i].kept.items[set].rows = MIN(loads[i].rows, loads[i].target);

@@ -23,6 +23,9 @@ static void send_input(struct graph *graph, struct task *input, struct worker *w
         message.input.bytes = (struct bytes){result->bytes, result->size};
     } else {
         struct copy *source = copy_find_whole(result);
+        /* A worker that drains may be gone before it is asked, and the scheduler has the blob. */
+        if (source != NULL && result->kept && source->worker->is_draining)
+            source = NULL;
         struct copy *copy = id_map_get(&worker->copies, result->blob);
         (copy ? copy : copy_add(graph, input, result, worker))->source =
             source ? source->worker->id : 0;
@@ -152,9 +155,10 @@ static void on_done(struct graph *graph, struct run *run, const struct msg_done 
         const struct task *input = task->inputs[i].input;
         struct copy *copy =
             input->state == TASK_DONE ? id_map_get(&worker->copies, input->result->blob) : NULL;
-        /* A copy begun after this run says nothing about it. */
+        /* A copy begun after this run says nothing about it. Two values may be one kept blob, and
+         * the copy is then of the first that the worker was sent. */
         if (copy != NULL && copy->since <= done->run)
-            copy_make_whole(input->result, copy);
+            copy_make_whole(copy->task->result, copy);
     }
     struct result *result = result_new(task->queue->owner, is_blob ? done->run : 0, done->size,
                                        is_blob ? (struct bytes){0} : done->bytes);

@@ -69,7 +69,7 @@ struct training {
     bool reuses_dataset;   /* so the ranks keep their matrices */
     task_id earlier_model; /* of --init, or 0 */
     task_id model_of_0_1;  /* whose schema the job keeps, or 0 */
-    bool has_told_of_columns, has_checked_folds, is_rekeying;
+    bool has_files_to_announce, has_told_of_columns, has_checked_folds, is_rekeying;
     bool has_lost_worker; /* since workers were last selected */
     int64_t attempts;
 

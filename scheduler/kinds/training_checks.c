@@ -73,8 +73,7 @@ static bool take_first_listing(struct job *job, struct training *run) {
     if (!check_stamp(job, run, scan->stamp.text))
         return false;
     dataset_move_on(dataset, DATASET_LISTED);
-    job_say(job, "reading %s file%s, %s", format_count(scan->files).text, plural(scan->files),
-            format_bytes(scan->bytes).text);
+    run->has_files_to_announce = true;
     return true;
 }
 
@@ -184,9 +183,18 @@ static void start_rekeying(struct job *job, struct training *run, const char *co
     dataset_unload(job, dataset);
 }
 
+static void announce_files(struct job *job, struct training *run) {
+    const struct scan *scan = &run->dataset->scan;
+    run->has_files_to_announce = false;
+    job_say(job, "reading %s file%s, %s", format_count(scan->files).text, plural(scan->files),
+            format_bytes(scan->bytes).text);
+}
+
 bool training_may_read(struct job *job, struct training *run) {
     static const struct step_hooks listing_hooks = {take_later_listing};
     const json_t *spec = job_spec(job), *column = json_object_get(spec, "fold-by");
+    if (run->has_files_to_announce)
+        announce_files(job, run);
     bool rekeys =
         column != NULL && !run->is_rekeying && !json_equal(column, run->dataset->fold_column);
     if (!rekeys && !dataset_has_unread_shares(run->dataset))

@@ -99,9 +99,10 @@ def test_a_cut_checkpoint_costs_only_its_rounds(pool: Cluster) -> None:
     def rounds_anew() -> list[dict]:
         later = pool.copse("logs", 1, "--json").events[events:]
         assert "failed" not in [event["event"] for event in later]
-        return later if any(event.get("round") == 0 for event in later) else []
+        return later if any(event["event"] == "checkpoint" for event in later) else []
 
-    assert f"{blob} is damaged" in json.dumps(eventually(rounds_anew))
+    said = json.dumps(eventually(rounds_anew))
+    assert f"{blob} is damaged" in said and "checkpoint of" not in said
     pool.copse("cancel", 1)
 
 
