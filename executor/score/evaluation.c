@@ -85,11 +85,11 @@ static bool read_info(struct scorer *scorer, enum role role, const struct column
     return fail(error, "it holds names, such as %s, but the model needs numbers", error->message);
 }
 
-/* `columns` are those of the record's floats, and then the queries'. Sets `*lacking` to the first
- * that has no usable value. */
-static bool read_record(struct scorer *scorer, const struct column *const *columns, size_t row,
-                        uint8_t *record, const struct column **lacking, struct error *error) {
-    size_t count = info_count(scorer);
+/* `columns` are those of the record's `count` floats, and then the queries'. Sets `*lacking` to the
+ * first that has no usable value. */
+static bool read_record(struct scorer *scorer, const struct column *const *columns, size_t count,
+                        size_t row, uint8_t *record, const struct column **lacking,
+                        struct error *error) {
     for (size_t i = 0; i < count; i++) {
         enum role role = scorer->roles.info.items[i].role;
         float value;
@@ -122,12 +122,13 @@ bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct 
     for (size_t i = 0; ok && i < batch->picks.count; i++) {
         uint8_t *record = buffer_reserve(records, size);
         const struct column *lacking = NULL;
-        ok = read_record(scorer, columns, picked(batch->picks, i), record, &lacking, error) &&
-             (lacking == NULL || scorer->roles.drop_bad_rows ||
-              fail(error,
-                   "column \"%s\": the value is missing or out of range; --drop-bad-rows drops "
-                   "such rows",
-                   lacking->field.name));
+        ok =
+            read_record(scorer, columns, count, picked(batch->picks, i), record, &lacking, error) &&
+            (lacking == NULL || scorer->roles.drop_bad_rows ||
+             fail(error,
+                  "column \"%s\": the value is missing or out of range; --drop-bad-rows drops "
+                  "such rows",
+                  lacking->field.name));
         ok = ok || batch_fail_at(batch, picked(batch->picks, i), error);
         memcpy(record + size - margin_bytes, margins.values + i * scorer->groups, margin_bytes);
         records->size += lacking == NULL ? size : 0;

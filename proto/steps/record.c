@@ -1,5 +1,6 @@
 #include "proto/steps/record.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* What LIST and INPUTS declare. */
@@ -11,6 +12,7 @@ struct record_list {
 static json_t *input_to_json(const struct step_input *input, task_ids *inputs) {
     if (input->task == 0)
         return json_null();
+    assert(inputs != NULL);
     array_push(inputs, input->task);
     return json_integer((json_int_t)inputs->count - 1);
 }

@@ -6,11 +6,13 @@
 /* Each use of steps.def defines the macros that it needs. */
 #define VALUE(type, name) type name;
 #define ONE(type, name) struct type name;
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared, not evaluated. */
 #define LIST(type, name)                                                                           \
     struct {                                                                                       \
         const struct type *items;                                                                  \
         size_t count;                                                                              \
     } name;
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define INPUT(name) struct step_input name;
 #define INPUTS(name) LIST(step_input, name)
 #define RECORD(name, fields)                                                                       \

@@ -31,15 +31,6 @@ STEP_WITHOUT_ROWS(reach)
 STEP_WITHOUT_ROWS(spare_sources)
 STEP_WITHOUT_ROWS(prepare)
 
-/* No simulated job has --job-key or GPUs. */
-#define STEP_UNCALLED_FOR(name)                                                                    \
-    bool simulate_##name(struct step_run *run) {                                                   \
-        REQUIRE(run, false, "no option of the job calls for this step");                           \
-    }
-STEP_UNCALLED_FOR(inventory)
-STEP_UNCALLED_FOR(recheck)
-STEP_UNCALLED_FOR(gpus)
-
 /* A plan's stretches count the rows of the files, before any is filtered out. */
 static uint64_t stored_rows(const struct source *source, size_t set) {
     return source->rows[set] + (set == 0 ? source->filtered_rows : 0);

@@ -148,6 +148,7 @@ static bool crashes(struct step_run *run) {
 
 bool step_run_work(struct step_run *run) {
     struct node *node = run->node;
+    REQUIRE(run, simulations[run->step] != NULL, "the step has no simulation");
     /* A crash may come before the step has had its effects, or after. */
     if (!crashes(run) && !simulations[run->step](run))
         return false;

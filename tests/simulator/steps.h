@@ -75,8 +75,10 @@ struct step_run {
     struct error error;
 };
 
-/* A step returns whether it has ended. Otherwise it is called again later. */
-#define STEP(NAME, name, arguments, report) bool simulate_##name(struct step_run *run);
+/* A step returns whether it has ended. Otherwise it is called again later. One that no simulated
+ * job calls for, such as those of --job-key and GPUs, need not be defined. */
+#define STEP(NAME, name, arguments, report)                                                        \
+    __attribute__((weak)) bool simulate_##name(struct step_run *run);
 #include "proto/steps/expand.h"
 
 #define ARGUMENTS_OF(NAME, run) ((const arguments_of_##NAME *)(run)->call.record)
