@@ -92,8 +92,14 @@ void runs_on_fetched(struct worker *worker, const struct blob *blob, const struc
 
 void runs_on_tell(struct worker *worker, const struct message *tell) {
     struct run *run = id_map_get(&worker->runs, tell->tell.run);
-    if (run != NULL)
-        channel_encode(tell, run->executor != NULL ? &run->executor->outgoing : &run->tells);
+    if (run == NULL)
+        return;
+    struct executor *executor = run->executor;
+    if (executor != NULL)
+        channel_encode(tell, &executor->outgoing);
+    /* Until it has begun, a run can still be moved to another executor. */
+    if (executor == NULL || run->number >= *executor->counter)
+        channel_encode(tell, &run->tells);
 }
 
 static void keep_file(struct worker *worker, const struct run *run, uint64_t id, char *path,

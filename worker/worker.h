@@ -38,7 +38,7 @@ struct tenant {
 struct run {
     struct msg_run terms;       /* its bytes point into `orders` */
     struct buffer orders;       /* the input messages and the run message, as they came */
-    struct buffer tells;        /* held until it starts */
+    struct buffer tells;        /* that came before it began */
     ARRAY(struct blob *) blobs; /* the inputs that are blobs, then the plug-in */
     size_t blobs_whole;
     struct blob *parcel; /* that it has asked for last */

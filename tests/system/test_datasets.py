@@ -3,12 +3,13 @@
 import io
 import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from cluster import SANITIZED, Cluster, copse, eventually
+from cluster import SANITIZED, Cluster, copse, eventually, finish
 from test_journal import restart
 from test_memory import wide_table
 from test_recovery import Running, executors, kill
@@ -147,6 +148,21 @@ def test_a_killed_rank_costs_a_rebuild(pair: Cluster, data: Path) -> None:
     executors(pair, "b")[0].kill()
     eventually(lambda: not executors(pair, "b"))
     assert train(pair).model == expected
+
+
+def test_a_rank_that_froze_before_its_run_is_replaced(pair: Cluster, data: Path) -> None:
+    """Its successor needs the tracker's address, which has gone to the frozen process."""
+    load(pair, data)
+    expected = train(pair).model
+    (first,), (second,) = executors(pair, "a"), executors(pair, "b")
+    # The first holds the job up until the second has done all that comes before the gang.
+    first.suspend()
+    job = pair.start("train", "@sales", "--rounds", 4, "--model", "next.ubj")
+    time.sleep(2)
+    second.suspend()
+    first.resume()
+    finish(job, seconds=60)
+    assert Path("next.ubj").read_bytes() == expected
 
 
 @pytest.mark.parametrize("shape", ["", "--group shop"])
