@@ -170,7 +170,9 @@ static bool renew_margins(struct trainer *trainer, struct error *error) {
         return true;
     /* A copy has no cached predictions, which would hold the margins that are being replaced. */
     BoosterHandle copy = NULL;
-    bool ok = xgb_ok(XGBoosterSlice(trainer->booster, 0, 0, 1, &copy), error);
+    int rounds = 0;
+    bool ok = xgb_ok(XGBoosterBoostedRounds(trainer->booster, &rounds), error) &&
+              xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &copy), error);
     for (size_t set = trainer->folds != NULL; ok && set < matrices->sets.count; set++)
         ok = matrix_renew_margins(trainer->dataset, set, copy, matrices->sets.items[set], error);
     if (copy != NULL)

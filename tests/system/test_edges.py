@@ -24,7 +24,7 @@ def rare_class(rows: int = 20_000) -> pd.DataFrame:
 
 
 def test_held_out_scores_match_plain_xgboost() -> None:
-    flags = ["--seeds", 1, "--rows", 70_000, "--copse", BUILD / "bin/copse"]
+    flags = ["--seeds", 4, "--rows", 70_000, "--copse", BUILD / "bin/copse"]
     rare, weighted, counts = finish(start(sys.executable, ROOT / "bench/edges.py", *flags)).events
     assert rare["copse"] > 0.9 * rare["xgboost"]
     assert weighted["copse"] < 1.1 * weighted["xgboost"]

@@ -45,7 +45,11 @@ def test_a_model_that_outgrows_memory_leaves_a_checkpoint_to_go_on_from() -> Non
 
 @pytest.mark.parametrize(
     "flags",
-    ["--model m.json", "--folds 3", "--valid-fraction 0.2 --early-stopping 900 -p rate_drop=0.01"],
+    [
+        "--model m.json",
+        "--folds 3",
+        "--valid-fraction 0.2 --early-stopping 900 -p booster=dart -p rate_drop=0.01",
+    ],
 )
 def test_the_copies_of_a_model_count(flags: str) -> None:
     noise(10_000).to_parquet("data.parquet")
