@@ -4,7 +4,6 @@ import datetime
 import decimal
 import json
 import math
-import os
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -13,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from cluster import BUILD, ROOT
 
-ROOT = Path(__file__).parents[2]
 SAMPLES = sorted((ROOT.parent / "shared/data/parquet-testing").glob("*.parquet"))
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def dump(path: Path, workers: int = 1) -> dict[str, list[Any]]:
-    tool = Path(os.environ.get("COPSE_BUILD", ROOT / "build")) / "tools/dump_table"
+    tool = BUILD / "tools/dump_table"
     return json.loads(subprocess.check_output([tool, path, str(workers)]))
 
 
