@@ -11,6 +11,7 @@ struct pending_step {
     enum lifetime lifetime;
     const struct step_hooks *hooks;
     void *context;
+    worker_id worker;
     uint64_t attachments; /* that have arrived */
     blob_id product;
     struct decoded answer; /* once it has come */
@@ -32,11 +33,13 @@ static struct bytes spec_text(struct job *job, const json_t *spec) {
     return buffer_bytes(&job->step_spec_text);
 }
 
-static void begin_pending(struct job *job, const struct job_step *step, task_id task) {
+static void begin_pending(struct job *job, const struct job_step *step, task_id task,
+                          worker_id worker) {
     static const struct step_hooks no_hooks;
     struct pending_step *pending = NEW(struct pending_step);
-    *pending = (struct pending_step){task, step->call.step, step->lifetime,
-                                     step->hooks ? step->hooks : &no_hooks, step->context};
+    const struct step_hooks *hooks = step->hooks ? step->hooks : &no_hooks;
+    *pending =
+        (struct pending_step){task, step->call.step, step->lifetime, hooks, step->context, worker};
     id_map_put(&job->steps, task, pending);
     job->awaited += step->lifetime != LIFETIME_JOB;
     if (step->lifetime == LIFETIME_ATTEMPT)
@@ -76,7 +79,7 @@ static struct task_spec describe_task(struct job *job, const struct job_step *st
                   format_bytes(DOCUMENT_BYTES_MAX).text);
         written->argument.size = 0;
     }
-    begin_pending(job, step, ++job->last_task);
+    begin_pending(job, step, ++job->last_task, worker);
     return (struct task_spec){.id = job->last_task,
                               .function = bytes_of_text(step_name(step->call.step)),
                               .argument = buffer_bytes(&written->argument),
@@ -230,6 +233,19 @@ void step_on_note(struct job *job, task_id task, const struct note *note, blob_i
         end_if_complete(job, pending);
 }
 
+static void recover_or_fail(struct job *job, worker_id worker, const struct error *error) {
+    /* A step that had not begun fails only after the job has replaced its lost worker. That loss
+     * has cost its attempt already. */
+    bool was_replaced =
+        id_map_get(&job->jobs->members, worker) == NULL && !job_has_worker(job, worker);
+    if (!error_is_loss(error))
+        job_fail(job, error);
+    else if (!was_replaced)
+        job_recover(job, error);
+    else if (!job_is_recovering(job))
+        job_retry(job);
+}
+
 void step_on_failure(struct job *job, task_id task, const struct error *error) {
     struct pending_step *pending = take_pending(job, task);
     if (pending == NULL)
@@ -237,6 +253,6 @@ void step_on_failure(struct job *job, task_id task, const struct error *error) {
     /* It may still be running, if only an attachment has failed. */
     graph_cancel(job->jobs->graph, job->owner, task);
     if (pending->hooks->failed == NULL || !pending->hooks->failed(job, pending->context, error))
-        (error_is_loss(error) ? job_recover : job_fail)(job, error);
+        recover_or_fail(job, pending->worker, error);
     pending_free(job, pending);
 }

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 enum {
-    /* Far longer than any script takes. */
-    DEADLINE_US = 60 * 1000 * 1000,
+    /* Far longer than any script takes. With many workers and faults, one can take a minute. */
+    DEADLINE_US = 300 * 1000 * 1000,
     /* Enough that the kinds which have --attempts must always finish. */
     ATTEMPTS = 1000,
 };

@@ -78,6 +78,9 @@ static void hear(struct world *world, uint64_t id, const json_t *event) {
     world->script->last_event_us = world->now_us;
     if (strcmp(name, "round") == 0 && is_kind(job, "train"))
         EXPECT(world, json_get_int(event, "round", 0) == job->rounds_announced++);
+    if (strcmp(name, "warning") == 0 && strstr(json_get_text(event, "message"), "going on with") &&
+        ++job->attempts_lost > world->losses)
+        world_fail(world, "%s has counted one loss twice", job->kind);
     job->is_done = strcmp(name, "done") == 0;
     job->has_ended = job->is_done || strcmp(name, "failed") == 0;
     if (job->is_done)

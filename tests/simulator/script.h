@@ -12,7 +12,7 @@ struct scripted_job {
     bool uploads_model;
 
     uint64_t id; /* 0 until it is submitted */
-    uint64_t losses_before;
+    uint64_t losses_before, attempts_lost;
     int64_t rounds_announced;
     bool was_cancelled, has_ended, is_done, is_checked;
 };
