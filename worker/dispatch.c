@@ -216,7 +216,7 @@ void dispatch_evict(struct worker *worker, const struct tenant *tenant) {
 void dispatch_on_exit(struct executor *executor, const struct error *cause) {
     struct run *first = first_run(executor);
     /* One that never got as far as a run would fail the same way again. */
-    if (first != NULL && (first->number < *executor->counter || executor->answered == 0))
+    if (first != NULL && (run_has_begun(first) || executor->answered == 0))
         run_fail(executor->worker, first, cause);
     /* Whatever the dead process left in the counter, it has begun none of the rest. */
     *executor->counter = 0;
@@ -240,7 +240,7 @@ static void watch_busy(struct executor *executor, uint64_t now_ms) {
         loop_wake_within(&worker->loop, MEASURE_MS);
     }
     /* The time an executor takes to start is not the task's. */
-    if (timeout_ms > 0 && *executor->counter <= run->number) {
+    if (timeout_ms > 0 && !run_has_begun(run)) {
         executor->since_ms = now_ms;
         loop_wake_within(&worker->loop, WATCH_MS);
     } else if (timeout_ms > 0 && spent_ms >= timeout_ms) {

@@ -22,6 +22,10 @@ void run_free(struct worker *worker, struct run *run) {
     free(run);
 }
 
+bool run_has_begun(const struct run *run) {
+    return run->executor != NULL && run->number < *run->executor->counter;
+}
+
 void run_fail(struct worker *worker, struct run *run, const struct error *error) {
     session_send(worker, &(struct message){MSG_FAILED, .failed = {run->terms.run, error->code,
                                                                   bytes_of_text(error->message)}});
@@ -94,11 +98,10 @@ void runs_on_tell(struct worker *worker, const struct message *tell) {
     struct run *run = id_map_get(&worker->runs, tell->tell.run);
     if (run == NULL)
         return;
-    struct executor *executor = run->executor;
-    if (executor != NULL)
-        channel_encode(tell, &executor->outgoing);
-    /* Until it has begun, a run can still be moved to another executor. */
-    if (executor == NULL || run->number >= *executor->counter)
+    if (run->executor != NULL)
+        channel_encode(tell, &run->executor->outgoing);
+    /* The executor that it may yet move to has to hear this too. */
+    if (!run_has_begun(run))
         channel_encode(tell, &run->tells);
 }
 

@@ -151,6 +151,8 @@ void runs_on_tell(struct worker *worker, const struct message *tell);
 void runs_on_executor_message(struct executor *executor, struct message *message);
 /* Moves the run to `place`, which may be NULL. */
 void run_move(struct run *run, struct list *place);
+/* Until then, it can still be moved to another executor. */
+bool run_has_begun(const struct run *run);
 /* Each of these frees the run. */
 void run_fail(struct worker *worker, struct run *run, const struct error *error);
 void run_hand_back(struct worker *worker, struct run *run);

@@ -1,9 +1,6 @@
 /* When a job advances, and how it gets over a loss. */
 #include "scheduler/jobs/record.h"
 
-/* For the kinds that have no --attempts. */
-enum { ATTEMPTS_DEFAULT = 5 };
-
 bool job_is_recovering(const struct job *job) {
     return job->selection.is_open;
 }

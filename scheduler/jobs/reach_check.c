@@ -8,8 +8,6 @@
 enum {
     /* A worker that has died is noticed in the second round, since it cannot take part. */
     REACH_ROUNDS_MAX = 2,
-    /* Rounds in which the check itself may crash, unless --attempts allows more. */
-    BROKEN_ROUNDS_DEFAULT = 5,
     PEERS_CHECKED = 8,
 };
 
@@ -110,7 +108,8 @@ bool reach_check_has_ended(struct job *job) {
     if (selection->checks_left > 0 || selection->trouble.code == ERROR_NONE)
         return selection->checks_left == 0;
     bool is_unreachable = selection->trouble.code == ERROR_FAILED;
-    int64_t broken_max = MAX(json_get_int(job->spec, "attempts", 0), BROKEN_ROUNDS_DEFAULT);
+    /* The check itself may crash as often as a job may by default, or as --attempts allows. */
+    int64_t broken_max = MAX(json_get_int(job->spec, "attempts", 0), ATTEMPTS_DEFAULT);
     if (is_unreachable ? ++selection->failed_rounds < REACH_ROUNDS_MAX
                        : ++selection->broken_rounds < broken_max) {
         start_over(job);

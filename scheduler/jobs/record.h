@@ -6,6 +6,9 @@
 #include "common/list.h"
 #include "scheduler/jobs/table.h"
 
+/* For the kinds that have no --attempts. */
+enum { ATTEMPTS_DEFAULT = 5 };
+
 enum job_stage { JOB_WAITING, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 extern const char *const job_stage_names[];
 
