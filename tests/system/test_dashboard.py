@@ -7,13 +7,17 @@ from cluster import Cluster, copse, eventually
 from selenium.webdriver import ActionChains
 from training import Trainer, table
 from viewers import Api, Browser, start_endless_job
+from web import free_port
 
 MARKUP = "<img src=x onerror=alert(1)><!--<script>"
 
 
 def test_page_and_top_follow_a_job_that_loses_a_worker(
-    cluster: Cluster, trainer: Trainer, browser: Browser, open_top
+    new_cluster: Cluster, trainer: Trainer, browser: Browser, open_top
 ) -> None:
+    # Another test's scheduler could take the default port while this one restarts.
+    http = ("--http", f"127.0.0.1:{free_port()}")
+    cluster = new_cluster.start_scheduler(*http)
     api, top = Api(cluster), open_top()
     browser.driver.get(api.url)
     browser.await_text("#cluster", "No jobs yet", "No workers have joined", "No datasets")
@@ -59,7 +63,7 @@ def test_page_and_top_follow_a_job_that_loses_a_worker(
     cluster.scheduler.terminate()
     browser.await_text("#trouble", "No answer from the scheduler")
     cluster.scheduler.wait()
-    cluster.start_scheduler("--http", api.url.split("/")[2])
+    cluster.start_scheduler(*http)
     browser.click("#missing a")
     browser.await_text("#cluster", "No jobs yet", "oak")
     assert browser.text("#trouble") == ""

@@ -14,7 +14,7 @@ from cluster import BUILD, Cluster, copse, eventually, finish, start
 from stores import Minio
 from training import Trainer, table
 from viewers import Api, fetch, program, start_endless_job
-from web import Server, ranged
+from web import Server, free_port, ranged
 
 TOKEN = "0123456789abcdef-token"
 PATHS = ("", "metrics", "api/v1/status", "api/v1/log", "nowhere")
@@ -23,11 +23,6 @@ PATHS = ("", "metrics", "api/v1/status", "api/v1/log", "nowhere")
 def refusal(*flags: object, status: int = 2) -> str:
     scheduler = start(BUILD / "bin/copse-scheduler", "--listen", "127.0.0.1:0", *flags)
     return finish(scheduler, status).stderr
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def test_without_a_token_only_this_machine_s_names_are_served(cluster: Cluster) -> None:

@@ -111,7 +111,9 @@ def test_it_outlives_the_scheduler(cluster: Cluster, trainer: Trainer, open_top)
 @pytest.mark.parametrize(
     "number, status", [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGABRT, 134)]
 )
-def test_a_signal_restores_the_terminal(open_top, number: int, status: int) -> None:
+def test_a_signal_restores_the_terminal(
+    cluster: Cluster, open_top, number: int, status: int
+) -> None:
     top = open_top()
     top.await_text("No workers")
     (process,) = psutil.Process(int(top.fact("pane_pid"))).children()

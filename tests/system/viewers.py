@@ -203,11 +203,11 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def open_top(cluster: Cluster, tmp_path_factory) -> Iterator[Callable[..., Terminal]]:
+def open_top(new_cluster: Cluster, tmp_path_factory) -> Iterator[Callable[..., Terminal]]:
     with contextlib.ExitStack() as terminals:
 
         def start(**options: Any) -> Terminal:
-            flags = ("--scheduler", cluster.address, "--interval", "200ms")
+            flags = ("--scheduler", new_cluster.address, "--interval", "200ms")
             terminal = Terminal(tmp_path_factory.mktemp("top"), *flags, **options)
             return terminals.enter_context(contextlib.closing(terminal))
 

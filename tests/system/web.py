@@ -2,6 +2,8 @@
 
 import contextlib
 import http.client
+import itertools
+import os
 import random
 import socket
 import ssl
@@ -175,6 +177,14 @@ def make_faulty(server: Server, seed: int, refused: float, cut: float) -> list[s
     return faults
 
 
+_port_counter = itertools.count()
+
+
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """One that no other test can take meanwhile: the system hands out only higher ports, and
+    each of pytest's processes has a stretch of its own."""
+    first = 20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for port in (first + next(_port_counter) % 500 for _ in range(500)):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError(f"no port is free from {first} on")
