@@ -175,7 +175,8 @@ test-system: $(system_test_needs)
 
 .deps-deploy/made-from.yml: tests/deploy-environment.yml
 	@scripts/make-env $(@D) $<
-test-deploy: all $(test_deps_ready) .deps-deploy/made-from.yml
+# Tests run `make install` side by side, so it must find nothing left to build.
+test-deploy: all installable $(test_deps_ready) .deps-deploy/made-from.yml
 	@COPSE_DEPLOY_TOOLS=$(abspath .deps-deploy) $(run_system_tests) -m deploy
 
 # Release 0.1.0, with today's libraries. Without the history it is not built, and its tests skip.

@@ -7,7 +7,7 @@ root = $(DESTDIR)$(PREFIX)
 documented := copse copse-scheduler copse-worker
 dist_name := copse-$(release)-linux-$(shell uname -m)$(variant:%=-%)
 
-.PHONY: install uninstall dist
+.PHONY: installable install uninstall dist
 
 # One object, in which all names but the public ones are local.
 $(BUILD)/lib/libcopse.a: $(library_parts)
@@ -25,7 +25,8 @@ install_units = for unit in packaging/systemd/*.service; do \
 	sed 's|^ExecStart=|&$(if $(relocatable),,$(PREFIX)/bin/)|' $$unit \
 	> "$(root)/lib/systemd/system/$${unit\#\#*/}"; done
 
-install: $(programs) $(BUILD)/lib/libcopse.a $(documented:%=$(BUILD)/man/%.1)
+installable: $(programs) $(BUILD)/lib/libcopse.a $(documented:%=$(BUILD)/man/%.1)
+install: installable
 	install -d "$(root)"/bin "$(root)"/include "$(root)"/lib/pkgconfig "$(root)"/lib/systemd/system \
 		"$(root)"/share/man/man1 "$(root)"/share/bash-completion/completions "$(root)"/share/doc/copse
 	install $(programs) "$(root)/bin"
