@@ -143,12 +143,25 @@ copse_status copse_job_submit(copse_client *client, const copse_spec *spec, cops
     return client_result(*out != 0, &cause, error);
 }
 
-copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *error) {
+static copse_status order(copse_client *client, const char *request, copse_job job,
+                          copse_error *error) {
     struct error cause;
-    json_t *answer = client_insist(
-        client, json_pack("{ss sI}", "ask", "cancel", "job", (json_int_t)job), &cause);
+    json_t *answer =
+        client_insist(client, json_pack("{ss sI}", "ask", request, "job", (json_int_t)job), &cause);
     json_decref(answer);
     return client_result(answer != NULL, &cause, error);
+}
+
+copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *error) {
+    return order(client, "cancel", job, error);
+}
+
+copse_status copse_job_pause(copse_client *client, copse_job job, copse_error *error) {
+    return order(client, "pause", job, error);
+}
+
+copse_status copse_job_resume(copse_client *client, copse_job job, copse_error *error) {
+    return order(client, "resume", job, error);
 }
 
 static bool try_fetch_model(copse_client *client, copse_job job, struct error *error) {

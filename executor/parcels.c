@@ -17,22 +17,33 @@ uint64_t task_run(const struct task *task) {
     return task->terms.run;
 }
 
-bool task_offer_parcel(struct task *task, uint32_t destination, const char *path,
-                       struct error *error) {
-    assert(destination < GANG_SIZE_MAX);
+bool task_offer_parcel(struct task *task, uint32_t number, const char *path, struct error *error) {
+    assert(number < PARCELS_PER_RUN_MAX);
     /* The daemon removes files in the background, so a parcel needs a name that is never reused. */
     char *own_path =
         xasprintf(PARCEL_FILE, task->scratch, (unsigned long long)task->terms.run, ++offers);
     struct stat status;
     bool ok = stat(path, &status) == 0 && rename(path, own_path) == 0;
     if (ok)
-        line_send(&(struct message){MSG_OFFER, .offer = {.destination = destination,
+        line_send(&(struct message){MSG_OFFER, .offer = {.number = number,
                                                          .size = (uint64_t)status.st_size,
                                                          .path = bytes_of_text(own_path)}});
     else
         error_set_errno(error, "cannot write to %s", task->scratch);
     free(own_path);
     return ok;
+}
+
+bool task_lend_parcel(uint32_t number, const char *path, struct error *error) {
+    assert(number < PARCELS_PER_RUN_MAX);
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return fail_errno(error, "cannot read %s", path);
+    line_send(&(struct message){MSG_OFFER, .offer = {.number = number,
+                                                     .size = (uint64_t)status.st_size,
+                                                     .path = bytes_of_text(path),
+                                                     .is_lent = true}});
+    return true;
 }
 
 void parcel_unmap(void) {
@@ -60,13 +71,12 @@ static bool map_parcel(const struct msg_fetched *fetched, struct error *error) {
     return data != MAP_FAILED;
 }
 
-bool task_fetch_parcel(struct task *task, const char *address, uint64_t run, uint32_t destination,
+bool task_fetch_parcel(struct task *task, const char *address, uint64_t run, uint32_t number,
                        struct bytes *out, struct error *error) {
-    assert(destination < GANG_SIZE_MAX);
+    assert(number < PARCELS_PER_RUN_MAX);
     parcel_unmap();
     line_send(&(struct message){
-        MSG_FETCH,
-        .fetch = {.run = run, .destination = destination, .address = bytes_of_text(address)}});
+        MSG_FETCH, .fetch = {.run = run, .number = number, .address = bytes_of_text(address)}});
     /* The daemon gives up on a silent peer, and this process ends with the daemon. */
     struct message answer = {0};
     while (answer.kind != MSG_FETCHED)

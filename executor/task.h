@@ -52,14 +52,15 @@ struct decoded task_hear(struct task *task, uint32_t timeout_ms);
 /* The run's id. */
 uint64_t task_run(const struct task *task);
 /* The daemon takes over the file, which must be in scratch and may be empty. It serves it under
- * this run and `destination`, which is below GANG_SIZE_MAX, until it is withdrawn or the job's
- * things are dropped. */
-bool task_offer_parcel(struct task *task, uint32_t destination, const char *path,
-                       struct error *error);
+ * this run and `number`, until it is withdrawn or the job's things are dropped. */
+bool task_offer_parcel(struct task *task, uint32_t number, const char *path, struct error *error);
+/* The same, but the file stays where it is and is never withdrawn. It may be removed, but must not
+ * be written again. */
+bool task_lend_parcel(uint32_t number, const char *path, struct error *error);
 /* Fetches from the worker that serves at `address`, which may be this one. The bytes are aligned
  * to 8 and valid until the next fetch or the task's end. Fails with ERROR_WORKER_LOST if the worker
  * or the parcel is not there. What the job tells the task meanwhile is not heard. */
-bool task_fetch_parcel(struct task *task, const char *address, uint64_t run, uint32_t destination,
+bool task_fetch_parcel(struct task *task, const char *address, uint64_t run, uint32_t number,
                        struct bytes *out, struct error *error);
 /* Removes all that this job has offered on this worker. */
 void task_withdraw_parcels(struct task *task);

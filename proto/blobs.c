@@ -30,6 +30,14 @@ struct blob *blob_from_file(struct blob_store *store, uint64_t id, const char *p
     return blob;
 }
 
+struct blob *blob_borrow_file(struct blob_store *store, uint64_t id, const char *path,
+                              uint64_t size) {
+    struct blob *blob = blob_new(store, id, size);
+    blob->path = xstrdup(path);
+    blob->is_borrowed = true;
+    return blob;
+}
+
 struct blob *blob_retain(struct blob *blob) {
     blob->references++;
     return blob;
@@ -38,6 +46,11 @@ struct blob *blob_retain(struct blob *blob) {
 void blob_release(struct blob *blob) {
     if (blob == NULL || --blob->references > 0)
         return;
+    if (blob->is_borrowed) {
+        free(blob->path);
+        free(blob);
+        return;
+    }
     *(blob->path ? &blob->store->file_bytes : &blob->store->memory_bytes) -= blob->size;
     if (blob->saved_path != NULL && !blob->store->leaves_saved_files)
         remove_later(blob->store->loop, blob->saved_path);

@@ -18,6 +18,7 @@ struct blob {
     char *saved_path; /* of a lasting copy, which may be `path` itself */
     uint32_t crc;     /* CRC-32 of all its bytes, if it was pulled */
     bool whole;
+    bool is_borrowed; /* its file is neither counted nor removed */
     unsigned references;
     struct blob_store *store;
 };
@@ -45,6 +46,9 @@ struct blob_store {
 /* Each returns one reference. The bytes are freed, or the file removed, with the last. */
 struct blob *blob_from_memory(struct blob_store *store, uint64_t id, struct bytes bytes);
 struct blob *blob_from_file(struct blob_store *store, uint64_t id, const char *path, uint64_t size);
+/* The same, but the file stays its owner's. Once that has removed it, serving it fails. */
+struct blob *blob_borrow_file(struct blob_store *store, uint64_t id, const char *path,
+                              uint64_t size);
 /* Fetches what `route` knows as `source`. `pulled` is called once, and not from within this call.
  */
 struct blob *blob_pull(struct blob_store *store, uint64_t id, uint64_t size, uint64_t route,

@@ -160,6 +160,11 @@ bool check_train(const json_t *spec, struct error *error) {
 }
 
 bool check_tune(const json_t *spec, struct error *error) {
+    int64_t groups = json_get_int(spec, "parallel", 1),
+            workers = json_get_int(spec, "workers", groups);
+    if (groups > workers)
+        return fail_usage(error, "--parallel %d needs a worker for each group, and --workers is %d",
+                          (int)groups, (int)workers);
     json_t *trials = check_train(spec, error) ? search_trials(spec, error) : NULL;
     json_decref(trials);
     return trials != NULL && check_validated(spec, "tuning", error);

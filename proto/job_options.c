@@ -101,6 +101,8 @@ static const struct flag searching[] = {
      OPTION_INTEGER, 0, NULL, 1, SEARCH_TRIALS_MAX},
     {"seed", "N", "the same seed draws the same trials", OPTION_INTEGER, 0, "0", 0, 1e15},
     {"halving", NULL, "drop the poorer trials after a few rounds", OPTION_SWITCH},
+    {"parallel", "N", "run trials side by side on so many groups of workers (default: the fastest)",
+     OPTION_INTEGER, 0, NULL, 1, SEARCH_GROUPS_MAX},
     {0},
 };
 

@@ -8,8 +8,11 @@
 #include <string.h>
 
 static const struct flag scheduling[] = {
-    {"workers", "N", "wait for this many workers and use no more (default: all that are there)",
+    {"workers", "N",
+     "wait for this many workers and use no more (default: as many as make it faster)",
      OPTION_INTEGER, 0, NULL, 1, GANG_SIZE_MAX},
+    {"priority", "LEVEL", "a higher job takes workers from a lower one (default: normal)",
+     OPTION_TEXT, .choices = "low|normal|high"},
     {"wait", "TIME", "give up if the workers are not there by then", OPTION_DURATION, 0, "30s"},
     {"timeout", "TIME", "fail the job if it has not ended by then", OPTION_DURATION, .min = 1},
     {"job-key", "KEY", "if a job with this key is running or done, attach to it instead",
@@ -168,6 +171,7 @@ json_t *job_spec_work(const json_t *spec) {
     json_t *work = job_spec_shown(spec);
     for (const struct flag *flag = scheduling; flag->name != NULL; flag++)
         json_object_del(work, flag->name);
+    json_object_del(work, "parallel");
     json_object_del(work, SPEC_RELEASE);
     return work;
 }

@@ -23,6 +23,7 @@ enum {
     TASK_INPUTS_MAX = 1 << 16,
     GANG_SIZE_MAX = 1024,
     RESOURCES_MAX = 16,
+    PARCELS_PER_RUN_MAX = 1 << 24,
 
     /* libcopse waits rather than have more tasks unfinished, or more bytes in their arguments. */
     WINDOW_TASKS = 1 << 20,

@@ -35,7 +35,7 @@ static const struct field drain_fields[] = {ID(drain, grace_ms)};
 static const struct field ping_fields[] = {ID(ping, tick)};
 static const struct field join_fields[] = {
     NAME(join, name),  NAME(join, address),   COUNT(join, threads), SIZE(join, memory_bytes),
-    COUNT(join, gpus), NAME(join, resources), ID(join, processors)};
+    COUNT(join, gpus), NAME(join, resources), ID(join, processors), ID(join, idle_timeout_ms)};
 static const struct field pulse_fields[] = {SIZE(pulse, memory_bytes),
                                             SIZE(pulse, stored_bytes),
                                             SIZE(pulse, millicores),
@@ -108,10 +108,11 @@ static const struct field chunk_fields[] = {ID(chunk, tag),
                                             SIZE(chunk, size),
                                             NUMBER(chunk, crc, UINT32_MAX),
                                             BYTES(chunk, bytes, CHUNK_BYTES_MAX)};
-static const struct field offer_fields[] = {NUMBER(offer, destination, GANG_SIZE_MAX - 1),
-                                            SIZE(offer, size), TEXT(offer, path, 4 * KIB)};
+static const struct field offer_fields[] = {NUMBER(offer, number, PARCELS_PER_RUN_MAX - 1),
+                                            SIZE(offer, size), TEXT(offer, path, 4 * KIB),
+                                            NUMBER(offer, is_lent, 1)};
 static const struct field fetch_fields[] = {
-    ID(fetch, run), NUMBER(fetch, destination, GANG_SIZE_MAX - 1), NAME(fetch, address)};
+    ID(fetch, run), NUMBER(fetch, number, PARCELS_PER_RUN_MAX - 1), NAME(fetch, address)};
 static const struct field fetched_fields[] = {CODE(fetched, code), SIZE(fetched, size),
                                               TEXT(fetched, text, 4 * KIB)};
 static const struct field withdraw_fields[] = {ID(withdraw, run)};

@@ -28,7 +28,8 @@ struct msg_join {
     struct bytes name, address;
     uint64_t threads, memory_bytes, gpus;
     struct bytes resources;
-    uint64_t processors; /* equal among workers that should share their threads; 0 if not to */
+    uint64_t processors;      /* equal among workers that should share their threads; 0 if not to */
+    uint64_t idle_timeout_ms; /* after which it is to be dismissed; 0 for never */
 };
 struct msg_pulse {
     uint64_t memory_bytes, stored_bytes;
@@ -139,14 +140,15 @@ struct msg_chunk {
     struct bytes bytes; /* or the error's text */
 };
 
-/* Only between a worker and its executors. A parcel is a file that one run leaves for one
- * destination, whose worker fetches it without the scheduler. */
+/* Only between a worker and its executors. A parcel is a file that a run offers under a number, and
+ * that another worker fetches without the scheduler. */
 struct msg_offer {
-    uint64_t destination, size;
+    uint64_t number, size;
     struct bytes path;
+    uint64_t is_lent; /* the file stays the job's, and the offer cannot be withdrawn */
 };
 struct msg_fetch {
-    uint64_t run, destination;
+    uint64_t run, number;
     struct bytes address; /* of the worker that offers it */
 };
 struct msg_fetched {
@@ -203,7 +205,7 @@ struct message {
 #define OWNER_FIRST_UNLISTED ((uint64_t)1 << 39)
 /* Marks the ids that a worker gives to attachments of notes. */
 #define BLOB_ATTACHMENT ((uint64_t)1 << 62)
-/* Marks the ids of parcels, whose other bits are the run and the destination. */
+/* Marks the ids of parcels, whose other bits are the run and the number. */
 #define BLOB_PARCEL ((uint64_t)1 << 61)
 
 const char *message_name(enum message_kind kind);

@@ -208,3 +208,13 @@ json_t *search_trials(const json_t *spec, struct error *error) {
     array_free(&axes);
     return trials;
 }
+
+json_t *search_parameter_sets(const json_t *spec, json_t *params) {
+    json_t *sets = json_object_get(spec, "search") ? search_trials(spec, &(struct error){0})
+                                                   : json_pack("[{}]");
+    json_t *set;
+    size_t index;
+    json_array_foreach (sets, index, set)
+        json_object_update_missing(set, params);
+    return sets;
+}

@@ -131,6 +131,19 @@ static bool on_cancel(const struct request *request, struct error *error) {
     return reply_once_saved(request, json_object(), 0);
 }
 
+static bool set_paused(const struct request *request, bool is_paused, struct error *error) {
+    return job_set_paused(request->job, is_paused, scheduler_now_ms(request->scheduler), error) &&
+           reply_once_saved(request, json_object(), 0);
+}
+
+static bool on_pause(const struct request *request, struct error *error) {
+    return set_paused(request, true, error);
+}
+
+static bool on_resume(const struct request *request, struct error *error) {
+    return set_paused(request, false, error);
+}
+
 static bool on_drain(const struct request *request, struct error *error) {
     struct member *member =
         member_find(request->scheduler, json_get_text(request->json, "worker"), error);
@@ -212,7 +225,8 @@ static bool dispatch(struct request *request, struct error *error) {
     } handlers[] = {
         {"status", on_status},       {"submit", on_submit},       {"explain", on_explain},
         {"drain", on_drain},         {"cancel", on_cancel, true}, {"model", on_model, true},
-        {"events", on_events, true}, {"view", on_view},
+        {"events", on_events, true}, {"view", on_view},           {"pause", on_pause, true},
+        {"resume", on_resume, true},
     };
     const char *name = json_get_text(request->json, "ask");
     for (size_t i = 0; name != NULL && i < COUNT_OF(handlers); i++) {

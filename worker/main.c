@@ -32,6 +32,8 @@ static const struct flag worker_flags[] = {
     {"grace", "TIME", "after SIGTERM, how long jobs have to hand over", OPTION_DURATION, 0, "25s"},
     {"wait", "TIME", "exit after this long without a scheduler (default: keep trying)",
      OPTION_DURATION},
+    {"idle-timeout", "TIME", "exit after this long with no work, dataset or result (default: stay)",
+     OPTION_DURATION, .min = 1},
     {0},
 };
 
@@ -55,6 +57,7 @@ static bool read_settings(const json_t *flags, struct worker_settings *out, stru
         .ports_text = json_get_text(flags, "ports"),
         .grace_ms = json_get_int(flags, "grace", 0),
         .wait_ms = json_get_int(flags, "wait", 0),
+        .idle_timeout_ms = json_get_int(flags, "idle-timeout", 0),
         .gpus = json_object_get(flags, "gpus")};
     if (strlen(out->name) > NAME_BYTES_MAX)
         return fail_usage(error, "--name is longer than %d bytes", NAME_BYTES_MAX);

@@ -1,15 +1,17 @@
-/* An offered parcel is a blob of its job whose id follows from the run and the destination, so
+/* An offered parcel is a blob of its job whose id follows from the run and its number, so
  * another worker can ask for it without a word from the scheduler. */
 #include "worker/worker.h"
 
-static uint64_t parcel_id(uint64_t run, uint64_t destination) {
-    return BLOB_PARCEL | (run * GANG_SIZE_MAX + destination) % BLOB_PARCEL;
+static uint64_t parcel_id(uint64_t run, uint64_t number) {
+    return BLOB_PARCEL | (run * PARCELS_PER_RUN_MAX + number) % BLOB_PARCEL;
 }
 
 void parcels_offer(struct worker *worker, const struct run *run, const struct msg_offer *offer) {
     char *path = bytes_to_text(offer->path);
-    uint64_t id = parcel_id(run->terms.run, offer->destination);
-    holdings_keep(worker, run->tenant, blob_from_file(&worker->store, id, path, offer->size));
+    uint64_t id = parcel_id(run->terms.run, offer->number);
+    holdings_keep(worker, run->tenant,
+                  offer->is_lent ? blob_borrow_file(&worker->store, id, path, offer->size)
+                                 : blob_from_file(&worker->store, id, path, offer->size));
     free(path);
 }
 
@@ -28,7 +30,7 @@ static void answer(const struct run *run, const struct error *error) {
 }
 
 void parcels_fetch(struct worker *worker, struct run *run, const struct msg_fetch *fetch) {
-    uint64_t id = parcel_id(fetch->run, fetch->destination);
+    uint64_t id = parcel_id(fetch->run, fetch->number);
     blob_release(run->parcel);
     run->parcel = NULL;
     struct address_text own_address = address_format(&worker->address);
@@ -59,6 +61,6 @@ void parcels_on_pulled(struct worker *worker, const struct blob *parcel,
 
 void parcels_withdraw(struct worker *worker, const struct tenant *tenant) {
     id_map_each (blob, &worker->blobs, struct blob)
-        if (blob->owner == tenant->id && (blob->id & BLOB_PARCEL))
+        if (blob->owner == tenant->id && (blob->id & BLOB_PARCEL) && !blob->is_borrowed)
             holdings_free(worker, blob->id);
 }

@@ -55,11 +55,12 @@ static void join(struct worker *worker) {
     }
     struct address_text address = address_format(&worker->address);
     session_send(worker,
-                 &(struct message){
-                     MSG_JOIN, .join = {bytes_of_text(settings->name), bytes_of_text(address.text),
-                                        settings->threads, settings->memory_bytes,
-                                        json_array_size(settings->gpus),
-                                        bytes_of_text(settings->resources), settings->processors}});
+                 &(struct message){MSG_JOIN,
+                                   .join = {bytes_of_text(settings->name),
+                                            bytes_of_text(address.text), settings->threads,
+                                            settings->memory_bytes, json_array_size(settings->gpus),
+                                            bytes_of_text(settings->resources),
+                                            settings->processors, settings->idle_timeout_ms}});
     worker->joined = true;
     worker->complained = false;
     worker->rejections = 0;

@@ -51,8 +51,13 @@ bool job_command_run(struct cli *cli, const struct job_schema *schema, char **ar
  */
 bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct error *error);
 extern const struct flag job_operand[], results_flags[];
+copse_job named_job(const struct cli *cli);
 bool check_results_path(const struct cli *cli, struct error *error);
-extern const struct command wait_command, logs_command, cancel_command;
+extern const struct command wait_command, logs_command;
+
+/* job_orders.c */
+
+extern const struct command cancel_command, pause_command, resume_command;
 
 /* status.c */
 extern const struct command status_command, jobs_command, drain_command, key_command;

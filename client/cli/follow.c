@@ -1,4 +1,4 @@
-/* Showing a job's events, and the commands that name a job by its number. */
+/* Showing a job's events, and the commands that follow a job by its number. */
 #include "client/cli/cli.h"
 
 #include "client/cli/leaderboard.h"
@@ -148,7 +148,7 @@ const struct flag job_operand[] = {
     {0},
 };
 
-static copse_job named_job(const struct cli *cli) {
+copse_job named_job(const struct cli *cli) {
     return (copse_job)json_get_int(cli->flags, "job", 0);
 }
 
@@ -220,23 +220,3 @@ static const struct flag logs_flags[] = {
 const struct command logs_command = {
     "logs", "Print a job's events so far",
     (const struct flag *const[]){job_operand, logs_flags, connection_flags, NULL}, run_logs};
-
-static bool run_cancel(struct cli *cli, struct error *error) {
-    copse_job job = named_job(cli);
-    if (!cli_connect(cli, error) ||
-        !cli_check(cli, copse_job_cancel(cli->client, job, &cli->error), error))
-        return false;
-    copse_status end = copse_job_wait(cli->client, job, COPSE_FOREVER, NULL);
-    const char *state = end == COPSE_CANCELLED ? "cancelled" : end == COPSE_OK ? "done" : "failed";
-    if (cli->json)
-        cli_print_json(json_pack("{sI ss}", "job", (json_int_t)job, "state", state));
-    else
-        printf(end == COPSE_CANCELLED ? "Job %" PRIu64 " is %s\n"
-                                      : "Job %" PRIu64 " had ended already: %s\n",
-               job, state);
-    return true;
-}
-
-const struct command cancel_command = {
-    "cancel", "Stop a job", (const struct flag *const[]){job_operand, connection_flags, NULL},
-    run_cancel};

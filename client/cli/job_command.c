@@ -54,6 +54,16 @@ static struct job_outputs outputs_of(const struct job_line *line) {
                                 .report_flag = "report"};
 }
 
+static bool check_local_count(const struct job_line *line, const char *option,
+                              struct error *error) {
+    int64_t count = json_get_int(line->values, option, 0);
+    return count <= json_get_int(line->cli->flags, "local", 1) ||
+           fail_usage(error,
+                      "--%s %" PRId64 " is more than the private cluster has: add --local %" PRId64
+                      ", or name a --scheduler",
+                      option, count, count);
+}
+
 static bool check_line(const struct job_line *line, struct error *error) {
     const struct cli *cli = line->cli;
     bool is_private = !cli_names_scheduler(cli);
@@ -84,13 +94,9 @@ static bool check_line(const struct job_line *line, struct error *error) {
     if (line->model != NULL && needs_model &&
         json_object_get(line->values, line->model->name) == NULL)
         return fail_usage(error, "--%s is required: %s", line->model->name, line->model->help);
-    int64_t workers = json_get_int(line->values, "workers", 0);
-    if (is_private && workers > json_get_int(cli->flags, "local", 1))
-        return fail_usage(error,
-                          "--workers %" PRId64
-                          " is more than the private cluster has: add --local %" PRId64
-                          ", or name a --scheduler",
-                          workers, workers);
+    if (is_private &&
+        !(check_local_count(line, "workers", error) && check_local_count(line, "parallel", error)))
+        return false;
     const char *path = local_model_path(line);
     return path == NULL || file_check_replaceable(path, error) ||
            fail_in(error, "--%s", line->model->name);
@@ -142,15 +148,25 @@ static bool check_dataset_spared(const struct job_line *line, copse_job job, str
     return false;
 }
 
+static void fit_to_private_cluster(const struct job_line *line) {
+    json_t *flags = line->cli->flags;
+    /* No new worker will come to a private cluster that has lost all of its own. */
+    copse_spec_set(line->spec, "wait", "0", NULL);
+    if (spec_wants_gpus(line->values)) {
+        if (json_object_get(flags, "gpus") == NULL)
+            json_object_set_new(flags, "gpus", json_pack("[s]", "0"));
+    } else if (json_object_get(line->values, "workers") == NULL) {
+        char *count = xasprintf("%" PRId64, json_get_int(flags, "local", 1));
+        copse_spec_set(line->spec, "workers", count, NULL);
+        free(count);
+    }
+}
+
 static bool submit(struct job_line *line, struct error *error) {
     struct cli *cli = line->cli;
     copse_job job;
-    /* No new worker will come to a private cluster that has lost all of its own. */
     if (!cli_names_scheduler(cli))
-        copse_spec_set(line->spec, "wait", "0", NULL);
-    if (!cli_names_scheduler(cli) && spec_wants_gpus(line->values) &&
-        !json_object_get(cli->flags, "gpus"))
-        json_object_set_new(cli->flags, "gpus", json_pack("[s]", "0"));
+        fit_to_private_cluster(line);
     cli_catch_signals();
     if (!cli_connect_or_start(cli, error))
         return false;

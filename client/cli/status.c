@@ -67,7 +67,7 @@ static void add_job(struct text_table *table, const json_t *job) {
     text_table_add(table, "%s", format_duration(json_get_number(job, "seconds", 0)).text);
     text_table_add(table, "%s", text_or_blank(job, "data"));
     const json_t *progress = json_object_get(job, "progress");
-    if (progress != NULL)
+    if (progress != NULL && json_object_get(job, "message") == NULL)
         text_table_add(table, "%s %.0f%%", text_or_blank(job, "phase"),
                        100 * json_get_number(progress, "done", 0) /
                            json_get_number(progress, "total", 1));
@@ -89,7 +89,7 @@ static void print_jobs(const json_t *jobs, size_t recent) {
     json_array_foreach (jobs, i, job) {
         const char *state = json_get_text(job, "state");
         if (json_array_size(jobs) - i <= recent || strcmp(state, "waiting") == 0 ||
-            strcmp(state, "running") == 0)
+            strcmp(state, "running") == 0 || strcmp(state, "paused") == 0)
             add_job(&table, job);
     }
     text_table_print(&table, stdout, "");

@@ -106,6 +106,11 @@ copse_status copse_job_wait(copse_client *client, copse_job job, uint32_t timeou
                             copse_error *error);
 /* Does nothing to a job that has ended. */
 copse_status copse_job_cancel(copse_client *client, copse_job job, copse_error *error);
+/* A job that is paused lets go of its workers at the end of its round, and loses nothing. It stays
+ * so until it is resumed, even if the scheduler restarts. Both fail for a job that has ended, and
+ * do nothing to one that is as they would leave it. */
+copse_status copse_job_pause(copse_client *client, copse_job job, copse_error *error);
+copse_status copse_job_resume(copse_client *client, copse_job job, copse_error *error);
 /* A standard XGBoost model: JSON if the "model" option ended in .json, otherwise UBJSON. From a
  * job that failed or was cancelled, it is the last checkpoint. It is
  * valid until the next call with this client. */

@@ -104,7 +104,8 @@ const struct table_kind workers_kind = {
 
 bool job_is_over(const json_t *job) {
     const char *state = json_get_text(job, "state");
-    return strcmp(state, "waiting") != 0 && strcmp(state, "running") != 0;
+    return strcmp(state, "waiting") != 0 && strcmp(state, "running") != 0 &&
+           strcmp(state, "paused") != 0;
 }
 
 static void print_state(struct pen *pen, const json_t *row, const char *member) {
@@ -155,7 +156,7 @@ void job_print_progress(struct pen *pen, const json_t *job, const char *unused) 
 }
 
 static int job_tier(const json_t *job) {
-    return job_is_over(job) ? 2 : strcmp(json_get_text(job, "state"), "waiting") == 0;
+    return job_is_over(job) ? 2 : strcmp(json_get_text(job, "state"), "running") != 0;
 }
 
 const struct table_kind jobs_kind = {

@@ -75,16 +75,27 @@ static void ask_events(struct feed *feed, copse_job job, struct news *news) {
     }
 }
 
+static copse_status give(struct feed *feed, const struct order *order) {
+    switch (order->kind) {
+    case ORDER_CANCEL: return copse_job_cancel(feed->client, order->job, &feed->error);
+    case ORDER_PAUSE: return copse_job_pause(feed->client, order->job, &feed->error);
+    case ORDER_RESUME: return copse_job_resume(feed->client, order->job, &feed->error);
+    default: return copse_worker_drain(feed->client, order->worker, &feed->error);
+    }
+}
+
 static void carry_out(struct feed *feed, const struct order *order, struct news *news) {
+    static const char *const effects[] = {[ORDER_CANCEL] = "was told to stop",
+                                          [ORDER_PAUSE] = "pauses at the end of its round",
+                                          [ORDER_RESUME] = "goes on"};
     char *out = news->outcome;
     if (news->status == NULL || order->started_ms != feed->started_ms)
         snprintf(out, sizeof(news->outcome), "Nothing was done: the scheduler was lost meanwhile");
-    else if ((order->job
-                  ? copse_job_cancel(feed->client, order->job, &feed->error)
-                  : copse_worker_drain(feed->client, order->worker, &feed->error)) != COPSE_OK)
+    else if (give(feed, order) != COPSE_OK)
         snprintf(out, sizeof(news->outcome), "That failed: %.200s", feed->error.message);
-    else if (order->job != 0)
-        snprintf(out, sizeof(news->outcome), "Job %" PRIu64 " was told to stop", order->job);
+    else if (order->kind != ORDER_DRAIN)
+        snprintf(out, sizeof(news->outcome), "Job %" PRIu64 " %s", order->job,
+                 effects[order->kind]);
     else
         snprintf(out, sizeof(news->outcome), "Worker %.200s is handing over, and will leave",
                  order->worker);

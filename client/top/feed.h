@@ -8,9 +8,9 @@
 
 struct feed;
 
-/* What is to be cancelled or drained, on the scheduler that started at `started_ms` and no other.
- */
+/* What is to be done on the scheduler that started at `started_ms`, and no other. */
 struct order {
+    enum { ORDER_CANCEL, ORDER_PAUSE, ORDER_RESUME, ORDER_DRAIN } kind;
     int64_t started_ms;
     copse_job job;
     char worker[256];

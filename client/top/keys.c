@@ -44,19 +44,22 @@ static void ask(struct top *top, struct order question) {
         top->question = question;
 }
 
-static void ask_to_cancel(struct top *top) {
+static void ask_about_job(struct top *top, struct order question) {
     const json_t *job = top_job(top);
+    question.job = (copse_job)json_get_int(job, "job", 0);
+    if (question.kind == ORDER_PAUSE && json_get_bool(job, "paused"))
+        question.kind = ORDER_RESUME;
     if (job == NULL || (top->page == PAGE_CLUSTER && top->focus != PANE_JOBS))
         top_notify(top, "Select a job first: Tab moves between the lists");
     else if (job_is_over(job))
         top_notify(top, "That job has ended already");
     else
-        ask(top, (struct order){.job = (copse_job)json_get_int(job, "job", 0)});
+        ask(top, question);
 }
 
 static void ask_to_drain(struct top *top) {
     const json_t *worker = table_selection(&top->tables[PANE_WORKERS]);
-    struct order question = {0};
+    struct order question = {ORDER_DRAIN};
     if (worker == NULL || top->focus != PANE_WORKERS) {
         top_notify(top, "Select a worker first: Tab moves between the lists");
         return;
@@ -116,7 +119,9 @@ static void on_page_key(struct top *top, int key) {
     else if (key == 'm')
         top->curve_steps++;
     else if (key == 'c')
-        ask_to_cancel(top);
+        ask_about_job(top, (struct order){ORDER_CANCEL});
+    else if (key == 'p')
+        ask_about_job(top, (struct order){ORDER_PAUSE});
     else if (key == 'l' && top->page != PAGE_LOG)
         open_job(top, PAGE_LOG);
     else if (top->page == PAGE_CLUSTER)

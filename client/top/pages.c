@@ -271,6 +271,7 @@ static void draw_help(int y, int end) {
         {"l", "show the job's log"},
         {"m", "plot its next metric"},
         {"c", "cancel the job, after asking"},
+        {"p", "pause or resume it, after asking"},
         {"d", "drain the selected worker, after asking"},
         {"?, h", "show this help"},
         {"q", "quit"},
@@ -303,20 +304,23 @@ static void draw_hints(struct pen *pen, const char *hints) {
 static const char *hints_for(const struct top *top) {
     static const char *const by_pane[] = {
         "?|help|q|quit|Tab|next list|s|sort|/|filter|d|drain|",
-        "?|help|q|quit|Tab|next list|s|sort|/|filter|Enter|open|l|log|c|cancel|",
+        "?|help|q|quit|Tab|next list|s|sort|/|filter|Enter|open|l|log|c|cancel|p|pause|",
         "?|help|q|quit|Tab|next list|s|sort|/|filter|"};
     return top->shows_help         ? "Any key|goes back|"
-           : top->page == PAGE_JOB ? "?|help|q|quit|Esc|back|l|log|m|next metric|c|cancel|"
+           : top->page == PAGE_JOB ? "?|help|q|quit|Esc|back|l|log|m|next metric|c|cancel|p|pause|"
            : top->page == PAGE_LOG ? "?|help|q|quit|Esc|back|Up, Down|scroll|End|follow|"
                                    : by_pane[top->focus];
 }
 
 static void draw_footer(const struct top *top) {
+    static const char *const verbs[] = {
+        [ORDER_CANCEL] = "Cancel", [ORDER_PAUSE] = "Pause", [ORDER_RESUME] = "Resume"};
     struct pen pen = pen_at(LINES - 1, TONE_PLAIN);
     if (top->question.started_ms != 0) {
         pen.tone = TONE_FOCUSED_HEADING;
-        if (top->question.job != 0)
-            pen_print(&pen, " Cancel job %" PRIu64 "? y/n", top->question.job);
+        if (top->question.kind != ORDER_DRAIN)
+            pen_print(&pen, " %s job %" PRIu64 "? y/n", verbs[top->question.kind],
+                      top->question.job);
         else
             pen_print(&pen, " Drain worker %s? y/n  It hands over its work and exits.",
                       top->question.worker);

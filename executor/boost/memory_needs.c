@@ -36,13 +36,24 @@ size_t count_outputs(const struct roles *roles, const json_t *params) {
     return outputs;
 }
 
-static double count_histograms(const json_t *params, uint64_t rows) {
+/* Of a tree, or `most` if its parameters allow more. */
+static double count_nodes(const json_t *params, double most) {
     int64_t depth = params_integer(params, "max_depth", 6);
     int64_t leaves = params_integer(params, "max_leaves", 0);
-    double nodes = fmin((double)rows / 4 + 1,
-                        (double)params_integer(params, "max_cached_hist_node", 65536) + 512);
-    nodes = depth > 0 ? fmin(nodes, exp2((double)depth) - 1) : nodes;
+    double nodes = depth > 0 ? fmin(most, exp2((double)depth) - 1) : most;
     return leaves > 0 ? fmin(nodes, 2 * (double)leaves) : nodes;
+}
+
+static double count_histograms(const json_t *params, uint64_t rows) {
+    double cached = (double)params_integer(params, "max_cached_hist_node", 65536) + 512;
+    return count_nodes(params, fmin((double)rows / 4 + 1, cached));
+}
+
+static double count_row_cells(const struct summary *train, const struct schema *schema) {
+    double cells = 0;
+    for (size_t i = 0; i < schema->width; i++)
+        cells += (double)feature_present(train, schema, i) / (double)train->rows;
+    return cells;
 }
 
 /* On a GPU, bin numbers are packed into bits, and each row takes the room of the fullest. With
@@ -50,9 +61,8 @@ static double count_histograms(const json_t *params, uint64_t rows) {
  */
 static double gpu_matrix_row_bytes(const struct summary *train, const struct schema *schema,
                                    size_t max_bin) {
-    double present = 0, width = (double)schema->width, feature_bins = (double)max_bin;
-    for (size_t i = 0; i < schema->width; i++)
-        present += (double)feature_present(train, schema, i) / (double)train->rows;
+    double present = count_row_cells(train, schema);
+    double width = (double)schema->width, feature_bins = (double)max_bin;
     array_each (feature, &schema->features)
         feature_bins = fmax(feature_bins, (double)dictionary_count(&feature->categories));
     if (present >= width)
@@ -84,4 +94,17 @@ struct memory_needs memory_needs(const struct summary *train, const struct schem
         .histogram_bin = 16 * tree_outputs,
         .bins = count_bins(train, schema, params_max_bin(params)),
         .histograms = count_histograms(params, train->rows) * boosters};
+}
+
+struct round_work round_work(const struct summary *train, const struct schema *schema,
+                             const struct roles *roles, const json_t *params, size_t folds) {
+    /* Trees seldom grow leaves of fewer rows, however deep they may be. */
+    enum { LEAF_ROWS = 64 };
+    double trees = (double)count_outputs(roles, params) * (double)(1 + folds) *
+                   fmax((double)params_integer(params, "num_parallel_tree", 1), 1);
+    double nodes = count_nodes(params, (double)train->rows / LEAF_ROWS + 1);
+    return (struct round_work){.trees = trees,
+                               .levels = trees * log2(fmax(nodes, 1) + 1),
+                               .nodes = trees * fmax(nodes, 1),
+                               .row_cells = count_row_cells(train, schema)};
 }

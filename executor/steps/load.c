@@ -1,5 +1,6 @@
 #include "executor/steps/earlier_model.h"
 #include "executor/steps/pieces.h"
+#include "executor/steps/spooled_share.h"
 #include "executor/steps/summaries.h"
 #include "executor/table/loader.h"
 #include "executor/table/spool.h"
@@ -133,19 +134,16 @@ static bool load_piece(void *context, struct piece *piece, struct error *error) 
     return ok;
 }
 
-static bool index_and_report(const struct load *load, struct error *error) {
-    ARRAY(struct row_count) sets = {0};
-    bool ok = true;
-    for (size_t set = 0; ok && set < load->set_count; set++) {
-        const uint64_t *rows = load->rows + set * load->pieces.count;
-        array_push(&sets, (struct row_count){0});
-        for (size_t piece = 0; piece < load->pieces.count; piece++)
-            sets.items[set].rows += rows[piece];
-        ok = spool_index_write(task_scratch(load->task), load->arguments->number, set, rows,
-                               load->pieces.count, error);
-    }
-    task_report(load->task, STEP_REPORT(LOAD, {sets.items, sets.count}, load->spooled_bytes));
-    array_free(&sets);
+static bool describe_share(const struct load *load, const struct summaries *summaries,
+                           struct error *error) {
+    const char *scratch = task_scratch(load->task);
+    struct buffer text = {0};
+    summaries_to_text(summaries, &text);
+    bool ok = share_summary_write(scratch, load->arguments->number, buffer_bytes(&text), error);
+    for (size_t set = 0; ok && set < load->set_count; set++)
+        ok = spool_index_write(scratch, load->arguments->number, set,
+                               load->rows + set * load->pieces.count, load->pieces.count, error);
+    buffer_free(&text);
     return ok;
 }
 
@@ -155,16 +153,16 @@ static bool load_share(struct load *load, struct error *error) {
     load->rows = xcalloc(load->set_count * load->pieces.count + 1, sizeof(uint64_t));
     ok = ok && pieces_read(&load->pieces, 0, load_piece, load, error) &&
          pieces_collect(&load->pieces, summaries_append, &summaries, error) &&
-         index_and_report(load, error);
-    if (ok)
-        summaries_write(&summaries, load->task);
+         describe_share(load, &summaries, error);
     summaries_free(&summaries);
     free(load->rows);
     pieces_close(&load->pieces);
-    return ok;
+    return ok &&
+           spooled_share_deliver(load->task, load->arguments->number, load->spooled_bytes, error);
 }
 
 bool load_step(struct task *task, const struct load_arguments *arguments, struct error *error) {
+    share_files_remove(task_scratch(task), arguments->earlier_number);
     struct load load = {task, arguments, .room = scratch_room(task_scratch(task)),
                         .set_count = spec_set_count(task_spec(task))};
     struct earlier_model earlier;

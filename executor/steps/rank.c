@@ -73,7 +73,7 @@ static void pass_on_warnings(struct task *task) {
     json_decref(warnings);
 }
 
-/* The job tells rank 0 when a worker wants to leave. */
+/* The job tells rank 0 when it has to hand over or give way. */
 static bool agree_to_stop(struct task *task, bool *stop, struct error *error) {
     struct decoded heard = task_rank(task) == 0 ? task_hear(task, 0) : (struct decoded){0};
     const struct rank_order *order = heard.record;

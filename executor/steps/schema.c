@@ -11,6 +11,9 @@
 #include "executor/table/weighing.h"
 #include "proto/job_options.h"
 #include "proto/release.h"
+#include "proto/search.h"
+
+#include <math.h>
 
 struct schema_step {
     struct task *task;
@@ -93,18 +96,50 @@ static json_t *describe_binning(const json_t *spec, const json_t *schema, const 
                                        json_object_get(schema, "width"))));
 }
 
+static void raise_needs(struct memory_needs *most, const struct memory_needs *needs) {
+    most->fixed = fmax(most->fixed, needs->fixed);
+    most->train_row = fmax(most->train_row, needs->train_row);
+    most->valid_row = fmax(most->valid_row, needs->valid_row);
+    most->info_row = fmax(most->info_row, needs->info_row);
+    most->matrix_row = fmax(most->matrix_row, needs->matrix_row);
+    most->gpu_row = fmax(most->gpu_row, needs->gpu_row);
+    most->bin = fmax(most->bin, needs->bin);
+    most->histogram_bin = fmax(most->histogram_bin, needs->histogram_bin);
+    most->bins = fmax(most->bins, needs->bins);
+    most->histograms = fmax(most->histograms, needs->histograms);
+}
+
+static void report_costs(const struct schema_step *step, json_t *params,
+                         struct schema_report *report) {
+    const json_t *spec = task_spec(step->task);
+    const struct summary *train = step->summaries.sets.items;
+    const struct schema *schema = &step->earlier.schema;
+    size_t folds = json_get_int(spec, "folds", 0), index;
+    json_t *trials = search_parameter_sets(spec, params), *trial;
+    json_array_foreach (trials, index, trial) {
+        struct memory_needs needs = memory_needs(train, schema, &step->roles, trial, folds);
+        struct round_work work = round_work(train, schema, &step->roles, trial, folds);
+        raise_needs(&report->needs, &needs);
+        report->work.trees += work.trees / (double)json_array_size(trials);
+        report->work.levels += work.levels / (double)json_array_size(trials);
+        report->work.nodes += work.nodes / (double)json_array_size(trials);
+        report->work.row_cells = work.row_cells;
+        report->follows_ranks |= params_follow_ranks(trial, spec);
+    }
+    json_decref(trials);
+}
+
 static void report(const struct schema_step *step, const json_t *schema_json, json_t *params) {
     const json_t *spec = task_spec(step->task);
     const struct schema *schema = &step->earlier.schema;
     json_t *classes = hash_of(json_pack("[O?]", schema->classes));
-    struct schema_report report = {
-        .features = schema->width,
-        .objective = json_get_text(params, "objective"),
-        .binning = describe_binning(spec, schema_json, params),
-        .classes = json_string_value(classes),
-        .weighs_rows = edges_follow_weights(spec) && !has_exact_cuts(spec),
-        .needs = memory_needs(step->summaries.sets.items, schema, &step->roles, params,
-                              json_get_int(spec, "folds", 0))};
+    struct schema_report report = {.features = schema->width,
+                                   .objective = json_get_text(params, "objective"),
+                                   .binning = describe_binning(spec, schema_json, params),
+                                   .classes = json_string_value(classes),
+                                   .weighs_rows =
+                                       edges_follow_weights(spec) && !has_exact_cuts(spec)};
+    report_costs(step, params, &report);
     array_each (summary, &step->summaries.sets)
         report.dropped_rows += summary->dropped_rows;
     task_report(step->task, (struct step_report){STEP_SCHEMA, &report});

@@ -17,5 +17,6 @@ bool summaries_append(void *summaries, struct bytes result, struct error *error)
 /* From those results, with at least `set_count` sets. Free `out` also after a failure. */
 bool summaries_read(const struct step_input *results, size_t count, size_t set_count,
                     struct summaries *out, struct error *error);
+void summaries_to_text(const struct summaries *summaries, struct buffer *out);
 void summaries_write(const struct summaries *summaries, struct task *task);
 void summaries_free(struct summaries *summaries);

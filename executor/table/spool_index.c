@@ -1,10 +1,13 @@
 #include "executor/table/spool_index.h"
 
 #include "common/files.h"
+#include "common/text.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static char *path_of(const char *scratch, const char *what, struct spool_name name) {
@@ -65,4 +68,69 @@ bool spool_index_read(const char *scratch, uint64_t share, size_t set, struct bu
                       struct error *error) {
     return read_file(path_of(scratch, "index", (struct spool_name){share, .set = set}), rows,
                      error);
+}
+
+bool share_summary_write(const char *scratch, uint64_t share, struct bytes summary,
+                         struct error *error) {
+    return write_file(path_of(scratch, "summary", (struct spool_name){share}), summary, error);
+}
+
+bool share_summary_read(const char *scratch, uint64_t share, struct buffer *out,
+                        struct error *error) {
+    return read_file(path_of(scratch, "summary", (struct spool_name){share}), out, error);
+}
+
+struct file_visitor {
+    const char *scratch;
+    bool (*visit)(void *context, const char *path, struct error *error);
+    void *context;
+};
+
+static bool visit_file(const struct file_visitor *visitor, const char *what, struct spool_name name,
+                       struct error *error) {
+    char *path = path_of(visitor->scratch, what, name);
+    bool ok = visitor->visit(visitor->context, path, error);
+    free(path);
+    return ok;
+}
+
+static bool visit_set(const struct file_visitor *visitor, uint64_t share, size_t set,
+                      struct error *error) {
+    struct buffer index = {0};
+    bool ok = visit_file(visitor, "index", (struct spool_name){share, .set = set}, error) &&
+              spool_index_read(visitor->scratch, share, set, &index, error);
+    const uint64_t *rows = (const uint64_t *)index.data;
+    for (size_t piece = 0; ok && piece < index.size / sizeof(*rows); piece++) {
+        struct spool_name name = {share, piece, set};
+        ok = rows[piece] == 0 || (visit_file(visitor, "layout", name, error) &&
+                                  visit_file(visitor, "spool", name, error));
+    }
+    buffer_free(&index);
+    return ok;
+}
+
+bool share_files_visit(const char *scratch, uint64_t share, size_t set_count,
+                       bool (*visit)(void *context, const char *path, struct error *error),
+                       void *context, struct error *error) {
+    struct file_visitor visitor = {scratch, visit, context};
+    bool ok = visit_file(&visitor, "summary", (struct spool_name){share}, error);
+    for (size_t set = 0; ok && set < set_count; set++)
+        ok = visit_set(&visitor, share, set, error);
+    return ok;
+}
+
+void share_files_remove(const char *scratch, uint64_t share) {
+    static const char *const kinds[] = {"summary", "index", "layout", "spool"};
+    DIR *folder = opendir(scratch);
+    if (folder == NULL)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+        for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+            char prefix[48];
+            snprintf(prefix, sizeof(prefix), "%s-%" PRIu64 "-", kinds[i], share);
+            if (text_starts_with(entry->d_name, prefix))
+                unlinkat(dirfd(folder), entry->d_name, 0);
+        }
+    }
+    closedir(folder);
 }

@@ -5,6 +5,8 @@
 #include "common/log.h"
 #include "common/text.h"
 
+#include <sys/param.h>
+
 static void member_free(struct member *member) {
     free(member->name);
     free(member->address);
@@ -32,7 +34,9 @@ void member_join(struct scheduler *scheduler, struct peer *peer, const struct ms
                         .name = bytes_to_text(join->name),
                         .address = bytes_to_text(join->address),
                         .resources = bytes_to_text(join->resources),
-                        .has = {(uint32_t)join->threads, (uint32_t)join->gpus, join->memory_bytes}};
+                        .has = {(uint32_t)join->threads, (uint32_t)join->gpus, join->memory_bytes},
+                        .idle_timeout_ms = join->idle_timeout_ms,
+                        .used_ms = scheduler_now_ms(scheduler)};
     struct address address = {0};
     struct error error;
     if (!check_join(scheduler, member, join, &address, &error)) {
@@ -161,7 +165,10 @@ void member_on_message(struct scheduler *scheduler, struct member *member,
     switch (message->kind) {
     case MSG_DONE:
     case MSG_FAILED:
-    case MSG_RETURNED: on_answer(scheduler, member, *message); break;
+    case MSG_RETURNED:
+        member->used_ms = scheduler_now_ms(scheduler);
+        on_answer(scheduler, member, *message);
+        break;
     case MSG_NOTE: on_note(scheduler, member, &message->note); break;
     case MSG_PULSE: member->pulse = message->pulse; break;
     case MSG_GET:
@@ -182,16 +189,48 @@ void member_on_message(struct scheduler *scheduler, struct member *member,
     }
 }
 
+/* Counted in ticks, so that a scheduler that was itself held up does not blame its workers. */
+static void dismiss_if_silent(const struct scheduler *scheduler, struct member *member) {
+    if ((uint64_t)member->peer->quiet_ticks * TICK_MS <= scheduler->silence_ms)
+        return;
+    char *why = xasprintf("it was silent for %s",
+                          format_duration((double)scheduler->silence_ms / 1000).text);
+    dismiss(member, ERROR_UNAVAILABLE, bytes_of_text(why));
+    free(why);
+}
+
+/* The scheduler decides this, so that no work is on its way to a worker that is leaving. */
+static void dismiss_if_idle(const struct scheduler *scheduler, struct member *member,
+                            bool jobs_wait) {
+    uint64_t now_ms = scheduler_now_ms(scheduler);
+    if (jobs_wait || graph_worker_runs(member->worker) > 0 ||
+        jobs_have_use_for(scheduler->jobs, member->id) ||
+        graph_worker_has_client_results(member->worker))
+        member->used_ms = now_ms;
+    if (now_ms - member->used_ms < member->idle_timeout_ms || member->farewell != NULL)
+        return;
+    member->farewell = xasprintf("it was idle for %s",
+                                 format_duration((double)member->idle_timeout_ms / 1000).text);
+    graph_drain_worker(scheduler->graph, member->worker);
+    jobs_drain_worker(scheduler->jobs, member->id);
+    dismiss(member, ERROR_CANCELLED, bytes_of_text(member->farewell));
+}
+
 void members_tick(struct scheduler *scheduler) {
-    /* Counted in ticks, so that a scheduler that was itself held up does not blame its workers. */
+    bool jobs_wait = jobs_are_queued(scheduler->jobs);
     list_each (member, &scheduler->members, struct member, link) {
-        if ((uint64_t)member->peer->quiet_ticks * TICK_MS <= scheduler->silence_ms)
-            continue;
-        char *why = xasprintf("it was silent for %s",
-                              format_duration((double)scheduler->silence_ms / 1000).text);
-        dismiss(member, ERROR_UNAVAILABLE, bytes_of_text(why));
-        free(why);
+        dismiss_if_silent(scheduler, member);
+        if (member->idle_timeout_ms > 0)
+            dismiss_if_idle(scheduler, member, jobs_wait);
     }
+}
+
+size_t members_count_wanted(const struct scheduler *scheduler) {
+    uint64_t threads = 1;
+    list_each (member, &scheduler->members, struct member, link)
+        threads = MAX(threads, member->has.threads);
+    return jobs_count_wanted_workers(scheduler->jobs) +
+           (graph_count_wanted_threads(scheduler->graph) + threads - 1) / threads;
 }
 
 static json_t *describe(const struct scheduler *scheduler, const struct member *member) {

@@ -26,6 +26,7 @@ struct member {
     struct lane *lane; /* in the recorder */
     struct link in_draining;
     bool is_hurried; /* it drains without waiting for clients' tasks, which can run elsewhere */
+    uint64_t idle_timeout_ms, used_ms;
 };
 
 struct client {
@@ -84,6 +85,8 @@ void members_release_drained(struct scheduler *scheduler);
 /* Has them all exit, whatever they are doing. */
 void members_dismiss(struct scheduler *scheduler);
 void members_tick(struct scheduler *scheduler);
+/* How many more workers the waiting jobs and tasks could use. */
+size_t members_count_wanted(const struct scheduler *scheduler);
 json_t *members_describe(struct scheduler *scheduler);
 
 /* clients.c */

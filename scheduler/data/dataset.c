@@ -27,6 +27,25 @@ struct dataset *dataset_new(void) {
     return dataset;
 }
 
+static task_id copy_value(struct job *job, const struct job *source_job, task_id value) {
+    return job_add_blob(job, job_blob_of(source_job, value), LIFETIME_JOB);
+}
+
+struct dataset *dataset_copy(struct job *job, const struct job *source_job,
+                             const struct dataset *source) {
+    struct dataset *dataset = NEW(struct dataset);
+    *dataset = (struct dataset){.state = DATASET_LISTED,
+                                .stamp = source->stamp,
+                                .types = copy_value(job, source_job, source->types),
+                                .model_of_0_1 = copy_value(job, source_job, source->model_of_0_1),
+                                .fold_column = json_incref(source->fold_column),
+                                .binning = json_incref(source->binning),
+                                .cuts = copy_value(job, source_job, source->cuts),
+                                .bins = source->bins};
+    scan_copy(job, &dataset->scan, source_job, &source->scan);
+    return dataset;
+}
+
 void worker_plan_forget_shares(struct worker_plan *plan) {
     array_each (share, &plan->shares)
         free((struct row_count *)share->rows_before.items);
@@ -82,9 +101,9 @@ void dataset_unload(struct job *job, struct dataset *dataset) {
     scan_unread_all(job, &dataset->scan);
 }
 
-bool dataset_has_unread_shares(const struct dataset *dataset) {
+bool dataset_needs_files(const struct job *job, const struct dataset *dataset) {
     array_each (share, &dataset->scan.shares)
-        if ((*share)->task == 0)
+        if ((*share)->task == 0 && !share_has_replica(job, *share))
             return true;
     return false;
 }
@@ -128,7 +147,7 @@ void dataset_begin_attempt(struct job *job, struct dataset *dataset) {
         merge_clear(job, &dataset->summaries);
     bool is_same = has_same_workers(job, dataset);
     if (!is_same || has_lost_moved_rows(job, dataset) ||
-        (dataset->state == DATASET_BUILT && !job_is_resident(job)))
+        (dataset->state == DATASET_BUILT && !job_has_cached_matrices(job)))
         dataset_fall_back(job, dataset, DATASET_SCHEMA);
     if (is_same)
         return;
@@ -196,8 +215,8 @@ struct merge_arguments dataset_reduced(const struct dataset *dataset) {
 void dataset_keep_matrices(struct job *job, struct dataset *dataset) {
     if (dataset->state != DATASET_BUILT)
         dataset_move_on(dataset, DATASET_BUILT);
-    job_forget_residues(job);
+    job_forget_cached_matrices(job);
     array_each (plan, &dataset->workers)
         if (plan->rows > 0)
-            job_keep_resident(job, plan->worker, plan->resident_bytes);
+            job_keep_cached_matrix(job, plan->worker, plan->cached_bytes);
 }

@@ -40,9 +40,9 @@ struct worker_plan {
     /* From memory_plan.c: */
     uint32_t ranks;
     uint64_t memory_bytes;
-    uint64_t matrix_bytes;   /* in memory or in scratch */
-    uint64_t resident_bytes; /* of memory, between runs */
-    uint64_t page_cells;     /* of external memory, or 0 */
+    uint64_t matrix_bytes; /* in memory or in scratch */
+    uint64_t cached_bytes; /* of memory, between runs */
+    uint64_t page_cells;   /* of external memory, or 0 */
     uint64_t planned_gpu_bytes;
 };
 
@@ -94,6 +94,10 @@ struct dataset {
 };
 
 struct dataset *dataset_new(void);
+/* A dataset of the same rows for another job, whose workers copy them from the source's. The source
+ * must have had its schema. */
+struct dataset *dataset_copy(struct job *job, const struct job *source_job,
+                             const struct dataset *source);
 /* Frees its memory. Its tasks go with their owner. Accepts NULL. */
 void dataset_destroy(struct dataset *dataset);
 /* NULL if all holds that its state promises. */
@@ -114,7 +118,7 @@ void dataset_move_on(struct dataset *dataset, enum dataset_state state);
 bool dataset_reach(struct job *job, struct dataset *dataset, enum dataset_state goal,
                    const struct dataset_terms *terms);
 /* Whether dataset_reach would start to read files. */
-bool dataset_has_unread_shares(const struct dataset *dataset);
+bool dataset_needs_files(const struct job *job, const struct dataset *dataset);
 /* Has everything loaded again. */
 void dataset_unload(struct job *job, struct dataset *dataset);
 

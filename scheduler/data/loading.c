@@ -5,28 +5,51 @@
 
 enum { TYPE_PASSES_MAX = 3 };
 
-static void start_loads(struct job *job, struct dataset *dataset) {
+/* `worker_unread_bytes` is all that the share's worker has yet to spool. */
+static void spool_share(struct job *job, const struct dataset *dataset, struct share *share,
+                        double worker_unread_bytes) {
     const struct dataset_terms *terms = &dataset->work.terms;
+    struct replica *replica = replicas_choose(share->replicas, job, share->worker);
+    uint64_t earlier_number = share->number;
+    share->number = ++share->scan->last_number;
+    share->copied_run = replica ? replica->run : 0;
+    if (replica != NULL) {
+        replica->uses++;
+        share_read(
+            job, share,
+            STEP_CALL(COPY, share->number, job_address_of(job, replica->worker), replica->run),
+            terms->reading_spec);
+        return;
+    }
+    task_id model = dataset->model_of_0_1 ? dataset->model_of_0_1 : terms->reading_model;
+    share_read(job, share,
+               STEP_CALL(LOAD, share_order(job, share), share->number, earlier_number, {model},
+                         {dataset->types}, worker_unread_bytes),
+               terms->reading_spec);
+}
+
+static void start_loads(struct job *job, struct dataset *dataset) {
     double *unread_bytes = xcalloc(job_worker_count(job), sizeof(double));
     array_each (share, &dataset->scan.shares)
         if (!share_is_read(*share))
             unread_bytes[job_worker_index(job, (*share)->worker)] += share_bytes(*share);
-    task_id model = dataset->model_of_0_1 ? dataset->model_of_0_1 : terms->reading_model;
-    array_each (item, &dataset->scan.shares) {
-        struct share *share = *item;
-        if (share->task == 0)
-            share_read(job, share,
-                       STEP_CALL(LOAD, share_order(job, share), share->number, {model},
-                                 {dataset->types},
-                                 unread_bytes[job_worker_index(job, share->worker)]),
-                       terms->reading_spec);
-    }
+    array_each (share, &dataset->scan.shares)
+        if ((*share)->task == 0)
+            spool_share(job, dataset, *share,
+                        unread_bytes[job_worker_index(job, (*share)->worker)]);
     free(unread_bytes);
+}
+
+static bool has_shares_to_start(const struct dataset *dataset) {
+    array_each (share, &dataset->scan.shares)
+        if ((*share)->task == 0)
+            return true;
+    return false;
 }
 
 void stage_load(struct job *job, struct dataset *dataset) {
     job_phase(job, "load");
-    if (dataset_has_unread_shares(dataset))
+    if (has_shares_to_start(dataset))
         start_loads(job, dataset);
     if (scan_is_read(&dataset->scan))
         dataset_move_on(dataset, DATASET_LOADED);

@@ -30,20 +30,29 @@ struct rank_needs {
     double rows, bins;
 };
 
+double memory_usable(uint64_t memory_bytes) {
+    return (double)memory_bytes * USABLE_SHARE;
+}
+
+double memory_besides_rows(const struct memory_needs *needs, double bins, double histograms,
+                           uint32_t threads) {
+    /* Each further thread sums into a histogram of its own. */
+    return needs->fixed + bins * (needs->bin + needs->histogram_bin * (histograms + threads - 1));
+}
+
 static struct rank_needs needs_of(const struct job *job, const struct dataset *dataset,
                                   size_t index, double histograms) {
     const struct memory_needs *needs = &dataset_schema(dataset)->needs;
     const struct worker_plan *plan = &dataset->workers.items[index];
     const struct job_worker *worker = job_worker_at(job, index);
     double rows = (double)plan->rows, valid_rows = (double)plan->valid_rows;
-    /* Each further thread sums into a histogram of its own. */
-    double bin = needs->bin + needs->histogram_bin * (histograms + worker->threads - 1);
     double bins = dataset->bins ? (double)dataset->bins : needs->bins;
     return (struct rank_needs){
-        .resident = needs->fixed + bin * bins + rows * needs->train_row +
-                    valid_rows * needs->valid_row + (double)plan->scratch_in_memory,
+        .resident = memory_besides_rows(needs, bins, histograms, worker->threads) +
+                    rows * needs->train_row + valid_rows * needs->valid_row +
+                    (double)plan->scratch_in_memory,
         .matrix = (rows + valid_rows) * needs->matrix_row,
-        .usable = (double)worker->memory_bytes * USABLE_SHARE,
+        .usable = memory_usable(worker->memory_bytes),
         .kept = (rows + valid_rows) * needs->info_row + (double)dataset->bins * needs->bin,
         .rows = rows + valid_rows,
         .bins = bins};
@@ -56,8 +65,8 @@ static bool plan_in_memory(const struct job *job, struct dataset *dataset, doubl
         struct rank_needs needs = needs_of(job, dataset, i, histograms);
         plan->memory_bytes = (uint64_t)(needs.resident + needs.matrix);
         plan->matrix_bytes = (uint64_t)(needs.kept + needs.matrix);
-        plan->resident_bytes = (uint64_t)dataset_schema(dataset)->needs.fixed +
-                               plan->scratch_in_memory + plan->matrix_bytes;
+        plan->cached_bytes = (uint64_t)dataset_schema(dataset)->needs.fixed +
+                             plan->scratch_in_memory + plan->matrix_bytes;
         plan->page_cells = plan->planned_gpu_bytes = 0;
         fits &= plan->rows == 0 || needs.resident + needs.matrix <= needs.usable;
     }
@@ -89,7 +98,7 @@ static bool plan_external(const struct job *job, struct dataset *dataset, size_t
     double cells = (needs.usable - needs.resident) / 2 / PAGE_CELL_BYTES;
     plan->page_cells = (uint64_t)fmax(PAGE_CELLS_MIN, fmin(PAGE_CELLS_MAX, cells));
     plan->memory_bytes = (uint64_t)needs.resident + plan->page_cells * PAGE_CELL_BYTES;
-    plan->resident_bytes -= on_tmpfs ? 0 : (uint64_t)needs.matrix;
+    plan->cached_bytes -= on_tmpfs ? 0 : (uint64_t)needs.matrix;
     return true;
 }
 
@@ -104,7 +113,7 @@ static bool plan_gpus(const struct job *job, struct dataset *dataset, size_t ind
                    needs.bins * dataset_schema(dataset)->needs.histogram_bin * histograms;
     plan->planned_gpu_bytes = (uint64_t)bytes;
     plan->memory_bytes += (uint64_t)plan->ranks * CUDA_HOST_BYTES;
-    plan->resident_bytes += (uint64_t)plan->ranks * CUDA_HOST_BYTES;
+    plan->cached_bytes += (uint64_t)plan->ranks * CUDA_HOST_BYTES;
     if ((double)plan->memory_bytes > needs.usable)
         return fail(error,
                     "worker %s needs about %s of memory for %s rows, and has %s. GPUs cannot train "

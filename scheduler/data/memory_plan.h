@@ -13,6 +13,13 @@ struct memory_plan {
     bool is_external;
 };
 
-/* For a dataset that is placed. Fails with need against have if nothing fits. */
+/* For a dataset that is placed. If nothing fits, it fails with how much is needed and how much
+ * there is. */
 bool memory_plan_make(struct job *job, struct dataset *dataset, struct memory_plan *plan,
                       struct error *error);
+
+/* What is planned for, of a worker's memory. */
+double memory_usable(uint64_t memory_bytes);
+/* What a worker needs whatever its rows. */
+double memory_besides_rows(const struct memory_needs *needs, double bins, double histograms,
+                           uint32_t threads);

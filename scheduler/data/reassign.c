@@ -1,4 +1,4 @@
-/* Which workers read what a lost worker had. */
+/* Which workers get the shares of one that the job no longer has. */
 #include "scheduler/data/scan.h"
 
 #include <sys/param.h>
@@ -67,9 +67,11 @@ static void cut_lost_shares(struct scan *scan, struct heir *heirs, size_t count,
     array_free(&before);
 }
 
-static void move_lost_shares(struct scan *scan, struct heir *heirs, size_t count) {
+/* A share that is copied has to stay whole. The shuffle evens out what that leaves. */
+static void move_whole_shares(const struct job *job, struct scan *scan, struct heir *heirs,
+                              size_t count) {
     array_each (share, &scan->shares) {
-        if ((*share)->worker != 0)
+        if ((*share)->worker != 0 || (scan->may_cut && !share_has_replica(job, *share)))
             continue;
         struct heir *emptiest = heirs;
         for (struct heir *heir = heirs; heir < heirs + count; heir++)
@@ -97,16 +99,17 @@ void scan_reassign(struct job *job, struct scan *scan) {
             continue;
         }
         share->worker = 0;
-        lost += share_bytes(share);
-        lost_shares++;
+        if (!share_has_replica(job, share)) {
+            lost += share_bytes(share);
+            lost_shares++;
+        }
     }
-    if (lost_shares > 0) {
+    if (lost_shares > 0)
         job_say(job, "reading %s again", format_bytes((uint64_t)lost).text);
+    move_whole_shares(job, scan, heirs, count);
+    if (lost_shares > 0 && scan->may_cut) {
         qsort(heirs, count, sizeof(*heirs), emptiest_first);
-        if (scan->may_cut)
-            cut_lost_shares(scan, heirs, MIN(count, lost_shares * HEIRS_PER_SHARE_MAX), lost);
-        else
-            move_lost_shares(scan, heirs, count);
+        cut_lost_shares(scan, heirs, MIN(count, lost_shares * HEIRS_PER_SHARE_MAX), lost);
     }
     free(heirs);
 }

@@ -5,11 +5,12 @@
 
 struct share *share_new(struct scan *scan, struct read_plan plan, worker_id worker) {
     struct share *share = NEW(struct share);
-    *share = (struct share){scan, plan, 0, 1, worker, ++scan->last_number};
+    *share = (struct share){scan, plan, 0, 1, worker, .replicas = replicas_new()};
     return share;
 }
 
 void share_free(struct share *share) {
+    replicas_leave(share->replicas, share);
     decoded_free(&share->report);
     free(share);
 }
@@ -68,6 +69,30 @@ void scan_list(struct job *job, struct scan *scan) {
     free(sizes);
 }
 
+void scan_copy(struct job *job, struct scan *scan, const struct job *source_job,
+               const struct scan *source) {
+    *scan = (struct scan){.may_cut = source->may_cut,
+                          .is_listed = true,
+                          .files = source->files,
+                          .bytes = source->bytes,
+                          .fingerprint = source->fingerprint,
+                          .stamp = source->stamp};
+    array_each (original, &source->shares) {
+        if ((*original)->from == 0) {
+            struct read_plan plan = (*original)->plan;
+            plan.input = job_add_blob(job, job_blob_of(source_job, plan.input), LIFETIME_JOB);
+            array_push(&scan->plans, plan);
+        }
+        struct share *share = NEW(struct share);
+        *share = (struct share){.scan = scan,
+                                .plan = scan->plans.items[scan->plans.count - 1],
+                                .from = (*original)->from,
+                                .to = (*original)->to,
+                                .replicas = replicas_share((*original)->replicas)};
+        array_push(&scan->shares, share);
+    }
+}
+
 bool scan_is_read(const struct scan *scan) {
     array_each (share, &scan->shares)
         if (!share_is_read(*share))
@@ -108,6 +133,10 @@ static void take_progress(struct job *job, void *context, const struct note *not
 static void take_report(struct job *job, struct step_result *result) {
     struct share *share = result->context;
     share->report = decoded_take(&result->report);
+    if (result->step == STEP_LOAD || result->step == STEP_COPY) {
+        const struct load_report *report = share->report.record;
+        replicas_add(share->replicas, (struct replica){share->worker, report->run, share});
+    }
     if (share->scan->forgives_losses)
         job_forgive_losses(job);
 }
@@ -116,13 +145,23 @@ static bool take_failure(struct job *job, void *context, const struct error *err
     struct share *share = context;
     share->kills += error->code == ERROR_KILLED;
     share_unread(job, share);
-    return false;
+    /* If this worker is still there, it is the other that has failed. Nothing of the job is lost.
+     */
+    bool lacks_replica = share->copied_run != 0 && error->code == ERROR_WORKER_LOST &&
+                         job_may_use_worker(job, share->worker);
+    if (lacks_replica)
+        replicas_forget(share->replicas, share->copied_run);
+    return lacks_replica;
 }
 
 void share_read(struct job *job, struct share *share, struct step_call call, const json_t *spec) {
     static const struct step_hooks hooks = {take_report, take_progress, take_failure};
     share->task = job_add_step(job, &(struct job_step){call, share->worker, &hooks, share, spec,
                                                        LIFETIME_JOB, share_threads(job, share)});
+}
+
+bool share_has_replica(const struct job *job, const struct share *share) {
+    return replicas_choose(share->replicas, job, 0) != NULL;
 }
 
 void share_unread(struct job *job, struct share *share) {
@@ -133,8 +172,11 @@ void share_unread(struct job *job, struct share *share) {
 }
 
 void scan_unread_all(struct job *job, struct scan *scan) {
-    array_each (share, &scan->shares)
+    array_each (share, &scan->shares) {
         share_unread(job, *share);
+        replicas_leave((*share)->replicas, *share);
+        (*share)->replicas = replicas_new();
+    }
 }
 
 const char *scan_broken_invariant(const struct scan *scan) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/text.h"
-#include "scheduler/jobs/job.h"
+#include "scheduler/data/replicas.h"
 
 /* The partitions that the listing dealt to one worker. The scheduler keeps them, as an input. */
 struct read_plan {
@@ -20,8 +20,10 @@ struct share {
     struct read_plan plan;
     double from, to; /* as fractions of the plan's bytes */
     worker_id worker;
-    uint64_t number; /* unique in the scan */
-    task_id task;    /* 0 until it is being read */
+    uint64_t number; /* of its spools: unique in the scan, and new each time that they are made */
+    struct replicas *replicas;
+    uint64_t copied_run; /* of the replica that its step copies, or 0 */
+    task_id task;        /* 0 until it is being read */
     struct decoded report;
     uint64_t bytes_read;
     unsigned kills;    /* of its step, each of which halves its threads */
@@ -49,7 +51,11 @@ bool scan_is_read(const struct scan *scan);
 /* Deals out the shares that no worker of the job holds, so that bytes per thread become even, and
  * forgets the results that are lost. Call it when an attempt begins. */
 void scan_reassign(struct job *job, struct scan *scan);
+/* They are read from storage again, as their replicas are forgotten. */
 void scan_unread_all(struct job *job, struct scan *scan);
+/* For another job: the same shares with the same replicas, none of which has a worker yet. */
+void scan_copy(struct job *job, struct scan *scan, const struct job *source_job,
+               const struct scan *source);
 /* Frees its memory. Its tasks go with their job or dataset. */
 void scan_free(struct scan *scan);
 /* NULL if the shares cover each plan once. */
@@ -64,6 +70,8 @@ struct share_order share_order(const struct job *job, const struct share *share)
 uint32_t share_threads(const struct job *job, const struct share *share);
 /* Adds the step that reads it. `spec` may be NULL. */
 void share_read(struct job *job, struct share *share, struct step_call call, const json_t *spec);
+/* Whether it can be copied from a worker, and need not be read from storage. */
+bool share_has_replica(const struct job *job, const struct share *share);
 /* Cancels that step or frees its result, so that the share is read again. */
 void share_unread(struct job *job, struct share *share);
 

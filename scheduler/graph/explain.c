@@ -4,6 +4,7 @@
 #include "common/text.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static void describe_needs(const struct queue *queue, struct buffer *out) {
     const struct needs *needs = &queue->needs;
@@ -31,6 +32,15 @@ static void explain_queue(struct graph *graph, struct queue *queue, struct buffe
 
 bool graph_owner_is_queued(const struct owner *owner) {
     return owner->threads_used == 0 && owner->in_line.first != NULL;
+}
+
+uint64_t graph_count_wanted_threads(const struct graph *graph) {
+    uint64_t threads = 0;
+    list_each (owner, &graph->in_line, struct owner, in_graph)
+        list_each (queue, &owner->in_line, struct queue, in_line)
+            if (!owner->is_job && !queue_is_pinned(queue))
+                threads += queue->ready.count * queue->needs.threads * MAX(queue->gang_size, 1);
+    return threads;
 }
 
 static const struct task *first_pending_input(const struct task *task) {

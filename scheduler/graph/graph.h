@@ -144,3 +144,8 @@ struct graph_counts {
 };
 struct graph_counts graph_count(const struct graph *graph);
 size_t graph_worker_runs(const struct worker *worker);
+/* Whether the worker of that id runs a client's task. */
+bool graph_worker_serves_clients(const struct graph *graph, uint32_t worker);
+bool graph_worker_has_client_results(const struct worker *worker);
+/* The threads that clients' tasks would take if all that are ready could start. */
+uint64_t graph_count_wanted_threads(const struct graph *graph);

@@ -54,6 +54,21 @@ size_t graph_worker_runs(const struct worker *worker) {
     return worker->run_count;
 }
 
+bool graph_worker_serves_clients(const struct graph *graph, uint32_t id) {
+    const struct worker *worker = id_map_get(&graph->workers_by_id, id);
+    list_each (run, &worker->runs, struct run, link)
+        if (!run->queue->owner->is_job)
+            return true;
+    return false;
+}
+
+bool graph_worker_has_client_results(const struct worker *worker) {
+    bool has_any = false;
+    id_map_each (copy, &worker->copies, struct copy)
+        has_any |= !copy->task->queue->owner->is_job && !copy->task->result->kept;
+    return has_any;
+}
+
 static uint64_t times(uint64_t has, uint64_t needs) {
     return needs ? has / needs : UINT64_MAX;
 }

@@ -21,7 +21,7 @@ void job_advance(struct job *job) {
         job_after_callback(job);
     }
     /* A fault in a kind must not become a job that hangs. */
-    if (!job_must_wait(job) && job->steps.count == 0)
+    if (job_rests_for_good(job) || (!job_must_wait(job) && job->steps.count == 0))
         job_fail(job, &(struct error){ERROR_FAILED, "the job has nothing left to wait for, but is "
                                                     "not done; this is a fault in Copse"});
 }
@@ -31,10 +31,19 @@ bool error_is_loss(const struct error *error) {
            error->code == ERROR_KILLED;
 }
 
-void job_retry(struct job *job) {
+void job_reselect(struct job *job) {
     job_end_attempt(job);
+    if (job->turn.must_end)
+        job_give_way(job);
+    else
+        job_open_selection(job);
+}
+
+void job_retry(struct job *job) {
     job_phase(job, "recover");
-    job_open_selection(job);
+    job->recoveries += !job_is_recovering(job);
+    job_reselect(job);
+    job->selection.follows_loss = true;
 }
 
 bool job_try_recovering(struct job *job, const struct error *cause, struct error *error) {
@@ -57,6 +66,10 @@ void job_recover(struct job *job, const struct error *cause) {
     struct error error;
     if (!job_try_recovering(job, cause, &error))
         job_fail(job, &error);
+}
+
+int64_t job_attempts(const struct job *job) {
+    return 1 + job->recoveries;
 }
 
 void job_forgive_losses(struct job *job) {

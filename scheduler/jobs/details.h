@@ -17,6 +17,9 @@ bool job_read_past_events(const struct job *job, uint64_t *next, struct buffer *
 const json_t *job_history(const struct job *job);
 void job_set_history(struct job *job, json_t *history);
 
+/* Calls `count` for each worker of the job and of its groups. */
+void job_count_rows(const struct job *job,
+                    void (*count)(void *context, const struct job_worker *worker), void *context);
 /* Calls `count` for each worker of each job and dataset; its `rows` are what that one has there. */
 void jobs_count_rows(const struct jobs *jobs,
                      void (*count)(void *context, const struct job_worker *worker), void *context);

@@ -1,6 +1,7 @@
 /* What jobs tell their followers. */
 #include "scheduler/jobs/record.h"
 
+#include "common/text.h"
 #include "common/url.h"
 #include "scheduler/jobs/details.h"
 
@@ -44,9 +45,15 @@ void job_retract_event(struct job *job) {
 }
 
 void job_emit(struct job *job, const char *name, json_t *fields) {
+    job = job_leader(job);
     json_t *event = event_new(job, name, fields);
     if (job->recheck != NULL) {
         recheck_hear(job->recheck, event);
+        return;
+    }
+    /* This is a group whose leader has just ended. */
+    if (job->id >= OWNER_FIRST_UNLISTED) {
+        json_decref(event);
         return;
     }
     struct buffer text = {0};
@@ -59,15 +66,16 @@ void job_emit(struct job *job, const char *name, json_t *fields) {
     json_decref(event);
 }
 
-json_t *job_last_event(const struct job *job, const char *name) {
-    for (size_t i = job->events.count; i-- > 0;) {
-        json_t *event = json_from_bytes(bytes_of_text(job->events.items[i]), &(struct error){0});
+json_t *job_past_events(const struct job *job, const char *name) {
+    json_t *events = json_array();
+    array_each (text, &job->events) {
+        json_t *event = json_from_bytes(bytes_of_text(*text), &(struct error){0});
         const char *found = json_get_text(event, "event");
         if (found != NULL && strcmp(found, name) == 0)
-            return event;
+            json_array_append(events, event);
         json_decref(event);
     }
-    return NULL;
+    return events;
 }
 
 void job_free_events(struct job *job) {
@@ -98,6 +106,28 @@ void job_set_remark(struct job *job, const char *text) {
     job->remark = text ? xstrdup(text) : NULL;
 }
 
+void job_explain_wait(struct job *job, const char *format, ...) {
+    struct job *leader = job_leader(job);
+    if (leader->turn.held_with_groups > job->turn.held)
+        return;
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    const char *remark = buffer_text(&text);
+    /* The jobs ahead of a long queue change often, so only the first of them are announced. */
+    bool is_update = leader->remark != NULL && text_starts_with(leader->remark, "queued") &&
+                     text_starts_with(remark, "queued");
+    if (leader->stage == JOB_RUNNING && leader->turn.held_with_groups == 0 &&
+        !job->selection.follows_loss)
+        job_phase(leader, "wait");
+    job_set_remark(leader, remark);
+    if (!is_update && (leader->said_remark == NULL || strcmp(leader->said_remark, remark) != 0)) {
+        free(leader->said_remark);
+        leader->said_remark = xstrdup(remark);
+        job_say(leader, "%s", remark);
+    }
+    buffer_free(&text);
+}
+
 void job_close_phase(struct job *job) {
     if (job->phase == NULL)
         return;
@@ -111,6 +141,9 @@ void job_close_phase(struct job *job) {
 }
 
 void job_phase(struct job *job, const char *name) {
+    if (job->leader != NULL && !group_sets_phase(job))
+        return;
+    job = job_leader(job);
     if (job->phase != NULL && strcmp(job->phase, name) == 0)
         return;
     job_close_phase(job);
@@ -170,13 +203,24 @@ bool job_has_no_more(const struct job *job, const struct event_cursor *cursor) {
     return job_has_ended(job) && cursor->next >= job->events_dropped + job->events.count;
 }
 
+static const char *state_shown(const struct job *job) {
+    if (job_has_ended(job) || job->turn.held_with_groups > 0)
+        return job_stage_names[job->stage];
+    if (job->is_paused)
+        return "paused";
+    bool is_queued = job->phase != NULL && strcmp(job->phase, "wait") == 0;
+    return job_stage_names[is_queued ? JOB_WAITING : job->stage];
+}
+
 json_t *job_describe(const struct job *job) {
     const char *path = json_string_value(json_array_get(json_object_get(job->spec, "data"), 0));
     if (path == NULL)
         path = json_get_text(job->spec, "out");
-    return json_pack("{sI ss ss ss* so* sf so* so* sb sI}", "job", (json_int_t)job->id, "kind",
-                     job->kind->name, "state", job_stage_names[job->stage], "phase", job->phase,
-                     "progress", describe_progress(job), "seconds", job_seconds(job), "data",
+    return json_pack("{sI ss ss ss sb ss* so* sf so* so* sb sI}", "job", (json_int_t)job->id,
+                     "kind", job->kind->name, "state", state_shown(job), "priority",
+                     priority_names[job->priority], "paused", job->is_paused && !job_has_ended(job),
+                     "phase", job->phase, "progress", describe_progress(job), "seconds",
+                     job_seconds(job), "data",
                      path ? json_readable(bytes_of_text(url_shown(path).text)) : NULL, "message",
                      job->remark ? json_readable(bytes_of_text(job->remark)) : NULL, "has_model",
                      job->model != 0, "events", (json_int_t)job->events.count);

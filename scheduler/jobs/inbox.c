@@ -21,7 +21,8 @@ void jobs_on_finished(struct job *job, const struct outcome *outcome) {
     if (outcome->code != ERROR_NONE) {
         error_set(&error, outcome->code, "%.*s", BYTES_ARG(outcome->bytes));
     } else if (step_answer_read(outcome->report, &event.decoded, &error)) {
-        storage_usage_add(&job->storage, ((struct step_answer *)event.decoded.record)->storage);
+        storage_usage_add(&job_leader(job)->storage,
+                          ((struct step_answer *)event.decoded.record)->storage);
         post(job->jobs, event, NULL);
         return;
     }
@@ -45,7 +46,7 @@ void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes) {
 }
 
 void jobs_remove_worker(struct jobs *jobs, worker_id id, const char *why) {
-    member_record_free(id_map_take(&jobs->members, id));
+    jobs_forget_member(jobs, id);
     struct error error;
     error_set(&error, ERROR_WORKER_LOST, "%s", why);
     list_each (job, &jobs->unfinished, struct job, link)
@@ -55,15 +56,12 @@ void jobs_remove_worker(struct jobs *jobs, worker_id id, const char *why) {
 void jobs_on_full_scratch(struct job *job, worker_id id, struct bytes why) {
     if (id_map_get(&job->shunned, id) == NULL)
         id_map_put(&job->shunned, id, job);
-    bool has_other = false;
-    id_map_each (member, &job->jobs->members, struct member_record)
-        has_other |= job_may_select(job, member);
     const struct member_record *full = id_map_get(&job->jobs->members, id);
     struct error error;
     error_set(&error, ERROR_FAILED,
               "worker %s has no room left in its scratch (see --scratch): %.*s", full->worker.name,
               BYTES_ARG(why));
-    if (!has_other) {
+    if (job_count_fit_workers(job) == 0) {
         job_fail(job, &error);
         return;
     }
@@ -100,13 +98,16 @@ static void hear_of_worker(struct job *job, const struct inbox_event *event) {
     if (job->stage != JOB_RUNNING || job->inventory.summary != NULL || !job_has_worker(job, worker))
         return;
     if (event->kind == INBOX_DRAINING) {
-        if (kind->worker_draining != NULL)
+        if (kind->worker_draining != NULL && !job->selection.is_open)
             kind->worker_draining(job, worker);
         return;
     }
     free(job->loss);
     job->loss = xstrdup(event->error->message);
-    if (kind->worker_lost != NULL)
+    /* A job that is selecting finds out for itself which workers are left. */
+    if (job->selection.is_open)
+        job->selection.follows_loss = true;
+    else if (kind->worker_lost != NULL)
         kind->worker_lost(job, worker, event->error);
     else
         job_recover(job, event->error);

@@ -35,6 +35,10 @@ uint64_t job_id(const struct job *job) {
     return job->id;
 }
 
+uint64_t job_now_ms(const struct job *job) {
+    return job->jobs->now_ms;
+}
+
 bool job_has_ended(const struct job *job) {
     return job->stage > JOB_RUNNING;
 }
@@ -52,11 +56,11 @@ bool job_check_model(const struct job *job, struct error *error) {
     return job->model != 0 || fail(error, "job %llu has no model", id);
 }
 
-void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes) {
+void job_keep_cached_matrix(struct job *job, worker_id worker, uint64_t bytes) {
     graph_keep_cached_matrix(job->jobs->graph, job->owner, worker, bytes);
 }
 
-void job_forget_residues(struct job *job) {
+void job_forget_cached_matrices(struct job *job) {
     graph_forget_cached_matrices(job->jobs->graph, job->owner);
 }
 
@@ -64,7 +68,7 @@ void job_evict(struct job *job) {
     graph_evict(job->jobs->graph, job->owner);
 }
 
-bool job_is_resident(const struct job *job) {
+bool job_has_cached_matrices(const struct job *job) {
     return graph_has_cached_matrices(job->owner);
 }
 
@@ -114,13 +118,14 @@ void job_drop_kept(struct job *job) {
 /* The table clears up later, as the kind's callback may still be using its state. */
 static void end(struct job *job, enum job_stage stage) {
     job_close_phase(job);
+    job_end_groups(job);
     job->stage = stage;
     job_note_change(job);
     job->ended_ms = job->jobs->now_ms;
     job->jobs->has_ended_jobs = true;
 }
 
-static json_t *describe_workers(const struct job *job, const json_t *given) {
+json_t *job_describe_workers(const struct job *job, const json_t *given) {
     json_t *all = json_array();
     for (size_t i = 0; i < job->workers.count; i++) {
         json_t *entry = json_pack("{so si sI}", "name",
@@ -141,8 +146,8 @@ void job_finish(struct job *job, json_t *summary) {
     if (inventory_defers_finish(job, summary))
         return;
     end(job, JOB_DONE);
-    json_object_set_new(summary, "workers",
-                        describe_workers(job, json_object_get(summary, "workers")));
+    if (json_object_get(summary, "workers") == NULL)
+        json_object_set_new(summary, "workers", job_describe_workers(job, NULL));
     json_object_set(summary, "phases", job->phase_seconds);
     if (job->storage != NULL)
         json_object_set(summary, "storage", job->storage);
@@ -150,6 +155,7 @@ void job_finish(struct job *job, json_t *summary) {
 }
 
 void job_fail(struct job *job, const struct error *error) {
+    job = job_leader(job);
     if (job_has_ended(job))
         return;
     end(job, error->code == ERROR_CANCELLED ? JOB_CANCELLED : JOB_FAILED);

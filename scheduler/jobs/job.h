@@ -3,6 +3,7 @@
  *
  * Its steps belong to an attempt. Losing a worker ends the attempt: its steps are cancelled and
  * their results freed, workers are selected again, and the kind resumes from what it has kept.
+ * Giving way to another job ends it too. A worker is held by one job at a time.
  *
  * Every `json_t *` passed to these functions gives up its reference, and every `const json_t *`
  * is borrowed. Callbacks never nest, and none but `close` comes after the job has ended. */
@@ -17,6 +18,13 @@ typedef uint32_t worker_id; /* never 0, never reused: a returning worker gets a 
 typedef uint64_t blob_id;   /* bytes that the scheduler keeps; never 0 */
 
 enum naming { NAMING_NONE, NAMING_MAKES_DATASET, NAMING_FREES_DATASET };
+
+/* Which workers a job without --workers starts on, and which it needs after giving way. */
+enum placement {
+    PLACEMENT_FIXED,   /* those that are free, and then the same */
+    PLACEMENT_MOVABLE, /* those that are free, and then any */
+    PLACEMENT_ON_ALL,  /* all that there are, and then the same */
+};
 
 /* Only `name` and `advance` are needed. */
 struct job_kind {
@@ -40,6 +48,18 @@ struct job_kind {
     void (*close)(struct job *job);
     /* NULL if all is well. For simulations. */
     const char *(*broken_invariant)(struct job *job);
+    /* The job has to give way. Returns whether the kind will call job_retry or job_offer_turn
+     * within a round. If not, its steps are cancelled at once, and those of LIFETIME_JOB hear of it
+     * as a failure with ERROR_CANCELLED. */
+    bool (*finish_round)(struct job *job);
+    /* Whether giving way now would lose no work and change no result. */
+    bool (*stops_freely)(struct job *job);
+    /* The job is letting go of its workers and its named dataset, until `resume`. */
+    void (*suspend)(struct job *job);
+    /* A few times a second, while the job has its workers. */
+    void (*tick)(struct job *job);
+    /* PLACEMENT_FIXED if it is NULL. It is asked before `start` too. */
+    enum placement (*placement)(struct job *job);
     /* Its workers talk to each other, so `start` and `resume` wait until that is seen to work. */
     bool needs_peers;
     enum naming naming;
@@ -52,6 +72,7 @@ const json_t *job_spec(const struct job *job);
 const json_t *job_spec_given(const struct job *job);
 uint64_t job_id(const struct job *job);
 uint64_t job_submitted_ms(const struct job *job);
+uint64_t job_now_ms(const struct job *job);
 
 struct job_worker {
     worker_id id;
@@ -68,6 +89,10 @@ const struct job_worker *job_workers(const struct job *job, size_t *count);
 size_t job_worker_index(const struct job *job, worker_id worker);
 const struct job_worker *job_worker_at(const struct job *job, size_t index);
 size_t job_worker_count(const struct job *job);
+/* Where any worker of the cluster serves the others, or NULL if it is gone or leaving. */
+const char *job_address_of(const struct job *job, worker_id worker);
+/* False once the worker is gone, or has had no room in its scratch for the job. */
+bool job_may_use_worker(const struct job *job, worker_id worker);
 
 /* Steps */
 
@@ -114,6 +139,8 @@ task_id job_add_step(struct job *job, const struct job_step *step);
 task_id job_add_gang(struct job *job, const struct job_step *members, size_t count);
 /* A finished task whose result is `blob`, for use as an input. Gives 0 for 0. */
 task_id job_add_blob(struct job *job, blob_id blob, enum lifetime lifetime);
+/* The blob that job_add_blob was given for the task, or 0. */
+blob_id job_blob_of(const struct job *job, task_id task);
 /* Cancels the task if it is unfinished, frees its result, and zeroes the id. Accepts 0. */
 void job_release_task(struct job *job, task_id *task);
 /* False unless the task has ended well and its result is still there. `bytes` may be NULL. */
@@ -131,18 +158,64 @@ void job_wake(struct job *job);
 bool error_is_loss(const struct error *error);
 /* Cancels and frees all of LIFETIME_ATTEMPT. The job goes on with the same workers. */
 void job_end_attempt(struct job *job);
-/* Ends the attempt. `resume` follows once there is a worker, with those that are there and not
- * leaving (at most `workers`, keeping those it had). The job fails if none comes within `wait`. */
+/* Ends the attempt. `resume` follows once there is a worker: with those that it had and that are
+ * not leaving, and with free ones up to the number that it wants. The job fails if the cluster has
+ * none within `wait`. A job that has to give way lets go of its workers first. */
 void job_retry(struct job *job);
-/* Between job_retry and `resume`. */
+/* The same where nothing was lost, so that the job is not shown as recovering. */
+void job_reselect(struct job *job);
+/* From either of them until `resume`. */
 bool job_is_recovering(const struct job *job);
 /* Counts the loss and calls job_retry. Fails instead, leaving the job as it is, if too many losses
  * have come in a row. */
 bool job_try_recovering(struct job *job, const struct error *cause, struct error *error);
 /* The same, but that failure is the job's. */
 void job_recover(struct job *job, const struct error *cause);
+/* One more than the times that it has gone on after a loss, or waits to. */
+int64_t job_attempts(const struct job *job);
 /* The job has got further for good, so losses are counted anew. */
 void job_forgive_losses(struct job *job);
+
+/* Sharing the cluster */
+
+struct worker_wish {
+    size_t least;  /* it waits for so many, unless the cluster has fewer */
+    size_t most;   /* 0: all that are free */
+    size_t useful; /* how many it would grow to if they came, for autoscalers */
+};
+/* For the selections to come, of a group or a job without --workers. */
+struct worker_wish *job_wish(struct job *job);
+/* A worker that the job could use, as far as its speed and memory go. */
+struct worker_offer {
+    uint32_t threads;
+    uint64_t memory_bytes;
+    bool adds_no_cpus; /* it shares them with a worker before it */
+};
+/* All that the job could use if it were alone, in the order in which it would get them. */
+struct worker_pool {
+    ARRAY(struct worker_offer) workers; /* the caller frees it */
+    size_t in_reach;                    /* its own, the free ones, and those of lower priorities */
+};
+struct worker_pool job_survey_workers(const struct job *job);
+/* Keeps free workers for the job's next selection, until it holds `count`. */
+void job_reserve_workers(struct job *job, size_t count);
+bool job_holds_workers(const struct job *job);
+/* Call it between two pieces of work. If another job waits, this one goes to the back of the queue,
+ * and true is returned. It is then resumed, at once if the other cannot use its workers. */
+bool job_offer_turn(struct job *job);
+/* A job that rests lets go of its workers, and asks for none until its rest is ended. */
+void job_set_resting(struct job *job, bool rests);
+
+/* Groups. A group is a hidden job with workers, steps and attempts of its own. It has its leader's
+ * options and priority, speaks through it, fails it, and ends with it. The journal knows nothing of
+ * groups. */
+
+/* The group starts when it gets the workers that it wishes for. */
+struct job *job_add_group(struct job *leader, const struct job_kind *kind, struct worker_wish wish);
+/* Gives a group that has not started some of its leader's workers, who must then rest. */
+void job_pass_workers(struct job *group, size_t first, size_t count);
+/* The job itself, if it is no group. */
+struct job *job_leader(const struct job *job);
 
 /* The bytes of the client's file that was the `index`th value of an OPTION_UPLOAD option, or 0. */
 blob_id job_upload(const struct job *job, const char *option, size_t index);
@@ -161,10 +234,10 @@ struct named_dataset {
 /* NULL if it has none. */
 struct named_dataset *job_dataset(const struct job *job);
 /* The job's calls of graph_keep_cached_matrix and its like. */
-void job_keep_resident(struct job *job, worker_id worker, uint64_t bytes);
-void job_forget_residues(struct job *job);
+void job_keep_cached_matrix(struct job *job, worker_id worker, uint64_t bytes);
+void job_forget_cached_matrices(struct job *job);
 void job_evict(struct job *job);
-bool job_is_resident(const struct job *job);
+bool job_has_cached_matrices(const struct job *job);
 
 /* Events, which clients follow. */
 void job_phase(struct job *job, const char *name);
@@ -175,8 +248,8 @@ void job_warn(struct job *job, const char *format, ...) __attribute__((format(pr
 /* For those who watch the workers: how many rows the job has on one, until it says otherwise or
  * ends. */
 void job_hold_rows(struct job *job, worker_id worker, uint64_t rows);
-/* The latest event of that name, even from before a restart, or NULL. The caller frees it. */
-json_t *job_last_event(const struct job *job, const char *name);
+/* An array of its events of that name, even from before a restart. The caller frees it. */
+json_t *job_past_events(const struct job *job, const char *name);
 /* Any other event; "event" and "job" are added to `fields`. */
 void job_emit(struct job *job, const char *event, json_t *fields);
 
@@ -190,8 +263,10 @@ blob_id job_kept(const struct job *job, const char *name, const json_t **facts);
 void job_set_model(struct job *job, blob_id model);
 /* 0 if it has none. Until the job has ended, it may be a checkpoint. */
 blob_id job_model(const struct job *job);
-/* Emits "done" with `summary`, to which it adds "seconds", "phases" (seconds by name) and
- * "workers": an array in the order of job_workers, with "name", "threads" and
- * "peak_memory_bytes", merged into the objects of the summary's own "workers" if it has one. */
+/* Adds "name", "threads" and "peak_memory_bytes" to the objects of `given`, which may be NULL, and
+ * is in the order of job_workers. The caller frees the array. */
+json_t *job_describe_workers(const struct job *job, const json_t *given);
+/* Emits "done" with `summary`, to which it adds "seconds", "phases" (seconds by name) and, unless
+ * it has them, the "workers" of job_describe_workers. */
 void job_finish(struct job *job, json_t *summary);
 void job_fail(struct job *job, const struct error *error);

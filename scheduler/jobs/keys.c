@@ -79,11 +79,12 @@ static struct recheck *find_or_begin(const struct job *holder, const char *token
     struct recheck *recheck = NEW(struct recheck);
     *recheck = (struct recheck){.token = xstrdup(token),
                                 .holder = holder->id,
-                                .job = OWNER_FIRST_UNLISTED + jobs->rechecks_begun++,
+                                .job = jobs_new_unlisted_id(jobs),
                                 .spec = json_deep_copy(spec)};
     list_append(&jobs->rechecks, &recheck->link);
-    json_t *terms = json_pack("{si sO* sO*}", "workers", 1, "wait", json_object_get(spec, "wait"),
-                              "timeout", json_object_get(spec, "timeout"));
+    json_t *terms = json_pack(
+        "{si sO* sO* sO*}", "workers", 1, "wait", json_object_get(spec, "wait"), "timeout",
+        json_object_get(spec, "timeout"), "priority", json_object_get(spec, "priority"));
     job_new(jobs, recheck->job, &recheck_job, terms, NULL)->recheck = recheck;
     json_decref(terms);
     return recheck;

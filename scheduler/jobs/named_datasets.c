@@ -1,5 +1,6 @@
 /* Named datasets. Each is the owner, in the graph, of the load job that made it, which outlives
- * that job with its spools, results and processes. Later jobs borrow the owner, one at a time.
+ * that job with its spools, results and processes. Later jobs borrow the owner, one at a time and
+ * only while they have its workers.
  *
  * The load job's record stands for the dataset in the journal, so it is not forgotten meanwhile. */
 #include "scheduler/jobs/details.h"
@@ -14,8 +15,8 @@ struct dataset_entry {
     struct named_dataset shown;
     struct link link;
     struct job *origin, *user;
-    /* While it has no user: */
     struct owner *owner;
+    /* While it has no user: */
     task_id last_task;
     ARRAY(struct job_worker) workers;
 };
@@ -77,7 +78,8 @@ void datasets_add(struct job *origin, const json_t *facts) {
     *dataset = (struct dataset_entry){
         {spec_name(origin->spec), origin->spec, facts ? json_deep_copy(facts) : json_object()},
         .origin = origin,
-        .user = origin};
+        .user = origin,
+        .owner = origin->owner};
     list_append(&origin->jobs->datasets, &dataset->link);
 }
 
@@ -112,24 +114,15 @@ void datasets_free(struct jobs *jobs) {
         remove_dataset(jobs, dataset);
 }
 
-static void wait_for(struct job *job, const struct dataset_entry *dataset) {
-    char *remark = xasprintf("waiting for @%s, which job %" PRIu64 " is using", dataset->shown.name,
-                             dataset->user->id);
-    if (job->remark == NULL || strcmp(job->remark, remark) != 0) {
-        job_set_remark(job, remark);
-        job_say(job, "%s", remark);
-    }
-    free(remark);
+void job_explain_dataset_wait(struct job *job, const char *name, const struct job *user) {
+    job_explain_wait(job, "waiting for @%s, which job %" PRIu64 " is using", name, user->id);
 }
 
-bool job_borrow_dataset(struct job *job) {
-    const char *name = spec_dataset(job->spec);
-    if (name == NULL || job->dataset != NULL)
-        return true;
+static bool join(struct job *job, const char *name) {
     struct error error;
     struct dataset_entry *dataset = find_or_explain(job->jobs, name, &error);
-    if (dataset != NULL && dataset->user != NULL) {
-        wait_for(job, dataset);
+    if (dataset != NULL && dataset->user == dataset->origin) {
+        job_explain_dataset_wait(job, name, dataset->origin);
         return false;
     }
     if (dataset == NULL || (job->full_spec = job_spec_on_dataset(
@@ -138,30 +131,72 @@ bool job_borrow_dataset(struct job *job) {
         return false;
     }
     graph_remove_owner(job->jobs->graph, job->owner);
-    graph_relink_owner(job->owner = dataset->owner, job);
-    job->last_task = dataset->last_task;
+    job->owner = dataset->owner;
     job->dataset = dataset;
     job->selection.since_ms = job->jobs->now_ms;
-    dataset->user = job;
-    job_set_workers(job, dataset->workers.items, dataset->workers.count);
     return true;
+}
+
+bool job_join_dataset(struct job *job) {
+    const char *name = spec_dataset(job->spec);
+    if (name == NULL)
+        return true;
+    if (job->dataset == NULL && !join(job, name))
+        return false;
+    const struct dataset_entry *dataset = job->dataset;
+    const struct job *user = dataset->user;
+    const struct job_worker *workers = user ? user->workers.items : dataset->workers.items;
+    size_t count = user ? user->workers.count : dataset->workers.count;
+    if (!job_has_just_these_workers(job, workers, count))
+        job_set_workers(job, workers, count);
+    return true;
+}
+
+struct job *job_dataset_user(const struct job *job) {
+    return job->dataset ? job->dataset->user : NULL;
+}
+
+void job_borrow_dataset(struct job *job) {
+    struct dataset_entry *dataset = job->dataset;
+    if (dataset == NULL || dataset->user == job)
+        return;
+    graph_relink_owner(dataset->owner, job);
+    job->last_task = dataset->last_task;
+    dataset->user = job;
+    array_each (worker, &dataset->workers)
+        job_hold_rows(job, worker->id, worker->rows);
 }
 
 void job_return_dataset(struct job *job) {
     struct dataset_entry *dataset = job->dataset;
+    if (dataset == NULL || dataset->user != job || (job == dataset->origin && !job_has_ended(job)))
+        return;
     dataset->user = NULL;
     dataset->last_task = job->last_task;
-    graph_relink_owner(dataset->owner = job->owner, dataset->origin);
+    graph_relink_owner(dataset->owner, dataset->origin);
     free_workers(dataset);
     array_each (worker, &job->workers)
         array_push(&dataset->workers, job_worker_copy(worker));
     job->jobs->may_start = true;
+}
+
+void job_leave_dataset(struct job *job) {
+    struct dataset_entry *dataset = job->dataset;
+    job_return_dataset(job);
     if (job != dataset->origin) {
         job->dataset = NULL;
         job_file_away(job);
     } else if (job->stage != JOB_DONE) {
         remove_dataset(job->jobs, dataset);
     }
+}
+
+bool datasets_are_on(const struct jobs *jobs, worker_id id) {
+    list_each (dataset, &jobs->datasets, struct dataset_entry, link)
+        array_each (worker, &dataset->workers)
+            if (worker->id == id)
+                return true;
+    return false;
 }
 
 struct named_dataset *job_dataset(const struct job *job) {
@@ -187,15 +222,16 @@ const char *datasets_broken_invariant(const struct jobs *jobs) {
 
 uint64_t jobs_owner_user(const struct jobs *jobs, uint64_t owner) {
     const struct job *origin = owner < OWNER_FIRST_CLIENT ? id_map_get(&jobs->by_id, owner) : NULL;
-    const struct job *user = origin && origin->dataset ? origin->dataset->user : NULL;
+    if (origin != NULL && origin->leader != NULL)
+        return origin->leader->id;
+    const struct job *user = origin ? job_dataset_user(origin) : NULL;
     return user ? user->id : owner;
 }
 
 static json_t *describe(const struct jobs *jobs, const struct dataset_entry *dataset) {
     const struct job *user = dataset->user;
     const json_t *facts = dataset->shown.facts;
-    const char *state =
-        graph_has_cached_matrices(user ? user->owner : dataset->owner) ? "ready" : "evicted";
+    const char *state = graph_has_cached_matrices(dataset->owner) ? "ready" : "evicted";
     if (user != NULL && (user == dataset->origin || !graph_has_cached_matrices(user->owner)))
         state = "loading";
     json_t *names = json_array();
@@ -220,8 +256,9 @@ json_t *jobs_describe_datasets(const struct jobs *jobs) {
 void jobs_count_rows(const struct jobs *jobs,
                      void (*count)(void *context, const struct job_worker *worker), void *context) {
     list_each (job, &jobs->unfinished, struct job, link)
-        array_each (worker, &job->workers)
-            count(context, worker);
+        for (size_t i = 0; (!job->dataset || job->dataset->user == job) && i < job->workers.count;
+             i++)
+            count(context, &job->workers.items[i]);
     list_each (dataset, &jobs->datasets, struct dataset_entry, link)
         for (size_t i = 0; dataset->user == NULL && i < dataset->workers.count; i++)
             count(context, &dataset->workers.items[i]);

@@ -12,12 +12,36 @@ enum { ATTEMPTS_DEFAULT = 5 };
 enum job_stage { JOB_WAITING, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 extern const char *const job_stage_names[];
 
-/* A job's search for workers, at its start or after job_retry. */
+enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH };
+extern const char *const priority_names[];
+
+enum {
+    /* How long a job may keep an equal one waiting, if it can stop without loss. */
+    TURN_MS = 60 * 1000,
+    /* After a restart, workers that were there before are back within this long. */
+    RETURN_MS = 3000,
+};
+
+/* A job's place in the queue for workers, and its time on them. */
+struct turn {
+    uint64_t ticket;    /* among equals, the lower goes first */
+    uint64_t queued_ms; /* when it drew that */
+    bool has_offered;   /* it drew that by job_offer_turn */
+    bool was_passed_over;
+    uint64_t began_ms, ends_ms; /* the latter is 0 until the job stops freely */
+    bool must_end;              /* it has been told to give way */
+    bool is_resting;
+    size_t held, held_with_groups; /* workers */
+};
+
+/* A job's search for workers, at its start or after an attempt. */
 struct selection {
     bool is_open;
+    bool follows_loss;
     uint64_t since_ms;
     size_t expected; /* after a restart: how many it had, which are given a moment to return */
     ARRAY(struct job_worker) candidates;
+    bool has_begun_checks;
     /* While the candidates are checking that they reach each other: */
     task_id first_check;
     size_t checks_left;
@@ -50,8 +74,10 @@ struct job {
     char *loss; /* why its latest worker was lost */
     unsigned queued_ticks;
     char *remark; /* why it waits, or why it failed */
+    enum priority priority;
+    bool is_paused;
 
-    struct dataset_entry *dataset; /* that it has borrowed or, until that is unloaded, has made */
+    struct dataset_entry *dataset; /* that it trains on or, until that is unloaded, has made */
 
     /* Until it has ended: */
     json_t *full_spec; /* with the dataset's options */
@@ -62,6 +88,7 @@ struct job {
     size_t awaited;         /* those of them that hold up `advance` */
     task_ids attempt_tasks; /* of LIFETIME_ATTEMPT */
     int64_t losses;         /* in a row */
+    int64_t recoveries;
     bool may_advance;
     json_t *step_spec; /* of the latest step, and as text: */
     struct buffer step_spec_text;
@@ -70,6 +97,11 @@ struct job {
     struct id_map workers_by_id;
     ARRAY(uint64_t) peak_bytes;
     struct selection selection;
+    struct turn turn;
+    struct worker_wish wish;
+    char *said_remark;  /* so that a job which takes turns does not repeat itself */
+    struct job *leader; /* of a group, until they end */
+    ARRAY(struct job *) groups;
     struct id_map shunned; /* workers whose scratch was full */
     json_t *storage;
 
@@ -96,6 +128,8 @@ struct member_record {
     struct job_worker worker;
     uint64_t processors;
     bool is_draining;
+    struct job *holder;
+    const struct job *promised_to; /* by the latest allocation, as that job has called others off */
 };
 
 /* Something a job is to hear in jobs_step. */
@@ -112,14 +146,17 @@ struct jobs {
     struct jobs_host host;
     uint64_t now_ms, last_id;
     struct id_map by_id, members;
-    struct id_map damaged; /* the ids of jobs whose records could not be read */
+    struct member_record **sorted_members; /* NULL once a member has come or gone */
+    struct id_map damaged;                 /* the ids of jobs whose records could not be read */
     struct list rechecks;
-    uint64_t rechecks_begun;
+    uint64_t unlisted_begun; /* rechecks and groups */
+    size_t group_count;
+    uint64_t last_ticket;
     struct list unfinished, finished, datasets;
     size_t finished_count;
     ARRAY(struct inbox_event) inbox;
 
-    bool may_start;      /* a job or a worker has come */
+    bool may_start;      /* a job or a worker has come, or has come free */
     bool has_ended_jobs; /* among the unfinished, yet to be cleared up */
 };
 
@@ -130,12 +167,18 @@ void job_add_event(struct job *job, char *text);
 void job_retract_event(struct job *job);
 void job_close_phase(struct job *job);
 void job_set_remark(struct job *job, const char *text);
+/* Sets the remark of a job that waits, and says it unless it is old news. A group's goes to its
+ * leader, if no other group is at work. */
+void job_explain_wait(struct job *job, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 void job_free_events(struct job *job);
 
 /* table.c */
 /* Borrows `spec` and `uploads`, whose blobs it retains. */
 struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
                     const json_t *uploads);
+/* For a job that users never see. */
+uint64_t jobs_new_unlisted_id(struct jobs *jobs);
 bool jobs_have_room(const struct jobs *jobs, struct error *error);
 void job_note_change(struct job *job);
 void job_clear_up(struct job *job);
@@ -151,10 +194,19 @@ void datasets_add(struct job *origin, const json_t *facts);
 /* Does all of an unload job. */
 void datasets_unload(struct job *job);
 void datasets_free(struct jobs *jobs);
-/* Returns true once the job has its dataset, or if it needs none. May fail the job. */
-bool job_borrow_dataset(struct job *job);
-/* Takes the job's owner, and files the job away unless the dataset is its own. */
+/* Returns true once the job's dataset has been loaded, or if it needs none. The job then has that
+ * dataset's options, owner and workers, but may add no step before it borrows it. May fail the job.
+ */
+bool job_join_dataset(struct job *job);
+void job_explain_dataset_wait(struct job *job, const char *name, const struct job *user);
+/* The job that has borrowed this one's dataset, or NULL. */
+struct job *job_dataset_user(const struct job *job);
+/* Both do nothing if there is nothing to do. A load keeps its dataset until it ends. */
+void job_borrow_dataset(struct job *job);
 void job_return_dataset(struct job *job);
+/* For a job that has ended: files it away, unless the dataset is its own. */
+void job_leave_dataset(struct job *job);
+bool datasets_are_on(const struct jobs *jobs, worker_id worker);
 /* NULL unless the job has made a dataset that is still there. */
 const json_t *job_dataset_facts(const struct job *job);
 const char *datasets_broken_invariant(const struct jobs *jobs);
@@ -201,6 +253,8 @@ void job_after_callback(struct job *job);
 void step_on_answer(struct job *job, task_id task, struct decoded *answer);
 void step_on_note(struct job *job, task_id task, const struct note *note, blob_id attachment);
 void step_on_failure(struct job *job, task_id task, const struct error *error);
+/* Cancels all of them, and tells those of LIFETIME_JOB. */
+void job_interrupt_steps(struct job *job);
 /* Cancels those that are left. */
 void job_close_steps(struct job *job);
 
@@ -212,19 +266,74 @@ void job_advance(struct job *job);
 void job_swap_blobs(struct job *job, blob_id before, blob_id after);
 void job_drop_kept(struct job *job);
 
-/* selection.c */
-void job_open_selection(struct job *job);
+/* groups.c */
+/* For a leader that has ended. */
+void job_end_groups(struct job *job);
+/* Whether the leader shows this group's phases as its own. */
+bool group_sets_phase(const struct job *group);
+/* Whether the job and all its groups rest, so that nothing would ever happen. */
+bool job_rests_for_good(const struct job *job);
+
+/* workers.c */
 /* Replaces the job's workers with copies. */
 void job_set_workers(struct job *job, const struct job_worker *workers, size_t count);
-/* Returns true once the job has its workers. May fail the job. */
-bool job_select_workers(struct job *job);
-bool job_may_select(const struct job *job, const struct member_record *member);
 bool job_has_worker(const struct job *job, worker_id worker);
+bool job_has_just_these_workers(const struct job *job, const struct job_worker *workers,
+                                size_t count);
 struct job_worker job_worker_copy(const struct job_worker *worker);
 void job_worker_free(struct job_worker *worker);
-void job_drop_candidates(struct job *job);
 void job_free_workers(struct job *job);
-void member_record_free(struct member_record *member);
+/* `job` may be NULL. */
+void member_set_holder(struct member_record *member, struct job *job);
+void job_release_workers(struct job *job);
+void jobs_forget_member(struct jobs *jobs, worker_id id);
+void jobs_free_members(struct jobs *jobs);
+/* All members, most threads first and then by name. The array ends with NULL, and lasts until a
+ * member comes or goes. */
+struct member_record **jobs_sort_members(struct jobs *jobs);
+int job_workers_compare(const void *left, const void *right);
+
+/* demand.c */
+/* The workers that a job asks for at present. */
+struct demand {
+    const struct job *job;
+    bool wants_gpus;
+    size_t fit;     /* how many the cluster has for it */
+    size_t awaited; /* how many of those there must be before it asks at all */
+    size_t least, most;
+    bool knows_most; /* otherwise it disturbs no job for more than `least` */
+    bool needs_own;  /* all that it had before, and that are still there */
+};
+struct demand job_demand(const struct job *job);
+size_t job_count_fit_workers(const struct job *job);
+bool demand_accepts(const struct demand *demand, const struct member_record *member);
+/* Whether it is in the queue, and has no candidates yet. */
+bool job_asks_for_workers(const struct job *job);
+
+/* allocation.c */
+/* Gives candidates to the jobs that can start, and has others give way. May fail jobs. */
+void jobs_allocate(struct jobs *jobs);
+
+/* turns.c */
+/* Goes to the back of the queue. */
+void job_draw_ticket(struct job *job);
+/* Whether `holder` has to give way, if that lets `job` start. */
+bool job_outranks(const struct job *job, const struct job *holder);
+/* Has it give way, at the end of its round. */
+void job_call_off(struct job *job);
+/* At once. */
+void job_give_way(struct job *job);
+void job_tick_turn(struct job *job);
+
+/* selection.c */
+void job_open_selection(struct job *job);
+/* For a job of whose workers too few have joined. May fail it. */
+void job_await_workers(struct job *job, const struct demand *demand);
+/* The job holds them from now on, and no others. */
+void job_set_candidates(struct job *job, struct member_record *const *chosen, size_t count);
+void job_drop_candidates(struct job *job);
+/* Returns true once its candidates have passed their checks, and are its workers. May fail it. */
+bool job_take_candidates(struct job *job);
 
 /* reach_check.c. The first two may fail the job. */
 /* Returns false if the candidates need no check. */

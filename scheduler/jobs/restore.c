@@ -49,6 +49,7 @@ static void restore_history(struct job *job, const struct job_news *saved) {
     job->token = token ? xstrdup(token) : NULL;
     job->submitted_ms = MIN((uint64_t)json_get_int(record, "submitted_ms", 0), job->jobs->now_ms);
     job->ended_ms = MAX((uint64_t)json_get_int(record, "ended_ms", 0), job->submitted_ms);
+    job->is_paused = json_get_bool(record, "is_paused");
     job->selection.expected = (size_t)json_get_int(record, "workers", 0);
     json_object_update(job->phase_seconds, json_object_get(record, "phases"));
     job->inventory.facts = json_deep_copy(json_object_get(record, "inputs"));

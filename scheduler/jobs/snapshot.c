@@ -46,6 +46,7 @@ static void write_record(const struct job *job, struct job_news *out) {
                   job->model_loss ? json_readable(bytes_of_text(job->model_loss)) : NULL));
     json_object_set_new(out->record, "blobs", job_record_blobs(out->record));
     json_object_set_new(out->record, "version", json_integer(RECORD_VERSION));
+    json_object_set_new(out->record, "is_paused", json_boolean(job->is_paused));
     json_object_set_new(out->record, "dataset", json_deep_copy(job_dataset_facts(job)));
     if (job->history != NULL)
         json_object_set_new(out->record, "history", json_deep_copy(job->history));

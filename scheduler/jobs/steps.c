@@ -133,6 +133,11 @@ task_id job_add_blob(struct job *job, blob_id blob, enum lifetime lifetime) {
     return job->last_task;
 }
 
+blob_id job_blob_of(const struct job *job, task_id task) {
+    struct outcome outcome;
+    return task != 0 && graph_outcome(job->owner, task, &outcome) ? outcome.blob : 0;
+}
+
 static void cancel(struct job *job, task_id task) {
     struct pending_step *pending = take_pending(job, task);
     if (pending == NULL)
@@ -177,6 +182,16 @@ void job_end_attempt(struct job *job) {
     array_each (task, &job->attempt_tasks)
         job_release_task(job, task);
     array_free(&job->attempt_tasks);
+}
+
+void job_interrupt_steps(struct job *job) {
+    job_end_attempt(job);
+    id_map_each (step, &job->steps, struct pending_step) {
+        struct pending_step pending = *step;
+        job_release_task(job, &pending.task);
+        if (pending.hooks->failed != NULL)
+            pending.hooks->failed(job, pending.context, &(struct error){ERROR_CANCELLED});
+    }
 }
 
 void job_close_steps(struct job *job) {

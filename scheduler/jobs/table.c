@@ -33,12 +33,28 @@ void job_note_change(struct job *job) {
         job->jobs->host.changed(job->jobs->host.context, job->id);
 }
 
+uint64_t jobs_new_unlisted_id(struct jobs *jobs) {
+    return OWNER_FIRST_UNLISTED + jobs->unlisted_begun++;
+}
+
+static bool texts_equal(const char *a, const char *b) {
+    return a != NULL && b != NULL && strcmp(a, b) == 0;
+}
+
+static enum priority priority_of(const json_t *spec) {
+    for (enum priority priority = PRIORITY_LOW; priority <= PRIORITY_HIGH; priority++)
+        if (texts_equal(json_get_text(spec, "priority"), priority_names[priority]))
+            return priority;
+    return PRIORITY_NORMAL;
+}
+
 struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
                     const json_t *uploads) {
     struct job *job = NEW(struct job);
     *job = (struct job){.id = id,
                         .jobs = jobs,
                         .kind = kind,
+                        .priority = priority_of(spec),
                         .spec = json_incref(spec),
                         .uploads = json_deep_copy(uploads),
                         .kept = json_object(),
@@ -49,19 +65,16 @@ struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind,
     count_uploads(job, true);
     id_map_put(&jobs->by_id, id, job);
     list_append(&jobs->unfinished, &job->link);
+    job_draw_ticket(job);
     job_open_selection(job);
     job_note_change(job);
     return job;
 }
 
-static bool texts_equal(const char *a, const char *b) {
-    return a != NULL && b != NULL && strcmp(a, b) == 0;
-}
-
 /* A retry after a failure is meant to run again, so a failed job's key is free. So is that of a
  * load whose dataset is gone. */
 static bool holds_key(const struct job *job, const char *key) {
-    return job->stage <= JOB_DONE &&
+    return job->id < OWNER_FIRST_UNLISTED && job->stage <= JOB_DONE &&
            (job->kind->naming != NAMING_MAKES_DATASET || job->dataset != NULL) &&
            texts_equal(json_get_text(job->spec, "job-key"), key);
 }
@@ -79,7 +92,7 @@ static struct job *find_repeated(const struct jobs *jobs, const char *token, con
 }
 
 bool jobs_have_room(const struct jobs *jobs, struct error *error) {
-    return jobs->by_id.count - jobs->finished_count < JOBS_UNFINISHED_MAX ||
+    return jobs->by_id.count - jobs->finished_count - jobs->group_count < JOBS_UNFINISHED_MAX ||
            fail_as(error, ERROR_UNAVAILABLE, "the scheduler has its limit of %d unfinished jobs",
                    JOBS_UNFINISHED_MAX);
 }
@@ -171,16 +184,23 @@ void job_file_away(struct job *job) {
 void job_clear_up(struct job *job) {
     struct jobs *jobs = job->jobs;
     list_remove(&jobs->unfinished, &job->link);
+    job_end_groups(job);
     if (job->kind->close != NULL)
         job->kind->close(job);
     reach_check_cancel(job);
     inventory_close(job);
     job_close_steps(job);
+    job_release_workers(job);
+    id_map_each (member, &jobs->members, struct member_record)
+        if (member->promised_to == job)
+            member->promised_to = NULL;
+    jobs->may_start = true;
+    bool is_listed = job->id < OWNER_FIRST_UNLISTED;
     if (job->dataset != NULL) {
-        job_return_dataset(job);
+        job_leave_dataset(job);
     } else {
         graph_remove_owner(jobs->graph, job->owner);
-        if (job->recheck == NULL)
+        if (is_listed)
             job_file_away(job);
     }
     free(job->state);
@@ -191,8 +211,10 @@ void job_clear_up(struct job *job) {
     job->uploads = job->storage = job->full_spec = NULL;
     job_drop_kept(job);
     job_free_workers(job);
+    job_drop_candidates(job);
     id_map_free(&job->shunned);
-    if (job->recheck != NULL)
+    free(job->said_remark);
+    if (!is_listed)
         job_free(job);
 }
 
@@ -211,16 +233,22 @@ bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
     if (!jobs->may_start && !jobs->has_ended_jobs && jobs->inbox.count == 0)
         return false;
     jobs_deliver_inbox(jobs);
-    bool may_start = jobs->may_start;
-    jobs->may_start = false;
+    /* The workers of a job that has ended are free for the next. */
+    jobs->has_ended_jobs = false;
     list_each (job, &jobs->unfinished, struct job, link) {
-        if (may_start && !job_has_ended(job) && job->selection.is_open && job_select_workers(job))
-            go_on_with_workers(job);
         job_advance(job);
         if (job_has_ended(job))
             job_clear_up(job);
     }
-    jobs->has_ended_jobs = false;
+    if (!jobs->may_start || jobs->has_ended_jobs)
+        return true;
+    jobs->may_start = false;
+    jobs_allocate(jobs);
+    list_each (job, &jobs->unfinished, struct job, link) {
+        if (!job_has_ended(job) && job_take_candidates(job))
+            go_on_with_workers(job);
+        job_advance(job);
+    }
     return true;
 }
 
@@ -237,15 +265,30 @@ const char *jobs_broken_invariant(const struct jobs *jobs) {
 
 static void remark_on_queueing(struct job *job) {
     enum { SAID_AFTER_TICKS = 1000 / TICK_MS };
-    static const char remark[] =
-        "queued: other jobs or tasks are using the threads or memory that it needs";
-    bool is_queued = graph_owner_is_queued(job->owner);
+    bool is_queued = job->turn.held > 0 && graph_owner_is_queued(job->owner);
     if (!is_queued && job->queued_ticks >= SAID_AFTER_TICKS)
-        job_set_remark(job, NULL);
+        job_set_remark(job_leader(job), NULL);
     job->queued_ticks = is_queued ? job->queued_ticks + 1 : 0;
-    if (job->queued_ticks == SAID_AFTER_TICKS) {
-        job_set_remark(job, remark);
-        job_say(job, "%s", remark);
+    if (job->queued_ticks == SAID_AFTER_TICKS)
+        job_explain_wait(job, "queued: tasks are using the threads or memory that it needs");
+}
+
+static void tick_job(struct job *job) {
+    struct jobs *jobs = job->jobs;
+    remark_on_queueing(job);
+    job_tick_turn(job);
+    jobs->may_start |= job->selection.is_open && !job->turn.is_resting;
+    if (job->kind->tick != NULL && job->stage == JOB_RUNNING && !job->selection.is_open &&
+        !job->turn.must_end)
+        job->kind->tick(job);
+    job->progress.shown_version = job->progress.version;
+    uint64_t timeout_ms = (uint64_t)json_get_int(job->spec, "timeout", INT64_MAX);
+    if (jobs->now_ms - job->submitted_ms >= timeout_ms) {
+        struct error error;
+        error_set(&error, ERROR_FAILED, "the job ran past its --timeout of %s%s%s",
+                  format_duration((double)timeout_ms / 1000).text, job->remark ? "; " : "",
+                  job->remark ? job->remark : "");
+        job_fail(job, &error);
     }
 }
 
@@ -254,20 +297,9 @@ void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
     jobs->now_ms = now_ms;
     if (now_ms > RECHECK_PATIENCE_MS)
         rechecks_expire(jobs, now_ms - RECHECK_PATIENCE_MS);
-    list_each (job, &jobs->unfinished, struct job, link) {
-        if (job_has_ended(job))
-            continue;
-        remark_on_queueing(job);
-        jobs->may_start |= job->selection.is_open;
-        job->progress.shown_version = job->progress.version;
-        uint64_t timeout_ms = (uint64_t)json_get_int(job->spec, "timeout", INT64_MAX);
-        if (now_ms - job->submitted_ms >= timeout_ms) {
-            struct error error;
-            error_set(&error, ERROR_FAILED, "the job ran past its --timeout of %s",
-                      format_duration((double)timeout_ms / 1000).text);
-            job_fail(job, &error);
-        }
-    }
+    list_each (job, &jobs->unfinished, struct job, link)
+        if (!job_has_ended(job))
+            tick_job(job);
 }
 
 void jobs_free(struct jobs *jobs) {
@@ -281,9 +313,7 @@ void jobs_free(struct jobs *jobs) {
     jobs_deliver_inbox(jobs);
     list_each (job, &jobs->finished, struct job, link)
         forget(jobs, job);
-    id_map_each (member, &jobs->members, struct member_record)
-        member_record_free(member);
-    id_map_free(&jobs->members);
+    jobs_free_members(jobs);
     id_map_free(&jobs->by_id);
     id_map_free(&jobs->damaged);
     array_free(&jobs->inbox);

@@ -47,7 +47,14 @@ void jobs_remove_worker(struct jobs *jobs, worker_id worker, const char *why);
 
 /* No job takes the worker from now on, and those that have it are asked to let it go. */
 void jobs_drain_worker(struct jobs *jobs, worker_id worker);
+/* Whether a job would lose it. */
 bool jobs_need_worker(const struct jobs *jobs, worker_id worker);
+/* Whether a job holds it, or a named dataset is on it. */
+bool jobs_have_use_for(const struct jobs *jobs, worker_id worker);
+/* Whether a job waits to start or to go on. */
+bool jobs_are_queued(const struct jobs *jobs);
+/* How many more workers the jobs that wait, or would grow, could use. */
+size_t jobs_count_wanted_workers(const struct jobs *jobs);
 
 /* From the graph's sink, for an owner that is a job. */
 void jobs_on_finished(struct job *job, const struct outcome *outcome);
@@ -83,9 +90,13 @@ bool jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error);
 bool job_has_ended(const struct job *job);
 void job_cancel(struct job *job);
+/* Fails for a job that has ended. A job that is paused gives way at the end of its round. */
+bool job_set_paused(struct job *job, bool is_paused, uint64_t now_ms, struct error *error);
 /* Fails, saying why, unless job_model is there to be collected. */
 bool job_check_model(const struct job *job, struct error *error);
-/* The job that works as the graph's owner of that id, which for a dataset is one after another. */
+/* The job that works as the graph's owner of that id: a dataset's present user, or a group's
+ * leader.
+ */
 uint64_t jobs_owner_user(const struct jobs *jobs, uint64_t owner);
 
 /* Where a follower has got to. */

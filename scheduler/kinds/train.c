@@ -1,6 +1,6 @@
 /* The kinds of job that make a single run: train, and load, which stops at the matrices. */
 #include "scheduler/kinds/kinds.h"
-#include "scheduler/kinds/training.h"
+#include "scheduler/kinds/sizing.h"
 
 static void take_round(struct job *job, json_t *scores, int64_t done) {
     if (scores != NULL)
@@ -27,15 +27,36 @@ static void finish(struct job *job, json_t *summary, const struct rank_report *r
     job_finish(job, summary);
 }
 
+static double count_rounds_left(struct job *job) {
+    const struct training *run = job_state(job);
+    return sizing_expect_rounds(run, json_get_int(job_spec(job), "rounds", 0) - run->rounds_done);
+}
+
+/* A named dataset has its matrices where it is, so fewer workers would first have to build others.
+ */
+static bool resize(struct job *job) {
+    struct training *run = job_state(job);
+    if (run->is_sized || job_dataset(job) != NULL || !sizing_is_free(job))
+        return false;
+    run->is_sized = true;
+    return sizing_choose(job, count_rounds_left(job));
+}
+
+static void grow(struct job *job) {
+    if (sizing_is_free(job) && sizing_may_grow(job))
+        sizing_grow(job, count_rounds_left(job));
+}
+
 static void start_training(struct job *job) {
-    static const struct training_hooks hooks = {take_round, take_checkpoint, job_set_model, finish,
-                                                job_fail};
-    json_t *last_round = job_last_event(job, "round");
+    static const struct training_hooks hooks = {take_round, take_checkpoint, job_set_model,
+                                                finish,     job_fail,        .resize = resize};
+    json_t *rounds = job_past_events(job, "round");
+    const json_t *last = json_array_get(rounds, json_array_size(rounds) - 1);
     training_open(job, &hooks, job_dataset(job) != NULL);
-    training_begin(job, (struct training_request){GOAL_MODEL, json_incref((json_t *)job_spec(job)),
-                                                  .announced_rounds =
-                                                      json_get_int(last_round, "round", -1) + 1});
-    json_decref(last_round);
+    training_begin(
+        job, (struct training_request){GOAL_MODEL, json_incref((json_t *)job_spec(job)),
+                                       .announced_rounds = json_get_int(last, "round", -1) + 1});
+    json_decref(rounds);
 }
 
 static void finish_loading(struct job *job, json_t *summary, const struct rank_report *report) {
@@ -53,9 +74,24 @@ static void start_loading(struct job *job) {
                    (struct training_request){GOAL_MATRICES, json_incref((json_t *)job_spec(job))});
 }
 
-const struct job_kind train_job = {"train", sizeof(struct training), start_training,
-                                   TRAINING_CALLBACKS};
-const struct job_kind load_job = {"load", sizeof(struct training), start_loading,
-                                  TRAINING_CALLBACKS, .naming = NAMING_MAKES_DATASET};
+static enum placement on_all_workers(struct job *job) {
+    (void)job;
+    return PLACEMENT_ON_ALL;
+}
+
+const struct job_kind train_job = {"train",
+                                   sizeof(struct training),
+                                   start_training,
+                                   TRAINING_CALLBACKS,
+                                   .close = training_close,
+                                   .tick = grow,
+                                   .placement = sizing_placement};
+const struct job_kind load_job = {"load",
+                                  sizeof(struct training),
+                                  start_loading,
+                                  TRAINING_CALLBACKS,
+                                  .close = training_close,
+                                  .placement = on_all_workers,
+                                  .naming = NAMING_MAKES_DATASET};
 /* It needs no worker, and has ended by the time it is admitted. */
 const struct job_kind unload_job = {"unload", .naming = NAMING_FREES_DATASET};

@@ -12,7 +12,7 @@ void training_open(struct job *job, const struct training_hooks *hooks, bool reu
     run->hooks = hooks;
     run->reuses_dataset = reuses_dataset;
     run->dataset = named && named->contents ? named->contents : dataset_new();
-    run->attempts = 1;
+    run->loading_spec = named ? named->spec : job_spec(job);
     if (named == NULL)
         return;
     named->contents = run->dataset;
@@ -21,8 +21,29 @@ void training_open(struct job *job, const struct training_hooks *hooks, bool reu
     const char *stamp = json_get_text(named->facts, "stamp");
     if (stamp != NULL)
         snprintf(run->dataset->stamp.text, sizeof(run->dataset->stamp.text), "%s", stamp);
-    if (json_object_size(named->facts) > 0 && !job_is_resident(job))
+    if (json_object_size(named->facts) > 0 && !job_has_cached_matrices(job))
         job_say(job, "@%s is no longer in memory, and is rebuilt", named->name);
+}
+
+void training_open_copy(struct job *job, const struct training_hooks *hooks,
+                        struct job *source_job) {
+    struct training *run = job_state(job);
+    const struct training *source = job_state(source_job);
+    *run = (struct training){.hooks = hooks,
+                             .dataset = dataset_copy(job, source_job, source->dataset),
+                             .reuses_dataset = true,
+                             .model_of_0_1 = job_add_blob(
+                                 job, job_blob_of(source_job, source->model_of_0_1), LIFETIME_JOB),
+                             .has_told_of_columns = true,
+                             .has_checked_folds = true,
+                             .has_read_spec = true,
+                             .follows_ranks = source->follows_ranks,
+                             .loading_spec = source->loading_spec};
+}
+
+blob_id training_checkpoint(struct job *job, const json_t **facts) {
+    const struct training *run = job_state(job);
+    return job_kept(job_leader(job), run->request.checkpoint.text, facts);
 }
 
 /* A gang that has not ended by itself takes the matrices with it. */
@@ -54,18 +75,73 @@ void training_begin(struct job *job, struct training_request request) {
     const json_t *facts;
     json_decref(run->request.spec);
     run->request = request;
-    run->trusts_checkpoint = job_kept(job, KEPT_CHECKPOINT, &facts) != 0 && request.is_trial;
+    if (request.checkpoint.text[0] == '\0')
+        run->request.checkpoint = (struct short_text){KEPT_CHECKPOINT};
+    run->has_run = true;
+    run->rounds_done = 0;
+    run->trusts_checkpoint = training_checkpoint(job, &facts) != 0 && request.is_trial;
     run->next_round = MAX(json_get_int(facts, "rounds", 0), request.announced_rounds);
     run->is_prepared = run->was_killed = false;
     job_forgive_losses(job);
-    (run->has_lost_worker ? retry : begin_attempt)(job, run);
+    if (run->has_lost_worker)
+        retry(job, run);
+    else
+        begin_attempt(job, run);
 }
 
 void training_resume(struct job *job) {
     struct training *run = job_state(job);
-    run->has_lost_worker = false;
-    run->attempts++;
-    begin_attempt(job, run);
+    run->has_lost_worker = run->is_suspended = false;
+    if (run->has_run)
+        begin_attempt(job, run);
+    else
+        run->hooks->idle(job);
+}
+
+void training_abandon(struct job *job) {
+    struct training *run = job_state(job);
+    end_attempt(job, run);
+    run->has_run = false;
+}
+
+void training_change_workers(struct job *job) {
+    struct training *run = job_state(job);
+    if (run->attempt.gang.running > 0) {
+        gang_stop(job, &run->attempt.gang);
+        return;
+    }
+    end_attempt(job, run);
+    job_reselect(job);
+}
+
+/* Ranks that only take up their cached matrices are about to boost, and killing them would cost
+ * those. */
+bool training_finish_round(struct job *job) {
+    struct training *run = job_state(job);
+    struct gang *gang = &run->attempt.gang;
+    if (gang->first_rank == 0 ||
+        (gang->stage == GANG_BUILDING && run->dataset->state != DATASET_BUILT))
+        return false;
+    gang_stop(job, gang);
+    return true;
+}
+
+/* Without bin edges of its own, a run that is resumed has XGBoost sketch others. */
+bool training_stops_freely(struct job *job) {
+    const struct training *run = job_state(job);
+    return run->dataset->cuts != 0 &&
+           (run->attempt.gang.stage == GANG_BOOSTING || run->dataset->state == DATASET_BUILT);
+}
+
+void training_suspend(struct job *job) {
+    struct training *run = job_state(job);
+    if (run->is_suspended)
+        return;
+    end_attempt(job, run);
+    dataset_leave(job, run->dataset);
+    run->is_suspended = true;
+    /* Another job may have the rows read with other keys meanwhile. */
+    run->is_rekeying &= job_dataset(job) == NULL;
 }
 
 static json_t *describe_workers(const struct dataset *dataset) {
@@ -87,7 +163,7 @@ static json_t *describe_model(const struct rank_report *report) {
 }
 
 /* The members of the "done" event. */
-static json_t *summarise(const struct training *run) {
+static json_t *summarise(const struct job *job, const struct training *run) {
     const struct dataset *dataset = run->dataset;
     const struct schema_report *schema = dataset_schema(dataset);
     if (run->request.goal == GOAL_PUBLISH || run->request.goal == GOAL_SCHEMA)
@@ -98,34 +174,36 @@ static json_t *summarise(const struct training *run) {
                   (json_int_t)dataset->rows, "valid_rows", (json_int_t)dataset->valid_rows);
     if (run->request.goal == GOAL_MODEL)
         json_object_update_new(summary, describe_model(run->attempt.gang.report.record));
-    json_object_update_new(
-        summary, json_pack("{sO* sb so sI}", "folds", json_object_get(run->request.spec, "folds"),
-                           "external_memory", dataset->is_external, "workers",
-                           describe_workers(dataset), "attempts", (json_int_t)run->attempts));
+    json_t *workers = describe_workers(dataset);
+    json_object_update_new(summary, json_pack("{sO* sb so sI}", "folds",
+                                              json_object_get(run->request.spec, "folds"),
+                                              "external_memory", dataset->is_external, "workers",
+                                              job_describe_workers(job, workers), "attempts",
+                                              (json_int_t)job_attempts(job)));
+    json_decref(workers);
     return summary;
 }
 
 void training_end(struct job *job) {
     static const struct rank_report no_report;
     struct training *run = job_state(job);
-    json_t *summary = summarise(run);
+    json_t *summary = summarise(job, run);
     struct decoded report = decoded_take(&run->attempt.gang.report);
-    end_attempt(job, run);
+    training_abandon(job);
     run->hooks->ended(job, summary, report.record ? report.record : &no_report);
     decoded_free(&report);
 }
 
 void training_fail(struct job *job, const struct error *error) {
     struct training *run = job_state(job);
-    end_attempt(job, run);
+    training_abandon(job);
     run->hooks->failed(job, error);
 }
 
 /* A dataset is always read as it first was, but for the column whose fold keys are spooled. */
 static json_t *make_reading_spec(const struct job *job, const struct training *run) {
-    const struct named_dataset *named = job_dataset(job);
-    json_t *spec = json_copy((json_t *)(named ? named->spec : job_spec(job)));
-    if (named == NULL && spec_is_of_0_1(run->request.spec))
+    json_t *spec = json_copy((json_t *)run->loading_spec);
+    if (job_dataset(job_leader(job)) == NULL && spec_is_of_0_1(run->request.spec))
         spec_mark_as_of_0_1(spec);
     json_t *column = json_object_get(job_spec(job), "fold-by");
     json_object_set(spec, "fold-key", column ? column : run->dataset->fold_column);
@@ -153,6 +231,12 @@ static void gather_rows(struct job *job, struct training *run) {
     run->has_told_of_columns = true;
     if (run->is_rekeying && dataset->fold_column == NULL)
         dataset->fold_column = json_incref(json_object_get(job_spec(job), "fold-by"));
+    if (!run->attempt.has_checked_size) {
+        run->attempt.has_checked_size = true;
+        run->follows_ranks |= dataset_schema(dataset)->follows_ranks;
+        if (run->hooks->resize != NULL && run->hooks->resize(job))
+            return;
+    }
     if (!needs_rows) {
         training_end(job);
     } else if (dataset_reach(job, dataset, DATASET_PLACED, &terms)) {
@@ -162,7 +246,7 @@ static void gather_rows(struct job *job, struct training *run) {
 }
 
 static void publish(struct job *job, struct training *run) {
-    task_id model = job_add_blob(job, job_model(job), LIFETIME_ATTEMPT);
+    task_id model = job_add_blob(job, job_model(job_leader(job)), LIFETIME_ATTEMPT);
     job_add_step(job, &(struct job_step){STEP_CALL(PUBLISH, {model}), .spec = run->request.spec});
     run->stage = TRAINING_END;
 }
@@ -173,8 +257,10 @@ static void conclude(struct job *job, struct training *run) {
     if (report != NULL && report->refusal != NULL) {
         error_set(&error, ERROR_USAGE, "%s", report->refusal);
         job_fail(job, &error);
-    } else if (run->attempt.gang.outcome == GANG_HANDED_OVER) {
+    } else if (run->attempt.gang.outcome == GANG_HANDED_OVER && run->has_lost_worker) {
         retry(job, run);
+    } else if (run->attempt.gang.outcome == GANG_HANDED_OVER) {
+        training_change_workers(job);
     } else {
         training_end(job);
     }
@@ -184,7 +270,10 @@ void training_advance(struct job *job) {
     struct training *run = job_state(job);
     switch (run->stage) {
     case TRAINING_PREPARE:
-        (run->request.goal == GOAL_PUBLISH ? publish : training_prepare)(job, run);
+        if (run->request.goal == GOAL_PUBLISH)
+            publish(job, run);
+        else
+            training_prepare(job, run);
         break;
     case TRAINING_CHECK: training_check(job, run); break;
     case TRAINING_GATHER_ROWS: gather_rows(job, run); break;
@@ -204,8 +293,10 @@ void training_recover(struct job *job, const struct error *cause) {
         end_attempt(job, run);
     } else {
         /* Ranks that keep crashing may be the fault of one trial's parameters. */
-        bool is_own = cause->code != ERROR_WORKER_LOST && gang->first_rank != 0;
-        (is_own ? training_fail : job_fail)(job, &error);
+        if (cause->code != ERROR_WORKER_LOST && gang->first_rank != 0)
+            training_fail(job, &error);
+        else
+            job_fail(job, &error);
     }
 }
 
@@ -235,8 +326,7 @@ void training_close(struct job *job) {
     struct training *run = job_state(job);
     if (run->dataset == NULL)
         return;
-    end_attempt(job, run);
-    dataset_leave(job, run->dataset);
+    training_suspend(job);
     job_release_task(job, &run->earlier_model);
     job_release_task(job, &run->model_of_0_1);
     if (job_dataset(job) == NULL)

@@ -23,7 +23,10 @@ struct training_request {
     bool is_trial;   /* one of many, so it says little */
     bool only_folds; /* its model has no trees */
     bool was_paused;
-    int64_t announced_rounds; /* before a restart, of which no hook need hear again */
+    int64_t announced_rounds; /* of which no hook need hear again */
+    /* The name under which the job, or a group's leader, keeps it. KEPT_CHECKPOINT if it is empty.
+     */
+    struct short_text checkpoint;
 };
 
 /* What a kind hears of its runs. Each `json_t *` is its to free. */
@@ -36,6 +39,11 @@ struct training_hooks {
     void (*ended)(struct job *job, json_t *summary, const struct rank_report *report);
     /* The run has failed for what may be its own parameters. Any other failure is the job's. */
     void (*failed)(struct job *job, const struct error *error);
+    /* The job has workers again, and no run. NULL for a kind that always has one. */
+    void (*idle)(struct job *job);
+    /* A run has its schema, and may change its workers before anything is built on them. Returns
+     * whether it has, with training_change_workers. May be NULL. */
+    bool (*resize)(struct job *job);
 };
 
 /* What the next `advance` does. */
@@ -51,12 +59,16 @@ struct gang {
     task_id first_rank; /* 0 until it starts */
     size_t size, running;
     enum { GANG_BUILDING, GANG_BOOSTING, GANG_STOPPING } stage;
+    bool stops_when_built;
+    uint64_t boosting_since_ms, last_round_ms;
+    int64_t rounds; /* that it has trained */
     enum { GANG_GAVE_NOTHING, GANG_GAVE_MODEL, GANG_HANDED_OVER } outcome;
     struct decoded report; /* the first rank's */
 };
 
 struct training_attempt {
     task_id checkpoint;
+    bool has_checked_size;
     bool has_checked_files; /* that they are those that the dataset was loaded from */
     json_t *reading_spec;
     struct gang gang;
@@ -71,15 +83,21 @@ struct training {
     task_id model_of_0_1;  /* whose schema the job keeps, or 0 */
     bool has_files_to_announce, has_told_of_columns, has_checked_folds, is_rekeying;
     bool has_lost_worker; /* since workers were last selected */
-    int64_t attempts;
+    bool is_suspended;    /* so another job may be using its named dataset */
+    bool follows_ranks;   /* its result depends on the workers, as the spec or a schema says */
+    bool has_read_spec, is_sized; /* see sizing.h */
+    uint64_t next_growth_check_ms;
+    const json_t *loading_spec; /* of the job that first read the rows */
 
     /* Of the current run: */
+    bool has_run;
     struct training_request request;
     enum training_stage stage;
     bool is_prepared;
     bool trusts_checkpoint; /* the kept one needs no check before loading */
     bool was_killed;        /* a rank */
     int64_t next_round;     /* to be announced */
+    int64_t rounds_done;
     struct training_attempt attempt;
 };
 
@@ -88,11 +106,20 @@ struct training {
 /* training.c */
 
 void training_open(struct job *job, const struct training_hooks *hooks, bool reuses_dataset);
+/* For a group, which copies the rows that `source_job` has had the schema of. */
+void training_open_copy(struct job *job, const struct training_hooks *hooks,
+                        struct job *source_job);
 /* Takes the request's spec. */
 void training_begin(struct job *job, struct training_request request);
 /* After either, the next run may have begun. */
 void training_end(struct job *job);
 void training_fail(struct job *job, const struct error *error);
+/* Ends the run without a word to its hooks. */
+void training_abandon(struct job *job);
+/* The run goes on with the workers of job_wish: at the end of the round, if it is boosting. */
+void training_change_workers(struct job *job);
+/* The run's kept checkpoint, or 0. `facts` may be NULL. */
+blob_id training_checkpoint(struct job *job, const json_t **facts);
 /* A loss ends the attempt, unless the run has its model already. */
 void training_recover(struct job *job, const struct error *cause);
 
@@ -102,10 +129,15 @@ void training_worker_lost(struct job *job, worker_id worker, const struct error 
 void training_worker_draining(struct job *job, worker_id worker);
 void training_close(struct job *job);
 const char *training_broken_invariant(struct job *job);
-/* The members of a job_kind after `start`. */
+bool training_finish_round(struct job *job);
+bool training_stops_freely(struct job *job);
+void training_suspend(struct job *job);
+/* The members of a job_kind that all who train have in common. */
 #define TRAINING_CALLBACKS                                                                         \
-    training_advance, training_resume, training_worker_lost, training_worker_draining,             \
-        training_close, training_broken_invariant, .needs_peers = true
+    .advance = training_advance, .resume = training_resume, .worker_lost = training_worker_lost,   \
+    .worker_draining = training_worker_draining, .broken_invariant = training_broken_invariant,    \
+    .finish_round = training_finish_round, .stops_freely = training_stops_freely,                  \
+    .suspend = training_suspend, .needs_peers = true
 
 /* training_checks.c */
 
@@ -122,5 +154,5 @@ void training_keep_schema_of_0_1(struct job *job, blob_id model);
 /* training_gang.c */
 
 void gang_start(struct job *job, struct training *run);
-/* Has the ranks finish their round and leave a checkpoint. */
+/* Has the ranks finish their round, or their first, and leave a checkpoint. */
 void gang_stop(struct job *job, struct gang *gang);

@@ -130,7 +130,7 @@ static void take_checkpoint(struct job *job, struct step_result *result) {
 /* It may be from before this scheduler's time, and for other files or options. */
 static void check_checkpoint(struct job *job, struct training *run) {
     static const struct step_hooks hooks = {take_checkpoint};
-    blob_id kept = job_kept(job, KEPT_CHECKPOINT, NULL);
+    blob_id kept = training_checkpoint(job, NULL);
     if (kept == 0 && json_get_text(job_spec(job), "checkpoint") == NULL)
         return;
     task_id input = job_add_blob(job, kept, LIFETIME_ATTEMPT);
@@ -197,7 +197,7 @@ bool training_may_read(struct job *job, struct training *run) {
         announce_files(job, run);
     bool rekeys =
         column != NULL && !run->is_rekeying && !json_equal(column, run->dataset->fold_column);
-    if (!rekeys && !dataset_has_unread_shares(run->dataset))
+    if (!rekeys && !dataset_needs_files(job, run->dataset))
         return true;
     if (run->reuses_dataset && !run->attempt.has_checked_files)
         job_add_step(

@@ -9,11 +9,12 @@ enum { WORKERS_SHOWN_MAX = 32 };
 
 static void keep_checkpoint(struct job *job, struct training *run, int64_t rounds, blob_id blob) {
     const json_t *facts;
-    job_kept(job, KEPT_CHECKPOINT, &facts);
+    training_checkpoint(job, &facts);
     /* Attachments arrive in any order. */
     if (rounds <= json_get_int(facts, "rounds", 0) || run->attempt.gang.outcome == GANG_GAVE_MODEL)
         return;
-    job_keep(job, KEPT_CHECKPOINT, blob, json_pack("{sI}", "rounds", (json_int_t)rounds));
+    job_keep(job_leader(job), run->request.checkpoint.text, blob,
+             json_pack("{sI}", "rounds", (json_int_t)rounds));
     if (run->hooks->checkpoint != NULL)
         run->hooks->checkpoint(job, blob, rounds);
     run->trusts_checkpoint = true;
@@ -28,6 +29,9 @@ static void take_round(struct job *job, struct training *run, const struct round
                            note->metrics, "spread", note->spread);
         run->next_round = note->round + 1;
     }
+    run->attempt.gang.rounds++;
+    run->attempt.gang.last_round_ms = job_now_ms(job);
+    run->rounds_done = note->done;
     run->hooks->round(job, scores, note->done);
 }
 
@@ -42,7 +46,11 @@ static void record_facts(const struct dataset *dataset, json_t *facts) {
 }
 
 static void take_matrices(struct job *job, struct training *run) {
-    run->attempt.gang.stage = GANG_BOOSTING;
+    struct gang *gang = &run->attempt.gang;
+    gang->stage = GANG_BOOSTING;
+    gang->boosting_since_ms = job_now_ms(job);
+    if (gang->stops_when_built)
+        gang_stop(job, gang);
     if (run->reuses_dataset)
         dataset_keep_matrices(job, run->dataset);
     if (job_dataset(job) != NULL)
@@ -84,7 +92,10 @@ static void take_report(struct job *job, struct step_result *result) {
 static bool take_failure(struct job *job, void *context, const struct error *error) {
     struct training *run = context;
     run->was_killed |= error->code == ERROR_KILLED;
-    (error_is_loss(error) ? training_recover : training_fail)(job, error);
+    if (error_is_loss(error))
+        training_recover(job, error);
+    else
+        training_fail(job, error);
     return true;
 }
 
@@ -188,7 +199,7 @@ void gang_start(struct job *job, struct training *run) {
     bool builds = name_matrices(job, run, memory.is_external);
     if (run->trusts_checkpoint)
         run->attempt.checkpoint =
-            job_add_blob(job, job_kept(job, KEPT_CHECKPOINT, NULL), LIFETIME_ATTEMPT);
+            job_add_blob(job, training_checkpoint(job, NULL), LIFETIME_ATTEMPT);
     if (builds || !run->request.is_trial)
         say_plans(job, dataset);
     job_phase(job, builds ? "matrix" : "train");
@@ -196,7 +207,9 @@ void gang_start(struct job *job, struct training *run) {
 }
 
 void gang_stop(struct job *job, struct gang *gang) {
-    if (gang->stage == GANG_BOOSTING)
-        job_tell(job, gang->first_rank, 1, &(struct rank_order){.stop = true});
+    gang->stops_when_built = true;
+    if (gang->stage != GANG_BOOSTING)
+        return;
+    job_tell(job, gang->first_rank, 1, &(struct rank_order){.stop = true});
     gang->stage = GANG_STOPPING;
 }

@@ -9,12 +9,21 @@
 /* At each rung, one trial in so many goes on, for so many times the rounds. */
 enum { HALVING_FACTOR = 3 };
 
+int trial_number(const json_t *trial) {
+    return (int)json_get_int(trial, "trial", 0);
+}
+
 bool trial_is(const json_t *trial, const char *state) {
     return trial != NULL && strcmp(json_get_text(trial, "state"), state) == 0;
 }
 
 void trial_set_state(json_t *trial, const char *state) {
     json_object_set_new(trial, "state", json_string(state));
+}
+
+void trial_set_running(const json_t *search, json_t *trial) {
+    trial_set_state(trial, "running");
+    json_object_set_new(trial, "rung", json_integer(json_get_int(search, "rung", 0)));
 }
 
 static int64_t divide_up(int64_t number) {
@@ -39,15 +48,23 @@ json_t *trials_new(const json_t *spec, struct error *error) {
     return json_pack("{so si si}", "trials", all, "rung", 0, "rungs", rungs);
 }
 
-json_t *trials_due(const json_t *search) {
-    size_t i;
-    json_t *trial;
+bool trials_vary(const json_t *search, const char *parameter) {
+    const json_t *first = json_array_get(json_object_get(search, "trials"), 0);
+    return json_object_get(json_object_get(first, "params"), parameter) != NULL;
+}
+
+bool trial_is_due(const json_t *search, const json_t *trial) {
+    return trial_is(trial, "waiting") || trial_is(trial, "running") ||
+           (trial_is(trial, "paused") &&
+            json_get_int(trial, "rung", 0) < json_get_int(search, "rung", 0));
+}
+
+size_t trials_count_due(const json_t *search) {
+    size_t i, count = 0;
+    const json_t *trial;
     json_array_foreach (json_object_get(search, "trials"), i, trial)
-        if (trial_is(trial, "waiting") || trial_is(trial, "running") ||
-            (trial_is(trial, "paused") &&
-             json_get_int(trial, "rung", 0) < json_get_int(search, "rung", 0)))
-            return trial;
-    return NULL;
+        count += trial_is_due(search, trial);
+    return count;
 }
 
 int64_t trials_rounds_at(const json_t *search, int64_t rung, int64_t rounds) {
@@ -76,6 +93,29 @@ void trials_count_rounds(const json_t *search, int64_t rounds, uint64_t *done, u
     }
 }
 
+/* Those that are neither done, nor dropped, nor failed. */
+static int64_t count_contenders(const json_t *search) {
+    int64_t count = 0;
+    size_t i;
+    const json_t *trial;
+    json_array_foreach (json_object_get(search, "trials"), i, trial)
+        count += trial_is_due(search, trial) || trial_is(trial, "paused");
+    return count;
+}
+
+double trials_count_rounds_in_a_row(const json_t *search, int64_t rounds, size_t groups) {
+    int64_t trials = (int64_t)trials_count_due(search), going_on = count_contenders(search);
+    double total = 0;
+    for (int64_t rung = json_get_int(search, "rung", 0); rung < json_get_int(search, "rungs", 1);
+         rung++) {
+        int64_t before = rung > 0 ? trials_rounds_at(search, rung - 1, rounds) : 0;
+        total += ceil((double)trials / (double)groups) *
+                 (double)(trials_rounds_at(search, rung, rounds) - before);
+        trials = going_on = divide_up(going_on);
+    }
+    return total;
+}
+
 struct standing {
     double keys[3]; /* the less the better */
     json_t *trial;
@@ -96,16 +136,31 @@ json_t *trials_ranked(const json_t *search) {
     json_t *trial, *ranked = json_array();
     json_array_foreach (json_object_get(search, "trials"), i, trial) {
         double distance = trial_is(trial, "done") ? INFINITY : json_get_number(trial, "rung", 0);
-        array_push(&standings,
-                   (struct standing){{trial_is(trial, "failed") ? INFINITY : -distance,
-                                      sign * json_get_number(trial, "score", 0), (double)i},
-                                     trial});
+        /* Digits past a float's depend on the order in which workers summed their rows. */
+        float score = (float)json_get_number(trial, "score", 0);
+        array_push(&standings, (struct standing){{trial_is(trial, "failed") ? INFINITY : -distance,
+                                                  sign * score, (double)i},
+                                                 trial});
     }
     array_sort(&standings, best_first);
     array_each (standing, &standings)
         json_array_append(ranked, standing->trial);
     array_free(&standings);
     return ranked;
+}
+
+json_t *trials_leading(const json_t *search) {
+    json_t *leading = json_array(), *trial;
+    if (json_get_int(search, "rung", 0) + 1 >= json_get_int(search, "rungs", 1))
+        return leading;
+    json_t *ranked = trials_ranked(search);
+    size_t i, places = (size_t)divide_up(count_contenders(search));
+    json_array_foreach (ranked, i, trial)
+        if (trial_is(trial, "paused") && !trial_is_due(search, trial) &&
+            json_array_size(leading) < places)
+            json_array_append(leading, trial);
+    json_decref(ranked);
+    return leading;
 }
 
 bool trials_climb(json_t *search, json_t *dropped) {

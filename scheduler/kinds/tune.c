@@ -1,58 +1,56 @@
 /* A search: one run that loads the data, and then one for each trial in each rung. With folds, a
  * trial makes no model of all rows, so a last run does that for the best. */
+#include "scheduler/kinds/tune.h"
+
 #include "common/text.h"
 #include "proto/job_spec.h"
 #include "proto/release.h"
 #include "scheduler/kinds/kinds.h"
-#include "scheduler/kinds/training.h"
-#include "scheduler/kinds/trials.h"
+#include "scheduler/kinds/sizing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Besides what trials.h names, it has the data's "stamp", the "summary" of the best run, how many
- * "workers" the search began on, and whether they "have_changed". If the best run's model depends
- * on the workers, "best_workers" is their number then, and "is_unrepeatable" whether they had
- * changed.
- */
-#define KEPT_SEARCH "search"
-#define KEPT_RESULT "result"
-
-struct tune {
-    struct training run; /* first, as the state of the runs */
-    json_t *search;      /* job_keep holds the reference */
-    json_t *trial;       /* that is running */
-};
-
-static void save(struct job *job, const struct tune *tune) {
-    job_keep(job, KEPT_SEARCH, 0, json_incref(tune->search));
+void tune_save(const struct tune *tune) {
+    job_keep(tune->leader.job, KEPT_SEARCH, 0, json_incref(tune->search));
 }
 
-/* The name under which a paused trial's checkpoint is kept. */
-static struct short_text shelf_of(const json_t *trial) {
+void tune_announce(const struct tune *tune, const json_t *trial) {
+    job_emit(tune->leader.job, "trial", trial_shown(tune->search, trial));
+    tune_save(tune);
+}
+
+struct trial_slot *tune_slot(const struct tune *tune, const json_t *trial) {
+    return &tune->slots[trial_number(trial) - 1];
+}
+
+struct short_text kept_name(const char *what, const json_t *trial) {
     struct short_text name;
-    snprintf(name.text, sizeof(name.text), "trial %d", (int)json_get_int(trial, "trial", 0));
+    snprintf(name.text, sizeof(name.text), "%s %d", what, trial_number(trial));
     return name;
 }
 
-static void announce(struct job *job, const struct tune *tune, const json_t *trial) {
-    job_emit(job, "trial", trial_shown(tune->search, trial));
-    save(job, tune);
+void tune_copy_kept(const struct tune *tune, const char *from, const char *to) {
+    const json_t *facts;
+    blob_id blob = job_kept(tune->leader.job, from, &facts);
+    job_keep(tune->leader.job, to, blob, json_incref((json_t *)facts));
 }
 
-static bool has_folds(const struct job *job) {
-    return json_object_get(job_spec(job), "folds") != NULL;
+bool tune_has_folds(const struct tune *tune) {
+    return json_object_get(job_spec(tune->leader.job), "folds") != NULL;
 }
 
 /* `base` with the trial's parameters in place of the search. */
-static json_t *spec_for(const struct job *job, const json_t *base, const json_t *trial) {
-    static const char *const searching[] = {"search", "trials", "seed", "halving"};
+static json_t *spec_for(const struct tune *tune, const json_t *base, const json_t *trial) {
+    static const char *const searching[] = {"search",  "trials",   "seed",
+                                            "halving", "parallel", "priority"};
+    const json_t *whole = job_spec(tune->leader.job);
     json_t *spec = json_deep_copy(base), *params = json_array(), *value;
     const char *key;
     /* So that a booster draws the same random numbers whether or not it is paused, or has those of
      * folds beside it. */
-    if ((json_get_bool(spec, "halving") || (has_folds(job) && !spec_is_of_0_1(job_spec(job)))) &&
-        strcmp(json_get_text(job_spec(job), "cuts"), "exact") == 0)
+    if ((json_get_bool(spec, "halving") || (tune_has_folds(tune) && !spec_is_of_0_1(whole))) &&
+        strcmp(json_get_text(whole, "cuts"), "exact") == 0)
         json_array_append_new(params, json_string("seed_per_iteration=1"));
     json_array_extend(params, json_object_get(spec, "param"));
     json_object_foreach (json_object_get(trial, "params"), key, value)
@@ -64,65 +62,58 @@ static json_t *spec_for(const struct job *job, const json_t *base, const json_t 
 }
 
 /* Only the best model goes to a URL. A trial needs to know no more than its format. */
-static json_t *run_spec_for(const struct job *job, const json_t *trial) {
-    json_t *spec = spec_for(job, job_spec(job), trial);
+json_t *tune_spec_of_trial(const struct tune *tune, const json_t *trial) {
+    json_t *spec = spec_for(tune, job_spec(tune->leader.job), trial);
     json_object_set_new(spec, "model", json_string(spec_wants_json_model(spec) ? ".json" : ".ubj"));
     return spec;
 }
 
-static int64_t count_announced_rounds(const struct job *job, const json_t *trial) {
-    json_t *event = job_last_event(job, "round");
-    bool is_own = json_equal(json_object_get(event, "trial"), json_object_get(trial, "trial"));
-    int64_t rounds = is_own ? json_get_int(event, "round", -1) + 1 : 0;
-    json_decref(event);
-    return rounds;
-}
-
-static void begin_trial(struct job *job, struct tune *tune, json_t *trial) {
-    int64_t rung = json_get_int(tune->search, "rung", 0);
-    const json_t *facts;
-    /* One that was running when the scheduler stopped has its checkpoint in place. */
-    if (!trial_is(trial, "running")) {
-        blob_id checkpoint = job_kept(job, shelf_of(trial).text, &facts);
-        job_keep(job, KEPT_CHECKPOINT, checkpoint, json_incref((json_t *)facts));
-        job_keep(job, shelf_of(trial).text, 0, NULL);
-    }
-    struct training_request request = {
-        GOAL_MODEL,
-        run_spec_for(job, trial),
-        trials_rounds_at(tune->search, rung, json_get_int(job_spec(job), "rounds", 1)),
-        .is_trial = true,
-        .only_folds = has_folds(job),
-        .was_paused = trial_is(trial, "paused"),
-        .announced_rounds = trial_is(trial, "running") ? count_announced_rounds(job, trial) : 0};
-    tune->trial = trial;
-    trial_set_state(trial, "running");
-    json_object_set_new(trial, "rung", json_integer(rung));
-    announce(job, tune, trial);
-    training_begin(job, request);
-}
-
-static void begin_refit(struct job *job, const json_t *best) {
-    json_t *spec = run_spec_for(job, best);
+static void begin_refit(struct runner *runner, const json_t *best) {
+    json_t *spec = tune_spec_of_trial(runner->tune, best);
     json_object_del(spec, "folds");
     json_object_set_new(spec, "had-folds", json_true());
     json_object_del(spec, "early-stopping");
     json_object_set(spec, "rounds", json_object_get(best, "rounds"));
-    job_say(job, "training the best trial, %d, on all rows", (int)json_get_int(best, "trial", 0));
-    job_keep(job, KEPT_CHECKPOINT, 0, NULL);
-    training_begin(job, (struct training_request){GOAL_MODEL, spec, .is_trial = true});
+    job_say(runner->job, "training the best trial, %d, on all rows", trial_number(best));
+    job_keep(job_leader(runner->job), KEPT_CHECKPOINT, 0, NULL);
+    training_begin(runner->job, (struct training_request){GOAL_MODEL, spec, .is_trial = true});
 }
 
-static void finish(struct job *job, const struct tune *tune, const json_t *ranked) {
+/* A worker that has been in several groups is listed once. */
+static json_t *describe_runners(const struct tune *tune) {
+    json_t *by_name = json_object(), *workers = json_array(), *worker;
+    int64_t attempts = job_attempts(tune->leader.job);
+    const char *name;
+    size_t i;
+    array_each (runner, &tune->runners) {
+        attempts += *runner == &tune->leader ? 0 : job_attempts((*runner)->job) - 1;
+        json_array_foreach ((*runner)->workers, i, worker)
+            json_object_set(by_name, json_get_text(worker, "name"), worker);
+    }
+    json_object_foreach (by_name, name, worker)
+        json_array_append(workers, worker);
+    json_decref(by_name);
+    json_t *fields = json_pack("{sI sI}", "groups", (json_int_t)tune->runners.count, "attempts",
+                               (json_int_t)attempts);
+    if (json_array_size(workers) > 0)
+        json_object_set(fields, "workers", workers);
+    json_decref(workers);
+    return fields;
+}
+
+static void finish(const struct tune *tune, const json_t *ranked) {
+    struct job *job = tune->leader.job;
     json_t *summary = json_deep_copy(json_object_get(tune->search, "summary"));
     json_t *trials = json_array(),
-           *spec = spec_for(job, job_spec_given(job), json_array_get(ranked, 0));
+           *spec = spec_for(tune, job_spec_given(job), json_array_get(ranked, 0));
+    json_object_del(spec, "workers");
     json_object_set(spec, "workers", json_object_get(tune->search, "best_workers"));
     if (json_get_bool(tune->search, "is_unrepeatable"))
         job_warn(job, "the best model depends on how rows were shared, and the workers changed "
                       "during the search, so training it again gives a slightly different one");
     for (size_t i = 0; i < json_array_size(ranked); i++)
         json_array_append_new(trials, trial_shown(tune->search, json_array_get(ranked, i)));
+    json_object_update_new(summary, describe_runners(tune));
     json_object_update_new(summary,
                            json_pack("{sO so so}", "best", json_array_get(trials, 0), "command",
                                      job_spec_command("train", spec), "trials", trials));
@@ -130,7 +121,9 @@ static void finish(struct job *job, const struct tune *tune, const json_t *ranke
     job_finish(job, summary);
 }
 
-static void conclude(struct job *job, const struct tune *tune) {
+void tune_conclude(struct runner *runner) {
+    struct tune *tune = runner->tune;
+    struct job *job = tune->leader.job;
     json_t *ranked = trials_ranked(tune->search), *best = json_array_get(ranked, 0);
     const char *model = json_get_text(job_spec(job), "model");
     struct error error;
@@ -139,186 +132,62 @@ static void conclude(struct job *job, const struct tune *tune) {
                   json_get_text(best, "message"));
         job_fail(job, &error);
     } else if (job_model(job) == 0) {
-        begin_refit(job, best);
-    } else if (model != NULL && strstr(model, "://") && tune->run.request.goal != GOAL_PUBLISH) {
-        training_begin(
-            job, (struct training_request){GOAL_PUBLISH, json_incref((json_t *)job_spec(job))});
+        begin_refit(runner, best);
+    } else if (model != NULL && strstr(model, "://") && runner->run.request.goal != GOAL_PUBLISH) {
+        training_begin(runner->job, (struct training_request){
+                                        GOAL_PUBLISH, json_incref((json_t *)job_spec(job))});
     } else {
-        finish(job, tune, ranked);
+        finish(tune, ranked);
     }
     json_decref(ranked);
 }
 
-static void go_on(struct job *job, struct tune *tune) {
-    json_t *dropped = json_array(), *trial;
-    size_t i;
-    tune->trial = NULL;
-    job_keep(job, KEPT_RESULT, 0, NULL);
-    if (trials_due(tune->search) == NULL)
-        trials_climb(tune->search, dropped);
-    json_array_foreach (dropped, i, trial) {
-        job_keep(job, shelf_of(trial).text, 0, NULL);
-        announce(job, tune, trial);
+void tune_take_last_run(struct runner *runner, const json_t *summary,
+                        const struct rank_report *report) {
+    struct tune *tune = runner->tune;
+    if (runner->run.request.goal == GOAL_MODEL) {
+        struct outcome outcome = outcome_of_run(runner, summary, report);
+        outcome_note_as_best(tune, &outcome);
+        outcome_free(&outcome);
+        job_set_model(tune->leader.job,
+                      job_kept(tune->leader.job, kept_name("result", NULL).text, NULL));
+        json_object_set(json_object_get(tune->search, "summary"), "importance",
+                        json_object_get(summary, "importance"));
+        tune_save(tune);
     }
-    json_decref(dropped);
-    if ((trial = trials_due(tune->search)) != NULL)
-        begin_trial(job, tune, trial);
-    else
-        conclude(job, tune);
-}
-
-static void on_failed(struct job *job, const struct error *error) {
-    struct tune *tune = job_state(job);
-    if (tune->trial == NULL) {
-        job_fail(job, error);
-        return;
-    }
-    trial_set_state(tune->trial, "failed");
-    json_object_del(tune->trial, "score");
-    json_object_del(tune->trial, "spread");
-    json_object_set_new(tune->trial, "message", json_readable(bytes_of_text(error->message)));
-    announce(job, tune, tune->trial);
-    go_on(job, tune);
-}
-
-/* The first trial with a score fixes the metric. */
-static bool take_score(struct tune *tune, const struct rank_report *report, struct error *error) {
-    const char *metric = report->deciding_metric, *usual = json_get_text(tune->search, "metric");
-    if (metric == NULL)
-        return fail(error, "it has no metric: add -p eval_metric=NAME");
-    if (usual != NULL && strcmp(metric, usual) != 0)
-        return fail(error, "its %s cannot be compared with %s: add -p eval_metric=NAME", metric,
-                    usual);
-    json_t *score = json_object_get(report->metrics, metric);
-    if (!json_is_number(score))
-        return fail(error, "%s has no finite value", metric);
-    json_object_set_new(tune->search, "metric", json_string(metric));
-    json_object_set_new(tune->search, "is_maximised", json_boolean(report->is_maximised));
-    json_object_update_new(tune->trial,
-                           json_pack("{sI sO sO*}", "rounds", (json_int_t)report->rounds, "score",
-                                     score, "spread", json_object_get(report->spread, metric)));
-    return true;
-}
-
-/* Rows that a lost worker had are spread otherwise than a new job would spread them. */
-static void note_workers(const struct job *job, struct tune *tune) {
-    size_t count;
-    job_workers(job, &count);
-    int64_t first = json_get_int(tune->search, "workers", (int64_t)count);
-    json_object_set_new(tune->search, "workers", json_integer(first));
-    if (tune->run.attempts > 1 || first != (int64_t)count)
-        json_object_set_new(tune->search, "have_changed", json_true());
-}
-
-/* Notes what it takes to repeat the run that has just given the best model. */
-static void note_best_workers(struct tune *tune, const struct rank_report *report) {
-    bool matter = report->follows_ranks;
-    size_t count = tune->run.dataset->workers.count;
-    json_object_del(tune->search, "best_workers");
-    if (matter)
-        json_object_set_new(tune->search, "best_workers", json_integer((json_int_t)count));
-    json_object_set_new(tune->search, "is_unrepeatable",
-                        json_boolean(matter && json_get_bool(tune->search, "have_changed")));
-}
-
-static void keep_if_best(struct job *job, struct tune *tune, json_t *summary,
-                         const struct rank_report *report) {
-    json_t *ranked = trials_ranked(tune->search);
-    if (json_array_get(ranked, 0) == tune->trial) {
-        note_best_workers(tune, report);
-        json_object_set(tune->search, "summary", summary);
-        if (!has_folds(job))
-            job_set_model(job, job_kept(job, KEPT_RESULT, NULL));
-    }
-    json_decref(ranked);
-}
-
-static void end_trial(struct job *job, struct tune *tune, json_t *summary,
-                      const struct rank_report *report) {
-    struct error error;
-    if (!take_score(tune, report, &error)) {
-        on_failed(job, &error);
-        return;
-    }
-    trial_set_state(tune->trial, report->is_paused ? "paused" : "done");
-    if (report->is_paused)
-        job_keep(job, shelf_of(tune->trial).text, job_kept(job, KEPT_RESULT, NULL),
-                 json_pack("{sI}", "rounds", (json_int_t)tune->run.request.until));
-    else
-        keep_if_best(job, tune, summary, report);
-    announce(job, tune, tune->trial);
-    go_on(job, tune);
-}
-
-static void on_ended(struct job *job, json_t *summary, const struct rank_report *report) {
-    struct tune *tune = job_state(job);
-    note_workers(job, tune);
-    if (tune->trial != NULL) {
-        end_trial(job, tune, summary, report);
-    } else {
-        if (tune->run.request.goal == GOAL_MODEL) {
-            note_best_workers(tune, report);
-            job_set_model(job, job_kept(job, KEPT_RESULT, NULL));
-            json_object_set(json_object_get(tune->search, "summary"), "importance",
-                            json_object_get(summary, "importance"));
-        }
-        json_object_set_new(tune->search, "stamp", json_string(tune->run.dataset->stamp.text));
-        save(job, tune);
-        go_on(job, tune);
-    }
-    json_decref(summary);
-}
-
-static void on_round(struct job *job, json_t *scores, int64_t rounds) {
-    struct tune *tune = job_state(job);
-    uint64_t done, total;
-    json_object_set_new(tune->trial, "rounds", json_integer(rounds));
-    if (scores != NULL && tune->trial != NULL) {
-        json_object_set(scores, "trial", json_object_get(tune->trial, "trial"));
-        job_emit(job, "round", json_incref(scores));
-    }
-    json_decref(scores);
-    trials_count_rounds(tune->search, json_get_int(job_spec(job), "rounds", 1), &done, &total);
-    job_progress(job, done, total, "rounds");
-}
-
-static void on_model(struct job *job, blob_id model) {
-    job_keep(job, KEPT_RESULT, model, NULL);
+    tune_conclude(runner);
 }
 
 /* Any model of the search will do, unless trials differ in their labels or, as with folds, keep no
  * trees and so no categories. */
 static void keep_schema_of_0_1(struct job *job, const struct tune *tune) {
     const json_t *trials = json_object_get(tune->search, "trials");
-    const json_t *searched = json_object_get(json_array_get(trials, 0), "params");
-    if (has_folds(job) || json_object_get(searched, "objective") != NULL)
+    if (tune_has_folds(tune) || trials_vary(tune->search, "objective"))
         return;
-    blob_id model = job_model(job) ? job_model(job) : job_kept(job, KEPT_CHECKPOINT, NULL);
+    blob_id model = job_model(job);
     for (size_t i = 0; model == 0 && i < json_array_size(trials); i++)
-        model = job_kept(job, shelf_of(json_array_get(trials, i)).text, NULL);
+        model = job_kept(job, kept_name("trial", json_array_get(trials, i)).text, NULL);
     if (model != 0)
         training_keep_schema_of_0_1(job, model);
 }
 
-static void start(struct job *job) {
-    static const struct training_hooks hooks = {on_round, NULL, on_model, on_ended, on_failed};
-    struct tune *tune = job_state(job);
-    const json_t *kept;
-    struct error error;
-    training_open(job, &hooks, true);
-    job_kept(job, KEPT_SEARCH, &kept);
-    tune->search = kept ? json_deep_copy(kept) : trials_new(job_spec(job), &error);
-    if (tune->search == NULL) {
-        job_fail(job, &error);
-        return;
-    }
-    job_keep(job, KEPT_SEARCH, 0, tune->search);
-    if (spec_is_of_0_1(job_spec(job)))
-        keep_schema_of_0_1(job, tune);
-    struct short_text *stamp = &tune->run.dataset->stamp;
-    if (stamp->text[0] == '\0' && json_get_text(tune->search, "stamp") != NULL)
-        snprintf(stamp->text, sizeof(stamp->text), "%s", json_get_text(tune->search, "stamp"));
-    size_t count = json_array_size(json_object_get(tune->search, "trials"));
+/* Finds out how far the trials had come that were running when the scheduler stopped. */
+static void recall_running_trials(struct job *job, const struct tune *tune) {
+    json_t *rounds = job_past_events(job, "round"), *round, *trial;
+    size_t i;
+    json_array_foreach (rounds, i, round)
+        if (trial_number(round) > 0 && (size_t)trial_number(round) <= tune->trial_count)
+            tune_slot(tune, round)->announced_rounds = json_get_int(round, "round", -1) + 1;
+    json_decref(rounds);
+    /* Release 0.1 ran one trial at a time, and kept its checkpoint as the job's. */
+    json_array_foreach (json_object_get(tune->search, "trials"), i, trial)
+        if (trial_is(trial, "running") && job_kept(job, KEPT_CHECKPOINT, NULL) != 0)
+            tune_copy_kept(tune, KEPT_CHECKPOINT, kept_name("trial", trial).text);
+    job_keep(job, KEPT_CHECKPOINT, 0, NULL);
+}
+
+static void say_plan(struct job *job, const struct tune *tune) {
+    size_t count = tune->trial_count;
     int64_t rounds = json_get_int(job_spec(job), "rounds", 1),
             first = trials_rounds_at(tune->search, 0, rounds);
     if (first < rounds)
@@ -327,8 +196,53 @@ static void start(struct job *job) {
     else
         job_say(job, "%zu trial%s of %" PRId64 " round%s", count, plural(count), rounds,
                 plural(rounds));
+}
+
+static void start(struct job *job) {
+    struct tune *tune = job_state(job);
+    const json_t *kept;
+    struct error error;
+    tune->leader.job = job;
+    tune->leader.tune = tune;
+    training_open(job, &runner_hooks, true);
+    job_kept(job, KEPT_SEARCH, &kept);
+    if (kept != NULL)
+        tune->search = json_deep_copy(kept);
+    else if (groups_check_parallel(job, &error))
+        tune->search = trials_new(job_spec(job), &error);
+    if (tune->search == NULL) {
+        job_fail(job, &error);
+        return;
+    }
+    job_keep(job, KEPT_SEARCH, 0, tune->search);
+    tune->trial_count = json_array_size(json_object_get(tune->search, "trials"));
+    tune->slots = xcalloc(tune->trial_count, sizeof(*tune->slots));
+    recall_running_trials(job, tune);
+    if (spec_is_of_0_1(job_spec(job)))
+        keep_schema_of_0_1(job, tune);
+    struct short_text *stamp = &tune->leader.run.dataset->stamp;
+    if (stamp->text[0] == '\0' && json_get_text(tune->search, "stamp") != NULL)
+        snprintf(stamp->text, sizeof(stamp->text), "%s", json_get_text(tune->search, "stamp"));
+    say_plan(job, tune);
     training_begin(job,
                    (struct training_request){GOAL_SCHEMA, json_incref((json_t *)job_spec(job))});
 }
 
-const struct job_kind tune_job = {"tune", sizeof(struct tune), start, TRAINING_CALLBACKS};
+static void close_search(struct job *job) {
+    struct tune *tune = job_state(job);
+    for (size_t i = 0; i < tune->trial_count; i++) {
+        outcome_free(&tune->slots[i].outcome);
+        json_decref(tune->slots[i].held_rounds);
+    }
+    free(tune->slots);
+    array_free(&tune->runners);
+    runner_close(job);
+}
+
+const struct job_kind tune_job = {"tune",
+                                  sizeof(struct tune),
+                                  start,
+                                  TRAINING_CALLBACKS,
+                                  .close = close_search,
+                                  .tick = groups_grow,
+                                  .placement = sizing_placement};

@@ -219,14 +219,10 @@ void recorder_count_rows(struct recorder *recorder) {
     jobs_count_rows(recorder->jobs, add_rows, recorder);
 }
 
-static void note_rows(struct recorder *recorder, struct trace *trace) {
-    size_t count;
-    const struct job_worker *workers = job_workers(trace->job, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct lane *worker = id_map_get(&recorder->cluster.lanes, workers[i].id);
-        if (worker != NULL && workers[i].rows > 0)
-            timeline_lane(&trace->timeline, worker)->rows = workers[i].rows;
-    }
+static void note_rows(void *context, const struct job_worker *worker) {
+    struct lane *lane = id_map_get(&((struct trace *)context)->timeline.lanes, worker->id);
+    if (lane != NULL && worker->rows > 0)
+        lane->rows = worker->rows;
 }
 
 static void cut_ranks(struct recorder *recorder, const struct trace *trace, struct lane *worker,
@@ -249,7 +245,7 @@ static void on_phase(struct recorder *recorder, struct trace *trace, uint64_t no
     trace->phase_began_ms = now_ms;
     if (is_load)
         trace->load_began_ms = now_ms;
-    note_rows(recorder, trace);
+    job_count_rows(trace->job, note_rows, trace);
     list_each (lane, &trace->timeline.present, struct lane, link) {
         struct lane *worker = id_map_get(&recorder->cluster.lanes, lane->id);
         end_span(recorder, worker, BARRIER_RUN(job_id(trace->job)), 0, now_ms, SPAN_DONE);
@@ -261,6 +257,8 @@ static void on_phase(struct recorder *recorder, struct trace *trace, uint64_t no
 
 static void on_round(struct recorder *recorder, struct trace *trace, const json_t *event) {
     bool is_of_trial = json_object_get(event, "trial") != NULL;
+    if (is_of_trial && json_get_int(event, "round", 0) == 0)
+        job_count_rows(trace->job, note_rows, trace);
     trace->rounds = is_of_trial ? trace->rounds + 1 : json_get_int(event, "round", 0) + 1;
     recorder->rounds++;
     if (json_object_size(json_object_get(event, "metrics")) == 0)

@@ -149,8 +149,9 @@ static void write_scores(struct buffer *out, const json_t *jobs) {
 
 static void write_jobs(struct buffer *out, const json_t *all) {
     json_t *jobs = choose_jobs(all);
-    write_states(out, "jobs", "Jobs that the scheduler remembers.",
-                 (const char *[]){"waiting", "running", "done", "failed", "cancelled", NULL}, all);
+    write_states(
+        out, "jobs", "Jobs that the scheduler remembers.",
+        (const char *[]){"waiting", "running", "paused", "done", "failed", "cancelled", NULL}, all);
     write_job_family(out, jobs, NULL,
                      (struct family){"job_rounds", "rounds", "Rounds that a job has trained."});
     write_job_family(
@@ -188,6 +189,8 @@ void metrics_write(struct scheduler *scheduler, struct buffer *out) {
     write_single(out, "clients", "Connected clients.", json_get_number(status, "clients", 0));
     write_single(out, "workers_left_total", "Workers that were lost, drained or shut down.",
                  (double)scheduler->recorder.workers_left);
+    write_single(out, "workers_wanted", "Further workers that waiting or growing work could use.",
+                 json_get_number(status, "workers_wanted", 0));
     write_workers(out, json_object_get(status, "workers"));
     write_counts(out, "tasks", "Unfinished tasks.", "state",
                  (const char *[]){"waiting", "ready", "running", NULL}, tasks);

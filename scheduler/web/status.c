@@ -18,6 +18,8 @@ json_t *status_describe(struct scheduler *scheduler) {
         "ready", (json_int_t)counts.ready, "running", (json_int_t)counts.running, "done",
         (json_int_t)counts.done, "failed", (json_int_t)counts.failed, "stuck", stuck);
     json_object_set_new(status, "datasets", jobs_describe_datasets(scheduler->jobs));
+    json_object_set_new(status, "workers_wanted",
+                        json_integer((json_int_t)members_count_wanted(scheduler)));
     view_annotate_status(scheduler, status);
     return status;
 }

@@ -106,26 +106,45 @@ static struct token *summarise(struct step_run *run, const struct share_order *s
     return summary;
 }
 
+static bool deliver_spool(struct step_run *run, uint64_t number, struct spool spool) {
+    struct id_map *spools = &scratch_of(run->node, run->owner)->spools;
+    struct token *summary = give_result(run, TOKEN_SUMMARY, summary_size(source_of(run)));
+    struct row_count counts[SETS_MAX];
+    REQUIRE(run, id_map_get(spools, number) == NULL, "a spool's number is used twice");
+    summary->lacks_types = spool.lacks_types;
+    for (size_t set = 0; set < spec_set_count(run->spec); set++) {
+        tally_add(&summary->tally, tally_of(run->spec, spool.sets[set]));
+        counts[set].rows = spool.sets[set].end - spool.sets[set].first;
+    }
+    spool.run = run->id;
+    id_map_put(spools, number, xmemdup(&spool, sizeof(spool)));
+    return give_report(run, STEP_REPORT(LOAD, {counts, spec_set_count(run->spec)},
+                                        summary->tally.rows * BYTES_PER_ROW, run->id));
+}
+
 bool simulate_load(struct step_run *run) {
     const struct load_arguments *arguments = ARGUMENTS_OF(LOAD, run);
-    struct id_map *spools = &scratch_of(run->node, run->owner)->spools;
-    /* From its start until its end, a load leaves no spool that could be used. */
-    free(id_map_take(spools, arguments->number));
+    free(id_map_take(&scratch_of(run->node, run->owner)->spools, arguments->earlier_number));
     if (!run->has_begun) {
         run->has_begun = true;
         return false;
     }
-    const struct token *summary = summarise(run, &arguments->share, arguments->types);
-    struct spool spool = {.lacks_types = summary->lacks_types,
+    struct spool spool = {.lacks_types =
+                              summarise(run, &arguments->share, arguments->types)->lacks_types,
                           .has_fold_keys = json_object_get(run->spec, "fold-key") != NULL};
-    struct row_count counts[SETS_MAX];
-    for (size_t set = 0; set < spec_set_count(run->spec); set++) {
+    for (size_t set = 0; set < spec_set_count(run->spec); set++)
         spool.sets[set] = share_rows(run, &arguments->share, set);
-        counts[set].rows = spool.sets[set].end - spool.sets[set].first;
-    }
-    id_map_put(spools, arguments->number, xmemdup(&spool, sizeof(spool)));
-    return give_report(run, STEP_REPORT(LOAD, {counts, spec_set_count(run->spec)},
-                                        summary->tally.rows * BYTES_PER_ROW));
+    return deliver_spool(run, arguments->number, spool);
+}
+
+bool simulate_copy(struct step_run *run) {
+    const struct copy_arguments *arguments = ARGUMENTS_OF(COPY, run);
+    const struct spool *lent =
+        scratch_find_lent(node_at(run->world, bytes_of_text(arguments->address)), arguments->run);
+    if (lent != NULL)
+        return deliver_spool(run, arguments->number, *lent);
+    error_set(&run->error, ERROR_WORKER_LOST, "the spool is no longer lent");
+    return true;
 }
 
 bool simulate_inspect(struct step_run *run) {
@@ -213,10 +232,12 @@ bool simulate_schema(struct step_run *run) {
                                  .histogram_bin = 16,
                                  .bins = 256 * (double)source->columns,
                                  .histograms = 64};
-    give_report(run,
-                STEP_REPORT(SCHEMA, .features = source->columns, .objective = "binary:logistic",
-                            .binning = binning, .classes = classes ? classes : "",
-                            .weighs_rows = source->has_weights, .needs = needs));
+    give_report(
+        run,
+        STEP_REPORT(
+            SCHEMA, .features = source->columns, .objective = "binary:logistic", .binning = binning,
+            .classes = classes ? classes : "", .weighs_rows = source->has_weights, .needs = needs,
+            .work = {.trees = 1, .levels = 6, .nodes = 63, .row_cells = (double)source->columns}));
     json_decref(binning);
     return true;
 }

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-enum { EVENTS_MAX = 1000000 };
+enum { EVENTS_MAX = 1000000, TEAM_ONE_IN = 9 };
 
 static struct world world;
 
@@ -86,7 +86,10 @@ static uint64_t play(uint64_t seed) {
 
 static uint64_t play_random_jobs(uint64_t seed, json_t *done_by_kind) {
     world_open(&world, seed, seed % 4 != 0);
-    play_jobs(&world, done_by_kind);
+    if (seed % TEAM_ONE_IN == 0)
+        play_team(&world, done_by_kind);
+    else
+        play_jobs(&world, done_by_kind);
     world_close(&world);
     return world.events;
 }

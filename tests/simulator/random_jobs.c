@@ -1,5 +1,5 @@
 /* One seed's jobs, of any kind and with any options that change their course, and its faults. */
-#include "tests/simulator/script.h"
+#include "tests/simulator/random_jobs.h"
 
 #include <sys/param.h>
 
@@ -30,8 +30,7 @@ static json_t *reading_spec(void) {
     return json_pack("{s[s] s[s]}", "data", "/data", "label", "y");
 }
 
-/* The options that fix a dataset's rows. */
-static json_t *draw_dataset(struct world *world, bool validates) {
+json_t *draw_dataset(struct world *world, bool validates) {
     json_t *spec = reading_spec();
     if (world->steps->source.has_weights)
         set_new(spec, "weight", json_string("w"));
@@ -48,9 +47,9 @@ static json_t *draw_dataset(struct world *world, bool validates) {
     return spec;
 }
 
-/* Takes the reference to `spec`. A search needs something to validate on. */
-static struct scripted_job *add_training(struct world *world, json_t *spec, const json_t *dataset,
-                                         bool searches) {
+/* A search needs something to validate on. */
+struct scripted_job *draw_training(struct world *world, json_t *spec, const json_t *dataset,
+                                   bool searches) {
     bool validates =
         json_object_get(dataset, "valid") || json_object_get(dataset, "valid-fraction");
     bool is_ranking = json_object_get(dataset, "group") != NULL;
@@ -84,14 +83,14 @@ static void add_dataset_and_users(struct world *world) {
         json_t *spec = json_pack("{s[s]}", "data", "@set");
         if (one_in(world, 6))
             set_new(spec, "workers", json_integer(1));
-        struct scripted_job *job = add_training(world, spec, dataset, one_in(world, 4));
+        struct scripted_job *job = draw_training(world, spec, dataset, one_in(world, 4));
         job->is_eager = one_in(world, 3);
         job->pause_us = one_in(world, 2) ? 0 : roll(world, 100000);
     }
     script_add(world->script, "unload", json_pack("{ss}", "name", "set"));
 }
 
-static void add_scoring(struct world *world, const char *out) {
+struct scripted_job *draw_scoring(struct world *world, const char *out) {
     bool uploads = one_in(world, 2);
     const char *model = uploads ? "/m.ubj" : "s3://models/m.ubj";
     json_t *spec = reading_spec();
@@ -101,21 +100,23 @@ static void add_scoring(struct world *world, const char *out) {
     } else {
         set_new(spec, "model", json_pack("[ss]", model, "s3://models/other.ubj"));
     }
-    script_add(world->script, out ? "predict" : "evaluate", spec)->uploads_model = uploads;
+    struct scripted_job *job = script_add(world->script, out ? "predict" : "evaluate", spec);
+    job->uploads_model = uploads;
+    return job;
 }
 
 static void add_training_on_files(struct world *world, bool searches) {
     json_t *spec = draw_dataset(world, one_in(world, 2));
-    add_training(world, spec, spec, searches);
+    draw_training(world, spec, spec, searches);
 }
 
 static void draw_jobs(struct world *world) {
     struct script *script = world->script;
     switch (roll(world, 12)) {
-    case 0: add_scoring(world, "/scores.csv"); break;
+    case 0: draw_scoring(world, "/scores.csv"); break;
     case 1:
-    case 2: add_scoring(world, "/scores"); break;
-    case 3: add_scoring(world, NULL); break;
+    case 2: draw_scoring(world, "/scores"); break;
+    case 3: draw_scoring(world, NULL); break;
     case 4: script_add(script, "inspect", reading_spec()); break;
     case 5:
         script_add(script, "generate",
@@ -134,7 +135,7 @@ static void draw_jobs(struct world *world) {
     }
 }
 
-static void join_worker(struct world *world) {
+void join_random_worker(struct world *world) {
     node_join(world,
               &(struct needs){.threads = 1 + (uint32_t)roll(world, 3),
                               .memory_bytes = (one_in(world, 4) ? 250 : 1000) * (uint64_t)MIB});
@@ -144,17 +145,15 @@ static void join_worker(struct world *world) {
 static void cancel_a_job(struct world *world) {
     struct script *script = world->script;
     struct scripted_job *job = &script->jobs.items[roll(world, script->jobs.count)];
-    if (job->id == 0 || job->has_ended || strcmp(job->kind, "load") == 0)
-        return;
-    job->was_cancelled = true;
-    job_cancel(jobs_find(world->daemon->jobs, job->id, &(struct error){0}));
+    if (job->id != 0 && !job->has_ended && strcmp(job->kind, "load") != 0)
+        script_cancel(world, job);
 }
 
-static void disturb(struct world *world) {
+void disturb_jobs(struct world *world) {
     struct node *node = world->nodes.items[roll(world, world->nodes.count)];
     uint64_t choice = roll(world, 20);
     if (choice < 4)
-        join_worker(world);
+        join_random_worker(world);
     else if (choice < 7 && node->alive && !node->is_unfit)
         daemon_drain(node);
     else if (choice == 7 && world->has_faults)
@@ -165,12 +164,12 @@ static void disturb(struct world *world) {
         node_disturb(node);
 }
 
-static void on_tick(struct world *world) {
+static void keep_going(struct world *world) {
     bool has_worker = false;
     array_each (node, &world->nodes)
         has_worker |= (*node)->alive && !(*node)->is_unfit;
     if (!has_worker)
-        join_worker(world);
+        join_random_worker(world);
     array_each (job, &world->script->jobs)
         if (!job->has_ended && world->now_us > DEADLINE_US)
             world_fail(world, "%s could finish, but does not", job->kind);
@@ -185,17 +184,8 @@ static void end_turn(struct world *world) {
         world_fail(world, "a dataset is unsound: %s", broken);
 }
 
-void play_jobs(struct world *world, json_t *done_by_kind) {
-    struct script script;
-    script_open(world, &script, draw_source(world));
-    draw_jobs(world);
-    /* Past 16 workers, results are merged in a tree. */
-    for (uint64_t count = one_in(world, 15) ? 17 + roll(world, 8) : 1 + roll(world, 5); count > 0;
-         count--)
-        join_worker(world);
-    uint64_t span_us = 5000 << roll(world, 8);
-    for (uint64_t count = roll(world, 10); count > 0; count--)
-        world_schedule(world, (struct happening){roll(world, span_us), .kind = MISCHIEF});
+void play_script(struct world *world, void (*on_tick)(struct world *),
+                 void (*mischief)(struct world *), json_t *done_by_kind) {
     world_schedule(world, (struct happening){.kind = TICK});
     do {
         /* The daemon plans after a batch of messages, not after each. */
@@ -204,9 +194,23 @@ void play_jobs(struct world *world, json_t *done_by_kind) {
         check_invariants(world);
         if (world->agenda.count > 0 && world->agenda.items[0].kind == TICK)
             on_tick(world);
-    } while (world_step(world, disturb));
-    array_each (job, &script.jobs)
+    } while (world_step(world, mischief));
+    array_each (job, &world->script->jobs)
         set_new(done_by_kind, job->kind,
                 json_integer(json_get_int(done_by_kind, job->kind, 0) + job->is_done));
     script_close(world);
+}
+
+void play_jobs(struct world *world, json_t *done_by_kind) {
+    struct script script;
+    script_open(world, &script, draw_source(world));
+    draw_jobs(world);
+    /* Past 16 workers, results are merged in a tree. */
+    for (uint64_t count = one_in(world, 15) ? 17 + roll(world, 8) : 1 + roll(world, 5); count > 0;
+         count--)
+        join_random_worker(world);
+    uint64_t span_us = 5000 << roll(world, 8);
+    for (uint64_t count = roll(world, 10); count > 0; count--)
+        world_schedule(world, (struct happening){roll(world, span_us), .kind = MISCHIEF});
+    play_script(world, keep_going, disturb_jobs, done_by_kind);
 }

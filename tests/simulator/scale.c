@@ -13,6 +13,7 @@ enum {
     ROWS_PER_WORKER = 5000000,
     ROUNDS = 20,
     LOST_ONE_IN = 10,
+    QUEUED_JOBS = 100,
     GIVEN_BYTES_MAX = 256 * 1000 * 1000,
     /* The daemon reads so much in a turn. Here a turn takes what comes within a short while. */
     MESSAGES_PER_TURN = 256,
@@ -23,6 +24,8 @@ enum {
 struct scenario {
     const char *name, *kind, *spec;
     bool is_uneven, loses_workers;
+    bool is_sized;       /* by the scheduler */
+    bool is_one_of_many; /* each of which wants a tenth of the workers */
 };
 
 #define TRAINING "\"data\": [\"/data\"], \"label\": [\"y\"], \"valid-fraction\": 0.25"
@@ -31,6 +34,10 @@ static const struct scenario scenarios[] = {
     {"uneven", "train", "{" TRAINING "}", .is_uneven = true},
     {"recover", "train", "{" TRAINING "}", .loses_workers = true},
     {"rank", "train", "{" TRAINING ", \"group\": \"query\"}"},
+    {"tune", "tune",
+     "{" TRAINING ", \"search\": [\"max_depth=1,2,3,4,5,6,7,8\", \"eta=1,2,3,4,5,6,7,8\"]}",
+     .is_sized = true},
+    {"queue", "train", "{" TRAINING "}", .is_one_of_many = true},
     {"predict", "predict",
      "{\"data\": [\"/data\"], \"model\": \"s3://b/m.ubj\", \"out\": \"/out\"}"},
 };
@@ -72,18 +79,34 @@ static uint64_t play_turn(struct world *world) {
     return spent_ns + cpu_ns() - began_ns;
 }
 
+/* Returns the last. */
+static const struct scripted_job *add_jobs(struct script *script, const struct scenario *scenario,
+                                           uint64_t workers) {
+    struct scripted_job *job = NULL;
+    for (uint64_t count = scenario->is_one_of_many ? MIN(workers, QUEUED_JOBS) : 1; count > 0;
+         count--) {
+        json_t *spec = json_loads(scenario->spec, 0, NULL);
+        uint64_t wanted = scenario->is_one_of_many ? MAX(workers / 10, 1) : workers;
+        if (!scenario->is_sized)
+            json_object_set_new(spec, "workers", json_integer((json_int_t)wanted));
+        if (strcmp(scenario->kind, "predict") != 0)
+            json_object_set_new(spec, "rounds", json_integer(ROUNDS));
+        job = script_add(script, scenario->kind, spec);
+        job->is_eager = true;
+    }
+    return job;
+}
+
 static struct cost play(struct world *world, const struct scenario *scenario, uint64_t workers,
                         uint64_t step_us_max) {
     struct script script;
-    uint64_t rows = ROWS_PER_WORKER * workers;
+    bool shares_workers = scenario->is_sized || scenario->is_one_of_many;
+    uint64_t rows = ROWS_PER_WORKER * (shares_workers ? MAX(workers / 10, 1) : workers);
     world_open(world, 1, false);
     world->step_us_max = step_us_max;
     script_open(world, &script,
                 (struct source){{rows}, scenario->is_uneven ? 3 * rows : 0, FILES, COLUMNS});
-    json_t *spec = json_loads(scenario->spec, 0, NULL);
-    if (strcmp(scenario->kind, "train") == 0)
-        json_object_set_new(spec, "rounds", json_integer(ROUNDS));
-    const struct scripted_job *job = script_add(&script, scenario->kind, spec);
+    const struct scripted_job *job = add_jobs(&script, scenario, workers);
     for (uint64_t i = 0; i < workers; i++)
         node_join(world, &(struct needs){.threads = THREADS, .memory_bytes = (uint64_t)256 << 30});
     world_schedule(world, (struct happening){.kind = TICK});
@@ -93,7 +116,7 @@ static struct cost play(struct world *world, const struct scenario *scenario, ui
         uint64_t turn_ns = play_turn(world);
         cost.longest_turn_ns = MAX(cost.longest_turn_ns, turn_ns);
         cost.total_ns += turn_ns;
-        if (scenario->loses_workers && world->losses == 0 && job->rounds_announced >= ROUNDS / 2)
+        if (scenario->loses_workers && world->losses == 0 && job->rounds_announced[0] >= ROUNDS / 2)
             for (size_t i = 0; i < workers; i += LOST_ONE_IN)
                 node_die(world->nodes.items[i]);
     }

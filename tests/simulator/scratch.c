@@ -42,6 +42,14 @@ void scratch_drop_all(struct node *node) {
     id_map_free(&node->folders);
 }
 
+const struct spool *scratch_find_lent(const struct node *node, uint64_t run) {
+    const struct spool *lent = NULL;
+    id_map_each (folder, &node->folders, struct scratch_folder)
+        id_map_each (spool, &folder->spools, struct spool)
+            lent = spool->run == run && node->alive ? spool : lent;
+    return lent;
+}
+
 static struct stretch spooled_rows(const struct step_run *run, const struct spooled_share *share,
                                    uint64_t set) {
     const struct spool *spool =

@@ -51,14 +51,16 @@ static void check_summary(struct world *world, const struct scripted_job *job, c
     if (is_kind(job, "predict"))
         EXPECT(world, output->has_file || (output->is_sealed && output->parts.count == files));
     if (is_kind(job, "train"))
-        EXPECT(world, job->rounds_announced == json_get_int(job->spec, "rounds", 0));
+        EXPECT(world, job->rounds_announced[0] == json_get_int(job->spec, "rounds", 0));
     if (is_kind(job, "train") && json_object_get(reading_spec, "group") == NULL)
         check_balance(world, done);
     size_t i;
     const json_t *trial;
     json_array_foreach (json_object_get(done, "trials"), i, trial)
-        EXPECT(world, strcmp(json_get_text(trial, "state"), "done") == 0 ||
-                          strcmp(json_get_text(trial, "state"), "dropped") == 0);
+        EXPECT(world, (strcmp(json_get_text(trial, "state"), "done") == 0 ||
+                       strcmp(json_get_text(trial, "state"), "dropped") == 0) &&
+                          json_get_int(trial, "rounds", 0) ==
+                              job->rounds_announced[json_get_int(trial, "trial", 0)]);
 }
 
 /* A job may speak while it is being submitted, before its id is known. */
@@ -76,8 +78,9 @@ static void hear(struct world *world, uint64_t id, const json_t *event) {
         world_tell_event(world, event);
     EXPECT(world, job != NULL && !job->has_ended);
     world->script->last_event_us = world->now_us;
-    if (strcmp(name, "round") == 0 && is_kind(job, "train"))
-        EXPECT(world, json_get_int(event, "round", 0) == job->rounds_announced++);
+    if (strcmp(name, "round") == 0)
+        EXPECT(world, json_get_int(event, "round", 0) ==
+                          job->rounds_announced[json_get_int(event, "trial", 0)]++);
     if (strcmp(name, "warning") == 0 && strstr(json_get_text(event, "message"), "going on with") &&
         ++job->attempts_lost > world->losses)
         world_fail(world, "%s has counted one loss twice", job->kind);
@@ -122,6 +125,7 @@ static void submit(struct world *world, struct scripted_job *job) {
     struct admission admission;
     struct error error;
     job->losses_before = world->losses;
+    job->unqueued_us = job->outranked_us = world->now_us;
     if (!jobs_submit(world->daemon->jobs, &(struct submission){job->kind, job->spec, uploads},
                      world->now_us / 1000, &admission, &error))
         world_fail(world, "%s is refused: %s", job->kind, error.message);
@@ -136,7 +140,7 @@ bool script_advance(struct world *world) {
     array_each (job, &world->script->jobs) {
         bool is_due =
             have_all_ended && world->now_us >= world->script->last_event_us + job->pause_us;
-        if (job->id == 0 && !is_due && !job->is_eager)
+        if (job->id == 0 && ((!is_due && !job->is_eager) || world->now_us < job->due_us))
             break;
         if (job->id == 0) {
             submit(world, job);
@@ -148,6 +152,11 @@ bool script_advance(struct world *world) {
         have_all_ended &= job->has_ended;
     }
     return has_submitted;
+}
+
+void script_cancel(struct world *world, struct scripted_job *job) {
+    job->was_cancelled = true;
+    job_cancel(jobs_find(world->daemon->jobs, job->id, &(struct error){0}));
 }
 
 bool script_has_ended(const struct script *script) {

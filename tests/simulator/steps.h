@@ -110,6 +110,7 @@ void step_world_free(struct step_world *steps);
 /* scratch.c: what an owner has on one worker */
 struct spool {
     struct stretch sets[SETS_MAX];
+    uint64_t run; /* that lends it */
     bool lacks_types, has_fold_keys;
 };
 struct parcel_rows {
@@ -129,6 +130,8 @@ struct scratch_folder {
     struct tally matrix_rows;
 };
 struct scratch_folder *scratch_of(struct node *node, uint64_t owner);
+/* NULL if the node is dead, or that run lends no spool there. */
+const struct spool *scratch_find_lent(const struct node *node, uint64_t run);
 /* Appends the spooled rows of a set from `first` up to `end`, counted over the worker's shares. */
 void scratch_find_rows(const struct step_run *run, const struct worker_rows *rows, uint64_t set,
                        uint64_t first, uint64_t end, stretch_list *out);

@@ -60,6 +60,7 @@ struct node {
     struct id_map blobs, folders; /* the latter by owner */
     struct list runs;
     uint32_t threads_busy;
+    uint64_t busy_us; /* when it was last seen with a run */
     /* Of the run whose inputs are arriving: */
     value_list inputs;
     uint64_t missing_blob;
@@ -184,6 +185,9 @@ void daemon_end_turn(struct world *world);
 
 /* random_jobs.c. Plays jobs in a world that has just been opened, and counts those that finish. */
 void play_jobs(struct world *world, json_t *done_by_kind);
+
+/* team.c. The same for many jobs at once. */
+void play_team(struct world *world, json_t *done_by_kind);
 
 /* scale.c. Prints the costs. Returns false if a task is given too much. */
 bool measure_jobs(struct world *world, uint64_t workers);

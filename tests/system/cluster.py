@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -74,6 +75,7 @@ class Cluster:
         self.address = ""
         self.build = BUILD  # whose programs are started
         self.prefix: Sequence[str] = ()  # of the scheduler's and the clients' commands
+        self.sizes_jobs = False  # see _pin_workers
         folder.mkdir()
 
     def _spawn(self, name: str, prefix: Sequence[str], program: str, *flags: object):
@@ -109,8 +111,17 @@ class Cluster:
     def await_workers(self, *names: str) -> None:
         eventually(lambda: set(names) <= {worker["name"] for worker in self.status()["workers"]})
 
+    def _pin_workers(self, command: str, arguments: Sequence[object]) -> tuple[object, ...]:
+        """Most tests are of several ranks on few rows, for which Copse would choose one worker."""
+        count = sum(worker.poll() is None for worker in self.workers.values())
+        is_settled = any(re.match("--workers|@|.*device=", str(word)) for word in arguments)
+        if self.sizes_jobs or command not in ("train", "tune") or is_settled or count < 2:
+            return ()
+        return ("--workers", count)
+
     def start(self, command: str, *arguments: object) -> subprocess.Popen:
-        flags = ("--scheduler", self.address, "--connect-timeout", "20s")
+        pinned = self._pin_workers(command, arguments)
+        flags = ("--scheduler", self.address, "--connect-timeout", "20s", *pinned)
         return start(self.build / "bin/copse", command, *flags, *arguments, prefix=self.prefix)
 
     def copse(self, command: str, *arguments: object, status: int | None = 0) -> Result:

@@ -64,4 +64,4 @@ def test_the_core_and_every_kind_of_job_survive_the_simulator():
 
 def test_large_jobs_give_no_task_too_much():
     costs = finish(start(BUILD / "bench/simulate", "--scale", 100)).events
-    assert len(costs) == 5 and all(0 < cost["most_given_bytes"] <= 256e6 for cost in costs)
+    assert len(costs) == 7 and all(0 < cost["most_given_bytes"] <= 256e6 for cost in costs)

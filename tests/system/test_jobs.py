@@ -117,7 +117,7 @@ def test_a_job_behind_another_says_why_it_waits(cluster):
     first = cluster.add_workers("a").start(*ENDLESS, "--json")
     await_round(first)
     cluster.copse(*TRAIN, "--rounds", 1, "--detach")
-    eventually(lambda: "queued: other jobs or tasks" in cluster.copse("jobs").stdout)
+    eventually(lambda: "queued: waiting for job 1," in cluster.copse("jobs").stdout)
     first.terminate()
     finish(first, status=1)
     cluster.copse("wait", 2)

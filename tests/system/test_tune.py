@@ -40,7 +40,7 @@ def reproduce(cluster: Cluster, done: dict) -> Trained:
 
 def test_a_grid_scores_each_trial_as_train_does(cluster: Cluster, data: Path) -> None:
     flags = "--valid-fraction 0.3 --rounds 6 -p eval_metric=auc --features 'a,b\\, or so'"
-    search = "--search max_depth=1,3 --search max_bin=4,64 --results trials.csv"
+    search = "--search max_depth=1,3 --search max_bin=4,64 --results trials.csv --parallel 1"
     result = tune(cluster.add_workers("a", "b"), data, f"{flags} {search}")
     trials = result.done["trials"]
     grid = sorted(tuple(trial["params"].values()) for trial in trials)
@@ -125,10 +125,10 @@ def test_other_metrics_are_not_compared(cluster: Cluster, data: Path) -> None:
 class Search(Running):
     FLAGS = "--valid-fraction 0.3 --rounds 90 --search eta=0.01,0.02,0.03 --search max_depth=1,2"
 
-    def __init__(self, cluster: Cluster, data: object) -> None:
+    def __init__(self, cluster: Cluster, data: object, flags: str = f"{FLAGS} --halving") -> None:
         self.cluster, self.model, self.events = cluster, Path("best.ubj"), []
-        options = ["--label", "y", "--model", self.model, "--json", "--halving"]
-        self.process = cluster.start("tune", data, *options, *self.FLAGS.split())
+        options = ["--label", "y", "--model", self.model, "--json"]
+        self.process = cluster.start("tune", data, *options, *flags.split())
 
 
 @pytest.mark.parametrize("fault", ["worker", "drain", "scheduler", "scheduler with dataset"])
@@ -146,7 +146,10 @@ def test_finished_trials_survive(new_cluster: Cluster, data: object, fault: str)
     else:
         restart(cluster)
     run = search.finish()
-    assert ("restarted" in run.said) if "scheduler" in fault else run.done["attempts"] == 2
+    if "scheduler" in fault:
+        assert "restarted" in run.said
+    else:
+        assert run.done["attempts"] == 2
     for found, expected in zip(run.done["trials"], calm, strict=True):
         assert found == expected | {"score": pytest.approx(expected["score"], abs=1e-6)}
     first_rounds = [e["trial"] for e in run.events if e["event"] == "round" and e["round"] == 0]
@@ -174,6 +177,7 @@ def test_only_the_best_model_goes_to_a_bucket(s3: Folder, data: Path, monkeypatc
 
 def test_a_terminal_shows_the_leaderboard(data: Path) -> None:
     flags = ["--label", "y", "--folds", "2", "--search", "eta=0.1,0.5", "--rounds", "40"]
+    flags += ["--parallel", "1"]
     reader, terminal = pty.openpty()
     command = [BUILD / "bin/copse", "tune", data, *flags, "--local", "2"]
     environment = os.environ | {"TERM": "xterm"}
@@ -272,10 +276,8 @@ def test_the_command_repeats_the_best_on_a_cluster_that_has_grown(
 
 
 def test_a_search_says_when_its_best_cannot_be_repeated(cluster: Cluster, data: Path) -> None:
-    class Sampling(Search):
-        FLAGS = f"{Search.FLAGS} -p subsample=0.5"
-
-    search = Sampling(cluster.add_workers("a", "b"), data)
+    flags = f"{Search.FLAGS} --halving -p subsample=0.5"
+    search = Search(cluster.add_workers("a", "b"), data, flags)
     search.until("trial", trial=2, state="running")
     kill(cluster, "a")
     assert "training it again gives a slightly different one" in search.finish().said

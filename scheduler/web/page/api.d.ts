@@ -34,7 +34,9 @@ interface Member {
 interface Job {
   job: number;
   kind: string;
-  state: "waiting" | "running" | "done" | "failed" | "cancelled";
+  state: "waiting" | "running" | "paused" | "done" | "failed" | "cancelled";
+  priority: "low" | "normal" | "high";
+  paused: boolean;
   seconds: number;
   events: number;
   phase?: string;
@@ -67,6 +69,7 @@ interface Status {
   started_ms: number;
   seconds: number;
   workers: Member[];
+  workers_wanted: number;
   jobs: Job[];
   datasets?: Dataset[];
   tasks: Record<"waiting" | "ready" | "running" | "done" | "failed", number>;

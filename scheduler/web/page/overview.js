@@ -212,7 +212,7 @@ class Overview {
       tile(
         "Jobs",
         `${inState("running")} running`,
-        `${inState("waiting")} waiting, ${inState("done")} done, ${inState("failed")} failed`,
+        `${inState("waiting") + inState("paused")} waiting, ${inState("done")} done, ${inState("failed")} failed`,
       ),
       tile(
         "Tasks",

@@ -13,7 +13,7 @@ function memoryCell(used, limit) {
 
 /** @param {Job} job */
 function hasEnded(job) {
-  return job.state !== "waiting" && job.state !== "running";
+  return !["waiting", "running", "paused"].includes(job.state);
 }
 
 /** @param {NonNullable<Job["progress"]>} progress */
