@@ -6,11 +6,13 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "proto/job_files.h"
+#include "proto/job_record.h"
 #include "proto/job_spec.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <uv.h>
 #include <zlib.h>
 
@@ -121,25 +123,48 @@ static bool check_outputs(const json_t *spec, struct error *error) {
     return ok;
 }
 
-copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
-                              copse_error *error) {
-    struct error cause;
+/* In a container, the user often has a number and no name. */
+static json_t *describe_submitter(void) {
+    uv_passwd_t account;
+    char host[UV_MAXHOSTNAMESIZE] = "";
+    bool has_name = uv_os_get_passwd(&account) == 0;
+    json_t *user = has_name ? json_readable(bytes_of_text(account.username))
+                            : json_sprintf("%u", (unsigned)geteuid());
+    if (has_name)
+        uv_os_free_passwd(&account);
+    uv_os_gethostname(host, &(size_t){sizeof(host)});
+    return json_pack("{so so}", "user", user, "host", json_readable(bytes_of_text(host)));
+}
+
+/* `spec` is complete. Returns the job's id, or 0. */
+static copse_job submit(copse_client *client, const copse_spec *spec, struct error *error) {
     /* If the answer is lost, the scheduler knows the repeat by this. */
     uint64_t token[2] = {0};
     uv_random(NULL, NULL, token, sizeof(token), 0, NULL);
-    json_t *request = json_pack("{ss ss so so}", "ask", "submit", "kind", spec->schema->kind,
-                                "spec", json_deep_copy(spec->values), "token",
+    json_t *request = json_pack("{ss ss sO so}", "ask", "submit", "kind", spec->schema->kind,
+                                "spec", spec->values, "token",
                                 json_sprintf("%016" PRIx64 "%016" PRIx64, token[0], token[1]));
+    json_object_update_new(request, describe_submitter());
     const char *init = json_get_text(spec->values, "init"),
                *model = json_get_text(spec->values, "model");
     if (init != NULL && model != NULL && paths_name_one_file(init, model))
         json_object_set_new(request, "replaces_init", json_true());
-    *out = 0;
-    if (job_spec_complete(spec->schema, json_object_get(request, "spec"), &cause) &&
-        check_outputs(spec->values, &cause))
-        while ((*out = try_submit(client, spec, request, &cause)) == 0 && client_may_retry(client))
-            continue;
+    copse_job job;
+    while ((job = try_submit(client, spec, request, error)) == 0 && client_may_retry(client))
+        continue;
     json_decref(request);
+    return job;
+}
+
+copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
+                              copse_error *error) {
+    struct error cause;
+    copse_spec whole = {spec->schema, json_deep_copy(spec->values)};
+    bool is_sound = spec_take_record(whole.values, &cause) &&
+                    job_spec_complete(whole.schema, whole.values, &cause) &&
+                    check_outputs(whole.values, &cause);
+    *out = is_sound ? submit(client, &whole, &cause) : 0;
+    json_decref(whole.values);
     return client_result(*out != 0, &cause, error);
 }
 

@@ -181,12 +181,22 @@ bool utf8_is_valid(struct bytes text) {
     return true;
 }
 
+/* U+202A to U+202E and U+2066 to U+2069, which would reverse what follows on the line. */
+static bool turns_direction(const uint8_t *character, size_t size) {
+    if (size != 3 || character[0] != 0xe2)
+        return false;
+    return character[1] == 0x80
+               ? character[2] >= 0xaa && character[2] <= 0xae
+               : character[1] == 0x81 && character[2] >= 0xa6 && character[2] <= 0xa9;
+}
+
 void text_append_inert(struct buffer *out, struct bytes text) {
     for (size_t at = 0; at < text.size;) {
         const uint8_t *next = text.data + at;
         size_t size = utf8_character_size((struct bytes){next, text.size - at});
         bool c1_control = size == 2 && next[0] == 0xc2 && next[1] < 0xa0;
-        if (size == 0 || *next < 0x20 || *next == 0x7f || c1_control) {
+        if (size == 0 || *next < 0x20 || *next == 0x7f || c1_control ||
+            turns_direction(next, size)) {
             buffer_printf(out, "\\x%02x", *next);
             at++;
         } else {

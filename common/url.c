@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -75,4 +76,14 @@ struct shown_url url_shown(const char *path) {
     }
     buffer_free(&text);
     return shown;
+}
+
+void url_append_escaped(struct buffer *out, const char *text, const char *kept) {
+    for (; *text != '\0'; text++) {
+        unsigned char byte = (unsigned char)*text;
+        if (isalnum(byte) || strchr("-._~", byte) != NULL || strchr(kept, byte) != NULL)
+            buffer_append(out, text, 1);
+        else
+            buffer_printf(out, "%%%02X", byte);
+    }
 }

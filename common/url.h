@@ -1,6 +1,8 @@
 /* Telling URLs from paths, and showing them without their secrets. */
 #pragma once
 
+#include "common/buffer.h"
+
 #include <stdbool.h>
 
 /* Whether it starts with a scheme and "://". */
@@ -17,3 +19,5 @@ struct shown_url url_shown(const char *path);
 /* Where the query starts, or the end if there is none. Outside HTTP and signed Azure URLs,
  * `?` is a wildcard. */
 const char *url_query(const char *path);
+/* Percent-encodes all but unreserved characters and those in `kept`. */
+void url_append_escaped(struct buffer *out, const char *text, const char *kept);

@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_%"
 
@@ -54,4 +55,9 @@ bool address_resolve(struct address *address, struct error *error) {
                 NI_NUMERICHOST);
     freeaddrinfo(found);
     return true;
+}
+
+void address_name_this_machine(struct address *address) {
+    if (strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0)
+        gethostname(address->host, sizeof(address->host) - 1);
 }

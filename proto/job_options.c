@@ -89,6 +89,8 @@ static const struct flag continuing[] = {
     {"score-training", NULL, "also score the training rows each round, to compare the curves",
      OPTION_SWITCH},
     {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
+    {"from-record", "FILE", "repeat the job of this record, if its inputs are as they were",
+     OPTION_UPLOAD},
     {"checkpoint", "PATH", "also keep checkpoints in this folder or bucket, and resume from there",
      OPTION_PATH},
     {0},

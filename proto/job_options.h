@@ -18,8 +18,8 @@ struct job_schema {
 /* Whether its last `-p device` names GPUs. */
 bool spec_wants_gpus(const json_t *spec);
 
-/* Ends with a zeroed entry. Every kind also has "workers", "priority", "wait", "timeout" and
- * "job-key", which the scheduler itself obeys; they are in job_spec.c. */
+/* Ends with a zeroed entry. Every kind also has "workers", "priority", "wait", "timeout",
+ * "job-key" and "tag", which the scheduler itself obeys; they are in job_spec.c. */
 extern const struct job_schema job_schemas[];
 
 /* Those that `load` settles for all jobs on its dataset. */

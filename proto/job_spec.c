@@ -17,6 +17,7 @@ static const struct flag scheduling[] = {
     {"timeout", "TIME", "fail the job if it has not ended by then", OPTION_DURATION, .min = 1},
     {"job-key", "KEY", "if a job with this key is running or done, attach to it instead",
      OPTION_TEXT},
+    {"tag", "TEXT", "a word to find the job by, such as team=risk", OPTION_TEXT, OPTION_REPEATS},
     {0},
 };
 
@@ -36,9 +37,21 @@ struct job_flags job_flags_of(const struct job_schema *schema) {
     return flags;
 }
 
+/* The scheduler has these in memory for every job that it remembers. */
+static bool check_tags(const json_t *spec, struct error *error) {
+    enum { TAGS_MAX = 16, TAG_BYTES_MAX = 128 };
+    const json_t *tags = json_object_get(spec, "tag");
+    if (json_array_size(tags) > TAGS_MAX)
+        return fail_usage(error, "--tag: a job may have at most %d", TAGS_MAX);
+    for (size_t i = 0; i < json_array_size(tags); i++)
+        if (json_string_length(json_array_get(tags, i)) > TAG_BYTES_MAX)
+            return fail_usage(error, "--tag: each may have at most %d bytes", TAG_BYTES_MAX);
+    return true;
+}
+
 bool job_spec_complete(const struct job_schema *schema, json_t *spec, struct error *error) {
     struct job_flags flags = job_flags_of(schema);
-    return flags_complete(flags.groups, spec, error) &&
+    return flags_complete(flags.groups, spec, error) && check_tags(spec, error) &&
            (!schema->check || schema->check(spec, error));
 }
 

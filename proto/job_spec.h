@@ -3,7 +3,7 @@
 
 #include "proto/job_options.h"
 
-enum { JOB_GROUPS_MAX = 16 };
+enum { JOB_GROUPS_MAX = 20 };
 
 /* A kind's own groups, the one that all kinds share, and room for a command's. Ends with NULL. */
 struct job_flags {

@@ -6,8 +6,10 @@
 #include "common/hash.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "scheduler/daemon/shelf.h"
 #include "scheduler/journal/journal.h"
 #include "scheduler/requests.h"
+#include "scheduler/retention.h"
 #include "scheduler/web/log_tail.h"
 #include "scheduler/web/server.h"
 
@@ -71,6 +73,8 @@ static void on_job_event(void *context, uint64_t job, const json_t *event) {
     recorder_on_event(&scheduler->recorder, job, scheduler_now_ms(scheduler), event);
     const char *name = json_get_text(event, "event");
     const char *detail = json_get_text(event, strcmp(name, "phase") == 0 ? "phase" : "message");
+    if (json_get_int(event, "status", ERROR_NONE) == ERROR_CANCELLED)
+        name = "message";
     bool is_bad = strcmp(name, "warning") == 0 || strcmp(name, "failed") == 0;
     enum log_level level = is_bad                                        ? LOG_WARNING
                            : detail != NULL || strcmp(name, "done") == 0 ? LOG_INFO
@@ -91,6 +95,7 @@ static void end_turn(void *context) {
     while (jobs_step(scheduler->jobs, now_ms));
     journal_flush(scheduler->journal);
     requests_catch_up(scheduler);
+    shelf_flush(scheduler->shelf);
     members_release_drained(scheduler);
     listener_flush(scheduler->listener);
 }
@@ -103,6 +108,7 @@ static void tick(void *context) {
     members_tick(scheduler);
     blobs_tick(&scheduler->store);
     jobs_tick(scheduler->jobs, scheduler_now_ms(scheduler));
+    recorder_tick(&scheduler->recorder, scheduler_now_ms(scheduler));
     scheduler->has_news = true;
 }
 
@@ -124,13 +130,30 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->jobs = jobs_new(
         scheduler->graph,
         &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release, on_job_event,
-                            state ? journal_note_change : NULL, keep_fingerprint, job_kind_find});
+                            state ? journal_note_change : NULL, keep_fingerprint, job_kind_find,
+                            shelf_store, shelf_recall, clients_first_unread});
     recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
-    if (!key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
+    struct retention retention;
+    if (!retention_read(flags, &retention, error) ||
+        !key_load_or_create(json_get_text(flags, "key"), &scheduler->key, error) ||
         !scratch_open(&scheduler->scratch, NULL, error))
         return false;
+    jobs_set_retention(scheduler->jobs, retention);
     keep_open(scheduler);
+    shelf_open(scheduler, state);
     return state == NULL || journal_open(scheduler, state, error);
+}
+
+static char *describe_worker_command(struct address address, const char *key_path) {
+    struct buffer text = {0};
+    char *key = path_absolute(key_path);
+    address_name_this_machine(&address);
+    buffer_printf(&text, "copse-worker --scheduler ");
+    text_append_shell_word(&text, address_format(&address).text);
+    buffer_printf(&text, " --key ");
+    text_append_shell_word(&text, key);
+    free(key);
+    return buffer_text(&text);
 }
 
 static bool start_listening(struct scheduler *scheduler, const json_t *flags, struct error *error) {
@@ -147,6 +170,7 @@ static bool start_listening(struct scheduler *scheduler, const json_t *flags, st
                          (struct msg_welcome){scheduler->identity, patience_ms});
     log_info("listening on %s, with the key in %s", address_format(&address).text,
              scheduler->key.path);
+    scheduler->worker_command = describe_worker_command(address, scheduler->key.path);
     const char *address_file = json_get_text(flags, "address-file");
     char *line = xasprintf("%s\n", address_format(&address).text);
     bool ok = address_file == NULL || file_replace(address_file, bytes_of_text(line), error);
@@ -159,7 +183,10 @@ static void shut_down(struct scheduler *scheduler) {
     struct listener *listener = scheduler->listener;
     scheduler->listener = NULL;
     server_close(scheduler->server);
+    scheduler->server = NULL;
+    recorder_save_timelines(&scheduler->recorder, scheduler_now_ms(scheduler));
     listener_close(listener);
+    shelf_close(scheduler->shelf);
     journal_close(scheduler->journal);
     jobs_free(scheduler->jobs);
     graph_free(scheduler->graph);
@@ -168,14 +195,16 @@ static void shut_down(struct scheduler *scheduler) {
     id_map_free(&scheduler->kept);
     id_map_free(&scheduler->members_by_name);
     scratch_close(&scheduler->scratch);
+    free(scheduler->worker_command);
     log_tail_close();
 }
 
 int main(int argc, char **argv) {
     (void)argc;
-    json_t *flags = flags_or_exit(
-        "copse-scheduler", "Schedule jobs and tasks on Copse's workers",
-        (const struct flag *const[]){scheduler_flags, server_flags, log_flags, NULL}, argv);
+    json_t *flags = flags_or_exit("copse-scheduler", "Schedule jobs and tasks on Copse's workers",
+                                  (const struct flag *const[]){scheduler_flags, retention_flags,
+                                                               server_flags, log_flags, NULL},
+                                  argv);
     log_configure(flags);
     log_tail_open();
     static const struct loop_hooks hooks = {end_turn, tick, on_signal};

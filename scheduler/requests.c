@@ -112,7 +112,9 @@ static bool on_submit(const struct request *request, struct error *error) {
                                     .spec = json_object_get(request->json, "spec"),
                                     .uploads = uploads,
                                     .token = json_get_text(request->json, "token"),
-                                    .replaces_init = json_get_bool(request->json, "replaces_init")};
+                                    .replaces_init = json_get_bool(request->json, "replaces_init"),
+                                    .user = json_get_text(request->json, "user"),
+                                    .host = json_get_text(request->json, "host")};
     struct admission admission;
     if (!jobs_submit(request->scheduler->jobs, &submission, scheduler_now_ms(request->scheduler),
                      &admission, error))
@@ -168,22 +170,22 @@ static bool on_model(const struct request *request, struct error *error) {
 static bool on_events(const struct request *request, struct error *error) {
     (void)error;
     struct client *client = request->client;
-    if (client->follow_job != job_id(request->job))
+    uint64_t job = (uint64_t)json_get_int(request->json, "job", 0);
+    if (client->follow_job != job)
         client->cursor.progress = 0;
     client->follow_tag = request->tag;
-    client->follow_job = job_id(request->job);
+    client->follow_job = job;
     client->cursor.next = (uint64_t)json_get_int(request->json, "from", 0);
     list_include(&request->scheduler->followers, &client->following, true);
+    list_include(&request->scheduler->readers, &client->reading, true);
     return request->scheduler->has_news = true;
 }
 
-void requests_catch_up(struct scheduler *scheduler) {
-    if (!scheduler->has_news)
-        return;
-    scheduler->has_news = false;
-    send_deferred(scheduler);
+static void serve_followers(struct scheduler *scheduler) {
     struct buffer text = {0};
     list_each (client, &scheduler->followers, struct client, following) {
+        if (!jobs_have_at_hand(scheduler->jobs, client->follow_job))
+            continue;
         struct error error;
         const struct job *job = jobs_find(scheduler->jobs, client->follow_job, &error);
         text.size = 0;
@@ -225,7 +227,7 @@ static bool dispatch(struct request *request, struct error *error) {
     } handlers[] = {
         {"status", on_status},       {"submit", on_submit},       {"explain", on_explain},
         {"drain", on_drain},         {"cancel", on_cancel, true}, {"model", on_model, true},
-        {"events", on_events, true}, {"view", on_view},           {"pause", on_pause, true},
+        {"events", on_events},       {"view", on_view},           {"pause", on_pause, true},
         {"resume", on_resume, true},
     };
     const char *name = json_get_text(request->json, "ask");
@@ -242,11 +244,51 @@ static bool dispatch(struct request *request, struct error *error) {
     return fail_usage(error, "the scheduler knows no such request");
 }
 
+static bool must_wait_for_shelf(struct scheduler *scheduler, const json_t *json) {
+    const char *name = json_get_text(json, "ask"), *path = json_get_text(json, "path");
+    /* A follower waits among the followers, as its client may ask other things meanwhile. */
+    if (name == NULL || strcmp(name, "events") == 0)
+        return false;
+    return path ? !view_is_ready(scheduler, path)
+                : !jobs_have_at_hand(scheduler->jobs, (uint64_t)json_get_int(json, "job", 0));
+}
+
+/* Takes `json`. A client that asks again has stopped waiting for what is parked. */
+static void answer_or_park(struct scheduler *scheduler, struct client *client, uint64_t tag,
+                           json_t *json) {
+    struct error error;
+    if (must_wait_for_shelf(scheduler, json)) {
+        json_decref(client->parked);
+        client->parked = json;
+        client->parked_tag = tag;
+        list_include(&scheduler->parking, &client->parking, true);
+        return;
+    }
+    if (!dispatch(&(struct request){scheduler, client, tag, json}, &error))
+        reply(client, tag, error.code, bytes_of_text(error.message));
+    json_decref(json);
+}
+
 void request_answer(struct scheduler *scheduler, struct client *client,
                     const struct msg_request *message) {
     struct error error;
     json_t *json = json_from_bytes(message->json, &error);
-    if (json == NULL || !dispatch(&(struct request){scheduler, client, message->tag, json}, &error))
+    if (json == NULL)
         reply(client, message->tag, error.code, bytes_of_text(error.message));
-    json_decref(json);
+    else
+        answer_or_park(scheduler, client, message->tag, json);
+}
+
+void requests_catch_up(struct scheduler *scheduler) {
+    if (!scheduler->has_news)
+        return;
+    scheduler->has_news = false;
+    list_each (client, &scheduler->parking, struct client, parking) {
+        json_t *json = client->parked;
+        client->parked = NULL;
+        answer_or_park(scheduler, client, client->parked_tag, json);
+        list_include(&scheduler->parking, &client->parking, client->parked != NULL);
+    }
+    send_deferred(scheduler);
+    serve_followers(scheduler);
 }

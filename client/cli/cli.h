@@ -36,6 +36,9 @@ bool cli_names_scheduler(const struct cli *cli);
 /* Connects to the scheduler that is named, or else starts a private cluster; says which. */
 bool cli_connect_or_start(struct cli *cli, struct error *error);
 json_t *cli_status(struct cli *cli, struct error *error);
+/* What the scheduler has under /api/v1/, or NULL. */
+json_t *cli_view(struct cli *cli, const char *path, struct error *error);
+const char *text_or_blank(const json_t *object, const char *key);
 /* Takes the reference, and prints it as a line of standard output. */
 void cli_print_json(json_t *value);
 /* From now on the first SIGINT or SIGTERM only makes `cli_interrupted` true. */
@@ -60,7 +63,25 @@ extern const struct command wait_command, logs_command;
 extern const struct command cancel_command, pause_command, resume_command;
 
 /* status.c */
-extern const struct command status_command, jobs_command, drain_command, key_command;
+extern const struct command status_command, drain_command, key_command;
+
+/* job_list.c */
+extern const struct command jobs_command;
+void jobs_print(const json_t *jobs);
+void tags_describe(struct buffer *out, const json_t *job);
+/* The JobList of the latest two whose entry has that text in that member, or NULL. */
+json_t *jobs_find_latest(struct cli *cli, const char *member, const char *text,
+                         struct error *error);
+
+/* show.c */
+extern const struct command show_command;
+extern const struct flag record_flags[];
+/* Both do nothing without --record. */
+bool check_record_path(const struct cli *cli, struct error *error);
+bool record_save(struct cli *cli, copse_job job, struct error *error);
+/* Says whether the job has made the same model as the one whose record is `earlier`. */
+void record_compare_model(struct cli *cli, copse_job job, const json_t *earlier);
+
 /* report.c */
 extern const struct command report_command;
 bool report_save(struct cli *cli, copse_job job, const char *path, struct error *error);

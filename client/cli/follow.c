@@ -121,17 +121,18 @@ bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct e
     struct leaderboard board = {0};
     struct error trouble;
     json_t *last = await_end(cli, job, &board, error);
-    bool has_results = save_results(cli, &board, &trouble);
+    bool has_side_files = save_results(cli, &board, &trouble);
     json_decref(board.trials);
     if (last == NULL)
         return false;
+    has_side_files &= record_save(cli, job, &trouble);
     bool is_done = is_event(last, "done");
     if (!is_done && model_path != NULL)
         checkpoint_rescue(cli, job, model_path);
     /* "done" is printed only once the model is in its place. */
     bool ok = cli_check(cli, copse_job_wait(cli->client, job, 0, &cli->error), error) &&
               (model_path == NULL || model_deliver(cli, job, model_path, error));
-    if (ok && !(ok = has_results))
+    if (ok && !(ok = has_side_files))
         *error = trouble;
     cli->has_printed_end = cli->json && ok == is_done;
     if (cli->has_printed_end)
@@ -156,18 +157,20 @@ static bool run_wait(struct cli *cli, struct error *error) {
     const char *model = json_get_text(cli->flags, "model");
     if (model != NULL && !file_check_replaceable(model, error))
         return fail_in(error, "--model");
-    struct job_outputs outputs = {model, json_get_text(cli->flags, "results")};
-    return check_results_path(cli, error) && cli_connect(cli, error) &&
-           outputs_check_for_job(cli, &outputs, named_job(cli), error) &&
+    struct job_outputs outputs = {model, json_get_text(cli->flags, "results"),
+                                  json_get_text(cli->flags, "record")};
+    return check_results_path(cli, error) && check_record_path(cli, error) &&
+           cli_connect(cli, error) && outputs_check_for_job(cli, &outputs, named_job(cli), error) &&
            follow_job(cli, named_job(cli), model, error);
 }
 
 static const struct flag wait_flags[] = {
     {"model", "OUT", "write the job's model to this file", OPTION_PATH}, {0}};
-const struct command wait_command = {
-    "wait", "Follow a job to its end, and exit as it does",
-    (const struct flag *const[]){job_operand, wait_flags, results_flags, connection_flags, NULL},
-    run_wait};
+const struct command wait_command = {"wait", "Follow a job to its end, and exit as it does",
+                                     (const struct flag *const[]){job_operand, wait_flags,
+                                                                  results_flags, record_flags,
+                                                                  connection_flags, NULL},
+                                     run_wait};
 
 static void print_log_line(const json_t *event) {
     struct buffer text = {0};
@@ -183,23 +186,13 @@ static void print_log_line(const json_t *event) {
     buffer_free(&text);
 }
 
-/* The job's entry in the cluster's status, or NULL. */
-static const json_t *find_listed(const json_t *status, copse_job job) {
-    size_t i;
-    const json_t *entry;
-    json_array_foreach (json_object_get(status, "jobs"), i, entry)
-        if ((copse_job)json_get_int(entry, "job", 0) == job)
-            return entry;
-    return NULL;
-}
-
 static bool run_logs(struct cli *cli, struct error *error) {
-    json_t *status = cli_connect(cli, error) ? cli_status(cli, error) : NULL;
-    int64_t left = json_get_bool(cli->flags, "follow")
-                       ? INT64_MAX
-                       : json_get_int(find_listed(status, named_job(cli)), "events", 1);
-    bool ok = status != NULL;
-    json_decref(status);
+    char view[32];
+    snprintf(view, sizeof(view), "jobs/%" PRIu64, named_job(cli));
+    json_t *job = cli_connect(cli, error) ? cli_view(cli, view, error) : NULL;
+    int64_t left = json_get_bool(cli->flags, "follow") ? INT64_MAX : json_get_int(job, "events", 0);
+    bool ok = job != NULL;
+    json_decref(job);
     for (json_t *event;
          ok && left > 0 && (ok = next_event(cli, named_job(cli), COPSE_FOREVER, &event, error));
          json_decref(event)) {

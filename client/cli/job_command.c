@@ -4,6 +4,7 @@
 #include "client/cli/outputs.h"
 #include "common/files.h"
 #include "common/url.h"
+#include "proto/job_record.h"
 #include "proto/job_spec.h"
 
 #include <inttypes.h>
@@ -50,6 +51,7 @@ static const char *local_model_path(const struct job_line *line) {
 static struct job_outputs outputs_of(const struct job_line *line) {
     return (struct job_outputs){.model = local_model_path(line),
                                 .results = json_get_text(line->cli->flags, "results"),
+                                .record = json_get_text(line->cli->flags, "record"),
                                 .report = json_get_text(line->cli->flags, "report"),
                                 .report_flag = "report"};
 }
@@ -73,16 +75,19 @@ static bool check_line(const struct job_line *line, struct error *error) {
             error, "--report waits for the job's end: after --detach, use `copse report JOB`");
     if (report != NULL && !file_check_replaceable(report, error))
         return fail_in(error, "--report");
-    if (json_object_get(cli->flags, "results") != NULL && json_get_bool(cli->flags, "detach"))
-        return fail_usage(
-            error, "--results waits for the job's end: after --detach, give it to `copse wait`");
+    const char *side_file = json_object_get(cli->flags, "results") ? "results" : "record";
+    if (json_object_get(cli->flags, side_file) != NULL && json_get_bool(cli->flags, "detach"))
+        return fail_usage(error,
+                          "--%s waits for the job's end: after --detach, give it to `copse wait`",
+                          side_file);
     bool has_dataset =
         spec_dataset(line->values) != NULL || json_object_get(line->values, "name") != NULL;
     if (is_private && has_dataset)
         return fail_usage(error, "a dataset needs --scheduler or $COPSE_SCHEDULER: a private "
                                  "cluster ends with the command");
     struct job_outputs outputs = outputs_of(line);
-    if (!check_results_path(cli, error) || !outputs_check(&outputs, line->values, error))
+    if (!check_results_path(cli, error) || !check_record_path(cli, error) ||
+        !outputs_check(&outputs, line->values, error))
         return false;
     if (json_get_bool(cli->flags, "detach"))
         return !is_private ||
@@ -133,7 +138,13 @@ static void announce_detached(const struct job_line *line, copse_job job) {
 static bool follow_and_report(const struct job_line *line, copse_job job, struct error *error) {
     const char *report = json_get_text(line->cli->flags, "report");
     struct error lesser;
+    /* It is read first, since --record may replace it. */
+    const char *repeated = json_get_text(line->values, "from-record");
+    json_t *earlier = repeated ? job_record_read(repeated, &lesser) : NULL;
     bool ok = follow_job(line->cli, job, local_model_path(line), error);
+    if (ok && earlier != NULL)
+        record_compare_model(line->cli, job, earlier);
+    json_decref(earlier);
     return (report == NULL || report_save(line->cli, job, report, ok ? error : &lesser)) && ok;
 }
 
@@ -181,7 +192,10 @@ static bool submit(struct job_line *line, struct error *error) {
 
 bool job_command_run(struct cli *cli, const struct job_schema *schema, char **arguments,
                      struct error *error) {
-    const struct flag *const own[] = {submitting_flags, connection_flags, local_cluster_flags,
+    const struct flag *const own[] = {submitting_flags,
+                                      record_flags,
+                                      connection_flags,
+                                      local_cluster_flags,
                                       strcmp(schema->kind, "tune") == 0 ? results_flags : NULL,
                                       NULL};
     struct job_line line = {cli, job_flags_of(schema), .model = find_download(schema->groups)};
@@ -196,7 +210,7 @@ bool job_command_run(struct cli *cli, const struct job_schema *schema, char **ar
     line.values = json_object();
     bool ok = cli_check(cli, copse_spec_new(schema->kind, &line.spec, &cli->error), error) &&
               flags_read(all.groups, arguments, take_flag, &line, error) &&
-              flags_complete(own, cli->flags, error) &&
+              flags_complete(own, cli->flags, error) && spec_take_record(line.values, error) &&
               job_spec_complete(schema, line.values, error) && check_line(&line, error) &&
               submit(&line, error);
     copse_spec_free(line.spec);

@@ -89,7 +89,7 @@ void leaderboard_print(const struct leaderboard *board, size_t count, FILE *stre
         const json_t *trial = json_array_get(board->trials, i);
         text_table_add(&table, "%" PRId64, json_get_int(trial, "trial", 0));
         text_table_add(&table, "%s", json_get_text(trial, "state"));
-        text_table_add(&table, "%" PRId64, json_get_int(trial, "rounds", 0));
+        text_table_add(&table, "%s", format_count(json_get_int(trial, "rounds", 0)).text);
         text.size = 0;
         append_score(&text, trial);
         text_table_add(&table, "%s", buffer_text(&text));

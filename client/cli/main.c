@@ -4,10 +4,10 @@
 
 #include <string.h>
 
-static const struct command *const commands[] = {&run_command,    &status_command, &top_command,
-                                                 &jobs_command,   &logs_command,   &wait_command,
-                                                 &cancel_command, &pause_command,  &resume_command,
-                                                 &report_command, &drain_command,  &key_command};
+static const struct command *const commands[] = {
+    &run_command,    &status_command, &top_command,    &jobs_command,  &show_command,
+    &logs_command,   &wait_command,   &cancel_command, &pause_command, &resume_command,
+    &report_command, &drain_command,  &key_command};
 
 static void print_usage(FILE *stream) {
     fputs("Train XGBoost models and run tasks, on this machine or a cluster.\n\nUsage: copse "

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { VIEW_WAIT_MS = 60000 };
-
 /* Beside the model's path, where nobody will take it for the finished model. NULL for no model. */
 static char *checkpoint_beside(const char *model) {
     const char *suffix = model ? strrchr(model, '.') : NULL;
@@ -21,6 +19,7 @@ bool outputs_check(const struct job_outputs *outputs, const json_t *spec, struct
         const char *flag, *path;
     } all[] = {{"model", outputs->model},
                {"results", outputs->results},
+               {"record", outputs->record},
                {outputs->report_flag, outputs->report},
                {"out", json_get_text(spec, "out")}};
     bool ok = spec_check_spared(spec, "model", checkpoint, error) ||
@@ -38,15 +37,12 @@ bool outputs_check(const struct job_outputs *outputs, const json_t *spec, struct
 
 bool outputs_check_for_job(struct cli *cli, const struct job_outputs *outputs, copse_job job,
                            struct error *error) {
-    if (outputs->model == NULL && outputs->results == NULL && outputs->report == NULL)
+    if (outputs->model == NULL && outputs->results == NULL && outputs->record == NULL &&
+        outputs->report == NULL)
         return true;
     char view[32];
-    const char *text;
     snprintf(view, sizeof(view), "jobs/%" PRIu64, job);
-    if (!cli_check(cli, copse_cluster_view(cli->client, view, VIEW_WAIT_MS, &text, &cli->error),
-                   error))
-        return false;
-    json_t *details = json_from_bytes(bytes_of_text(text), error);
+    json_t *details = cli_view(cli, view, error);
     bool ok = details != NULL &&
               outputs_check(outputs, json_object_get(details, "options"), error) &&
               outputs_check(outputs, json_object_get(details, "dataset_options"), error);

@@ -5,7 +5,7 @@
 
 /* Any may be NULL. */
 struct job_outputs {
-    const char *model, *results, *report;
+    const char *model, *results, *record, *report;
     const char *report_flag;
 };
 

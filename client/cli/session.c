@@ -62,6 +62,19 @@ void cli_print_json(json_t *value) {
     json_decref(value);
 }
 
+json_t *cli_view(struct cli *cli, const char *path, struct error *error) {
+    enum { WAIT_MS = 60000 };
+    const char *text;
+    return cli_check(cli, copse_cluster_view(cli->client, path, WAIT_MS, &text, &cli->error), error)
+               ? json_from_bytes(bytes_of_text(text), error)
+               : NULL;
+}
+
+const char *text_or_blank(const json_t *object, const char *key) {
+    const char *text = json_get_text(object, key);
+    return text ? text : "";
+}
+
 json_t *cli_status(struct cli *cli, struct error *error) {
     const char *text;
     return cli_check(cli, copse_cluster_status(cli->client, &text, &cli->error), error)

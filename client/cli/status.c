@@ -7,14 +7,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static const char *text_or_blank(const json_t *object, const char *key) {
-    const char *text = json_get_text(object, key);
-    return text ? text : "";
-}
-
-static void print_workers(const json_t *workers) {
+static void print_workers(const json_t *status) {
+    const json_t *workers = json_object_get(status, "workers");
     if (json_array_size(workers) == 0) {
-        puts("No workers. Start one with: copse-worker --scheduler HOST:PORT");
+        print_inert(stdout, "No workers. Start one with: %s",
+                    text_or_blank(status, "worker_command"));
         return;
     }
     struct text_table table = {"llrrrrrl"};
@@ -60,39 +57,18 @@ static void print_datasets(const json_t *datasets) {
     buffer_free(&names);
 }
 
-static void add_job(struct text_table *table, const json_t *job) {
-    text_table_add(table, "%" PRId64, json_get_int(job, "job", 0));
-    text_table_add(table, "%s", json_get_text(job, "kind"));
-    text_table_add(table, "%s", json_get_text(job, "state"));
-    text_table_add(table, "%s", format_duration(json_get_number(job, "seconds", 0)).text);
-    text_table_add(table, "%s", text_or_blank(job, "data"));
-    const json_t *progress = json_object_get(job, "progress");
-    if (progress != NULL && json_object_get(job, "message") == NULL)
-        text_table_add(table, "%s %.0f%%", text_or_blank(job, "phase"),
-                       100 * json_get_number(progress, "done", 0) /
-                           json_get_number(progress, "total", 1));
-    else
-        text_table_add(table, "%s",
-                       text_or_blank(job, json_object_get(job, "message") ? "message" : "phase"));
-}
-
-/* Of the jobs that have ended, only those among the last `recent` are shown. */
-static void print_jobs(const json_t *jobs, size_t recent) {
-    if (json_array_size(jobs) == 0) {
-        puts("No jobs.");
-        return;
-    }
-    struct text_table table = {"rllrll"};
-    text_table_add_headings(&table, "JOB\tKIND\tSTATE\tTIME\tDATA\tDETAIL");
+static void print_current_jobs(const json_t *jobs) {
+    enum { RECENT = 5 };
+    json_t *shown = json_array(), *job;
     size_t i;
-    const json_t *job;
     json_array_foreach (jobs, i, job) {
         const char *state = json_get_text(job, "state");
-        if (json_array_size(jobs) - i <= recent || strcmp(state, "waiting") == 0 ||
+        if (json_array_size(jobs) - i <= RECENT || strcmp(state, "waiting") == 0 ||
             strcmp(state, "running") == 0 || strcmp(state, "paused") == 0)
-            add_job(&table, job);
+            json_array_append(shown, job);
     }
-    text_table_print(&table, stdout, "");
+    jobs_print(shown);
+    json_decref(shown);
 }
 
 static void print_tasks(const json_t *status) {
@@ -115,11 +91,11 @@ static bool run_status(struct cli *cli, struct error *error) {
     if (status != NULL && cli->json) {
         cli_print_json(json_incref(status));
     } else if (status != NULL) {
-        print_workers(json_object_get(status, "workers"));
+        print_workers(status);
         putchar('\n');
         if (json_array_size(json_object_get(status, "datasets")) > 0)
             print_datasets(json_object_get(status, "datasets"));
-        print_jobs(json_object_get(status, "jobs"), 5);
+        print_current_jobs(json_object_get(status, "jobs"));
         putchar('\n');
         print_tasks(status);
         if (json_get_text(status, "dashboard") != NULL)
@@ -129,22 +105,10 @@ static bool run_status(struct cli *cli, struct error *error) {
     return status != NULL;
 }
 
-static bool run_jobs(struct cli *cli, struct error *error) {
-    json_t *status = cli_connect(cli, error) ? cli_status(cli, error) : NULL;
-    json_t *jobs = json_object_get(status, "jobs");
-    for (size_t i = 0; cli->json && i < json_array_size(jobs); i++)
-        cli_print_json(json_incref(json_array_get(jobs, i)));
-    if (status != NULL && !cli->json)
-        print_jobs(jobs, SIZE_MAX);
-    json_decref(status);
-    return status != NULL;
-}
-
 static const struct flag *const only_connection[] = {connection_flags, NULL};
 const struct command status_command = {
     "status", "Show the workers, the datasets, the latest jobs and the tasks", only_connection,
     run_status};
-const struct command jobs_command = {"jobs", "List the jobs", only_connection, run_jobs};
 
 static bool is_draining(const json_t *status, const char *name) {
     size_t i;

@@ -77,6 +77,8 @@ static void describe_training(const json_t *done, struct buffer *text) {
         if (json_get_int(done, counts[i][0], 0) > 0)
             buffer_printf(text, "%s%s %s", separator(text, 0),
                           format_count(json_get_int(done, counts[i][0], 0)).text, counts[i][1]);
+    if (json_get_bool(done, "stopped_early"))
+        buffer_printf(text, "%sstopped early", separator(text, 0));
     if (json_object_get(done, "best_round") != NULL)
         buffer_printf(text, "%sbest at round %" PRId64, separator(text, 0),
                       json_get_int(done, "best_round", 0));

@@ -152,6 +152,8 @@ void job_print_progress(struct pen *pen, const json_t *job, const char *unused) 
     } else if (number(job, "rounds") > 0) {
         pen_print(pen, "%.0f round%s", number(job, "rounds"),
                   plural((uint64_t)number(job, "rounds")));
+        if (json_get_bool(job, "stopped_early"))
+            pen_print(pen, ", stopped early");
     }
 }
 

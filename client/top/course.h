@@ -1,4 +1,4 @@
-/* One job's curves and log, folded from its events. */
+/* One job's curves and log, as the scheduler has them. */
 #pragma once
 
 #include "client/top/screen.h"
@@ -10,7 +10,7 @@ struct point {
 };
 
 struct curve {
-    char *metric;
+    const char *metric;
     bool is_by_trial; /* otherwise by round */
     ARRAY(struct point) points;
 };
@@ -24,12 +24,13 @@ struct log_line {
 /* A zeroed one is empty. */
 struct course {
     uint64_t job;
+    json_t *view; /* the Course of api.d.ts */
     ARRAY(struct curve) curves;
     ARRAY(struct log_line) log;
-    json_t *end; /* its last event, once it has come */
 };
 
-void course_take(struct course *course, json_t *events);
+/* Takes `view`. */
+struct course course_from_view(uint64_t job, json_t *view);
 void course_free(struct course *course);
 
 /* plot.c. Draws on the lines from `y` up to `end`. */

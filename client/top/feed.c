@@ -11,7 +11,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { ANSWER_MS_MAX = 10000, CONNECT_MS_MAX = 3000, STOP_MS_MAX = 500, FULL_BATCH_EVENTS = 100 };
+enum { ANSWER_MS_MAX = 10000, CONNECT_MS_MAX = 3000, STOP_MS_MAX = 500 };
 
 struct wishes {
     copse_job job;
@@ -32,7 +32,7 @@ struct feed {
     uint64_t interval_ms;
     int64_t started_ms;
     copse_job job;
-    int64_t next_event;
+    bool has_whole_course; /* of that job, which has ended */
     copse_error error;
 };
 
@@ -58,21 +58,15 @@ static json_t *ask_status(struct feed *feed) {
     return status;
 }
 
-static void ask_events(struct feed *feed, copse_job job, struct news *news) {
-    if ((news->events_start_over = job != feed->job))
-        feed->next_event = 0;
+static void ask_course(struct feed *feed, copse_job job, struct news *news) {
+    char path[48];
+    bool is_known = job == feed->job && feed->has_whole_course;
     news->job = feed->job = job;
-    news->events = json_array();
-    for (size_t count = SIZE_MAX; job != 0 && count >= FULL_BATCH_EVENTS;) {
-        char path[80];
-        snprintf(path, sizeof(path), "jobs/%" PRIu64 "/events?from=%" PRId64, job,
-                 feed->next_event);
-        json_t *answer = ask(feed, path);
-        count = json_array_size(json_object_get(answer, "events"));
-        json_array_extend(news->events, json_object_get(answer, "events"));
-        feed->next_event = json_get_int(answer, "next", feed->next_event);
-        json_decref(answer);
-    }
+    if (job == 0 || is_known)
+        return;
+    snprintf(path, sizeof(path), "jobs/%" PRIu64 "/course", job);
+    news->course = ask(feed, path);
+    feed->has_whole_course = json_object_get(news->course, "end") != NULL;
 }
 
 static copse_status give(struct feed *feed, const struct order *order) {
@@ -103,31 +97,29 @@ static void carry_out(struct feed *feed, const struct order *order, struct news 
 
 static void news_free(struct news *news) {
     json_decref(news->status);
-    json_decref(news->events);
+    json_decref(news->course);
 }
 
 /* Asks nothing more until the last news has been taken, so none piles up. Returns false to end. */
 static bool take_round(struct feed *feed) {
     pthread_mutex_lock(&feed->lock);
     struct wishes wishes = feed->wishes;
-    bool is_unread = feed->news.events != NULL;
+    bool is_unread = feed->news.is_new;
     if (!is_unread)
         feed->wishes.order = (struct order){0};
     pthread_mutex_unlock(&feed->lock);
     if (wishes.stop || is_unread)
         return !wishes.stop;
-    struct news news = {ask_status(feed)};
+    struct news news = {ask_status(feed), true};
     if (wishes.order.started_ms != 0) {
         carry_out(feed, &wishes.order, &news);
         json_decref(news.status);
         news.status = ask_status(feed);
     }
-    if (news.status != NULL) {
-        ask_events(feed, wishes.job, &news);
-    } else {
-        news.events = json_array();
+    if (news.status != NULL)
+        ask_course(feed, wishes.job, &news);
+    else
         snprintf(news.trouble, sizeof(news.trouble), "%.250s", feed->error.message);
-    }
     pthread_mutex_lock(&feed->lock);
     feed->news = news;
     pthread_mutex_unlock(&feed->lock);

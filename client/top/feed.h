@@ -19,9 +19,9 @@ struct order {
 /* The taker frees the JSON. Each member may be NULL or empty. */
 struct news {
     json_t *status;
+    bool is_new; /* false if there has been none since it was last taken */
     copse_job job;
-    json_t *events;
-    bool events_start_over;
+    json_t *course;    /* of that job; NULL if it is as before */
     char outcome[256]; /* of an order */
     char trouble[256]; /* with the connection */
 };
@@ -32,7 +32,7 @@ struct feed *feed_start(copse_client *client, const char *address, const char *k
 /* Becomes readable when there is news. */
 int feed_doorbell(const struct feed *feed);
 struct news feed_take(struct feed *feed);
-/* Whose events are wanted; 0 for none. */
+/* Whose course is wanted; 0 for none. */
 void feed_follow(struct feed *feed, copse_job job);
 void feed_order(struct feed *feed, const struct order *order);
 /* A thread that is held up by a silent scheduler is left to end with the process. */

@@ -69,7 +69,7 @@ static int draw_summary(const struct top *top, int y) {
     return y;
 }
 
-/* NULL while the events that have come are another job's. */
+/* NULL while the course that has come is another job's. */
 static const struct course *course_of(const struct top *top, const json_t *job) {
     return top->course.job == (uint64_t)json_get_int(job, "job", -1) ? &top->course : NULL;
 }
@@ -97,10 +97,13 @@ static void print_job_name(struct pen *pen, const json_t *job) {
 }
 
 static void print_score(struct pen *pen, const struct top *top, const struct curve *curve) {
-    pen_print_as(pen, TONE_PLAIN, "%s %.5g", curve->metric,
-                 curve->points.items[curve->points.count - 1].y);
-    if (curve->is_by_trial)
-        pen_print(pen, " in the latest trial");
+    const json_t *job = top_job(top),
+                 *trial = json_object_get(json_object_get(job, "score"), "trial");
+    pen_print_as(pen, TONE_PLAIN, "%s %.6g", curve->metric,
+                 json_get_number(json_object_get(job, "metrics"), curve->metric,
+                                 curve->points.items[curve->points.count - 1].y));
+    if (trial != NULL)
+        pen_print(pen, " in trial %lld", json_integer_value(trial));
     if (top->course.curves.count > 1)
         pen_print(pen, " (m: next metric)");
 }
@@ -184,9 +187,9 @@ static void draw_cluster(struct top *top, int y, int end) {
 }
 
 static int draw_results(const struct course *course, const json_t *job, int y, int end) {
-    const json_t *last = course ? course->end : NULL,
-                 *importance = json_object_get(last, "importance"),
-                 *best = json_object_get(last, "best");
+    const json_t *view = course ? course->view : NULL,
+                 *importance = json_object_get(json_object_get(view, "end"), "importance"),
+                 *best = json_array_get(json_object_get(view, "trials"), 0);
     struct buffer text = {0};
     for (size_t i = 0; i < json_array_size(importance); i++)
         buffer_printf(&text, "%s%s %.0f%%", i > 0 ? ", " : "Gain: ",
@@ -194,8 +197,8 @@ static int draw_results(const struct course *course, const json_t *job, int y, i
                       100 * json_get_number(json_array_get(importance, i), "gain", 0));
     y = screen_paragraph(y, MIN(y + 1, end), TONE_PLAIN, "%s", buffer_text(&text));
     text.size = 0;
-    if (best != NULL) {
-        buffer_printf(&text, "Best: trial %" PRId64 ", %.5g, ", json_get_int(best, "trial", 0),
+    if (json_object_get(job, "score") != NULL && best != NULL) {
+        buffer_printf(&text, "Best: trial %" PRId64 ", %.6g, ", json_get_int(best, "trial", 0),
                       json_get_number(best, "score", 0));
         json_write(&text, json_object_get(best, "params"));
     }

@@ -53,8 +53,8 @@ static void draw_line(const struct canvas *canvas, int line, int y) {
 static void draw_axis(const struct curve *curve, const struct canvas *canvas, int y) {
     char last[48];
     struct pen pen = pen_at(y, TONE_FAINT);
-    int size = snprintf(last, sizeof(last), " %s %.0f",
-                        curve->is_by_trial ? "trials ended:" : "round", canvas->high.x);
+    int size = snprintf(last, sizeof(last), " %s %.0f", curve->is_by_trial ? "trial" : "round",
+                        canvas->high.x);
     pen.x = LABEL_COLUMNS;
     pen.end = COLS - 1 - size;
     pen_print(&pen, "%s %.0f ", screen_symbol("└", "+"), canvas->low.x);

@@ -40,22 +40,20 @@ static void take_status(struct top *top, json_t *status) {
 
 static void take_news(struct top *top) {
     struct news news = feed_take(top->feed);
-    if (news.events == NULL)
+    if (!news.is_new)
         return;
     memcpy(top->trouble, news.trouble, sizeof(top->trouble));
     if (news.status != NULL)
         take_status(top, news.status);
     if (news.outcome[0] != '\0')
         top_notify(top, news.outcome);
-    if (news.events_start_over) {
-        course_free(&top->course);
-        top->course.job = news.job;
-    }
-    size_t lines_before = top->course.log.count;
-    course_take(&top->course, news.events);
+    if (news.course == NULL)
+        return;
+    size_t lines_before = top->course.job == news.job ? top->course.log.count : 0;
+    course_free(&top->course);
+    top->course = course_from_view(news.job, news.course);
     if (top->log_lines_back > 0)
         top->log_lines_back += (long)(top->course.log.count - lines_before);
-    json_decref(news.events);
 }
 
 static void update_tables(struct top *top) {

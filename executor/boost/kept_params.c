@@ -1,6 +1,7 @@
 #include "executor/boost/kept_params.h"
 
 #include "common/array.h"
+#include "common/version.h"
 #include "executor/boost/params.h"
 
 #define ATTRIBUTE "copse_params"
@@ -25,9 +26,10 @@ bool kept_params_write(BoosterHandle booster, const json_t *params, const json_t
     json_object_foreach ((json_t *)params, key, value)
         if (is_kept(key))
             json_object_set(kept, key, value);
-    json_t *json = json_pack("{si so sb sb}", "format", KEPT_PARAMS_FORMAT, "params", kept,
-                             "balanced", json_get_bool(spec, "balance"), "weighted",
-                             json_object_get(spec, "weight") != NULL);
+    json_t *json =
+        json_pack("{si ss so sb sb}", "format", KEPT_PARAMS_FORMAT, "release", COPSE_RELEASE,
+                  "params", kept, "balanced", json_get_bool(spec, "balance"), "weighted",
+                  json_object_get(spec, "weight") != NULL);
     /* Sorted, so that the order of the flags does not show in the model. */
     char *text = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS);
     bool ok = xgb_ok(XGBoosterSetAttr(booster, ATTRIBUTE, text), error);

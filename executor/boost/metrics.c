@@ -135,14 +135,6 @@ bool metrics_evaluate(const struct metrics *metrics, BoosterHandle booster, DMat
     return true;
 }
 
-const char *metric_deciding(const json_t *results) {
-    const char *key, *last = NULL;
-    const json_t *value;
-    json_object_foreach ((json_t *)results, key, value)
-        last = key;
-    return last;
-}
-
 const char *metric_without_value(const json_t *results) {
     const char *key;
     const json_t *value;
@@ -150,13 +142,4 @@ const char *metric_without_value(const json_t *results) {
         if (!json_is_number(value))
             return key;
     return NULL;
-}
-
-bool metric_is_maximised(const char *key) {
-    static const char *const starts[] = {"auc", "map", "ndcg", "pre", "ams", "interval-regression"};
-    const char *name = strchr(key, '-') + 1;
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (text_starts_with(name, starts[i]))
-            return !text_starts_with(name, "mape");
-    return false;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "executor/boost/xgb.h"
+#include "proto/metric_names.h"
 
 struct metrics {
     json_t *names; /* none: the objective's default */
@@ -18,9 +19,5 @@ bool metrics_configure(const struct metrics *metrics, BoosterHandle booster, str
 bool metrics_evaluate(const struct metrics *metrics, BoosterHandle booster, DMatrixHandle matrix,
                       const char *set, json_t *out, struct error *error);
 
-/* The key of the last metric of the last set, by which models are compared, or NULL. */
-const char *metric_deciding(const json_t *results);
 /* The key of the first metric that is not finite, or NULL. */
 const char *metric_without_value(const json_t *results);
-/* For a key such as "valid-ndcg@10". */
-bool metric_is_maximised(const char *key);

@@ -1,6 +1,8 @@
 #include "common/hash.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "executor/boost/xgb.h"
+#include "executor/source/input_list.h"
 #include "executor/source/plan.h"
 #include "executor/source/pruning.h"
 #include "executor/source/sources.h"
@@ -10,6 +12,7 @@ struct planning {
     const json_t *spec;
     ARRAY(uint32_t) threads; /* by worker */
     json_t *shares;          /* by source, and then by worker */
+    json_t *inputs;
     uint64_t files, bytes;
     size_t repeats;
     uint64_t fingerprint; /* of all names, sizes and versions */
@@ -41,6 +44,7 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
         planning->times = hash_u64(planning->times ^ entry->modified_ns);
     }
     planning->fingerprint++;
+    input_list_add(planning->inputs, &listing);
     if (ok && bytes == 0)
         ok = fail(error, "%s is empty: there are no rows", url_shown(path).text);
     if (ok && planning->threads.count > 0)
@@ -82,29 +86,39 @@ static bool send_plan(struct task *task, const struct planning *planning, size_t
 static void report(struct task *task, const struct planning *planning) {
     json_t *fingerprint = json_hash(planning->fingerprint),
            *stamp = json_hash(planning->fingerprint ^ planning->times);
+    int major, minor, patch;
+    XGBoostVersion(&major, &minor, &patch);
+    char xgboost[48];
+    snprintf(xgboost, sizeof(xgboost), "%d.%d.%d", major, minor, patch);
     if (planning->repeats > 0)
         task_say(task, "skipping %s name%s of files that are read under another",
                  format_count(planning->repeats).text, plural(planning->repeats));
-    task_report(task, STEP_REPORT(LIST, planning->files, planning->bytes,
-                                  json_string_value(fingerprint), json_string_value(stamp)));
+    task_report(task,
+                STEP_REPORT(LIST, planning->files, planning->bytes, json_string_value(fingerprint),
+                            json_string_value(stamp), xgboost));
     json_decref(fingerprint);
     json_decref(stamp);
 }
 
 bool list_step(struct task *task, const struct list_arguments *arguments, struct error *error) {
     const json_t *valid = json_object_get(task_spec(task), "valid");
-    struct planning planning = {task_spec(task), .shares = json_array()};
+    struct planning planning = {task_spec(task), .shares = json_array(), .inputs = json_array()};
     for (size_t i = 0; i < arguments->workers.count; i++)
         array_push(&planning.threads, (uint32_t)arguments->workers.items[i].threads);
     bool ok = sources_check_models(task_spec(task), error) &&
               plan_source(&planning, json_object_get(task_spec(task), "data"), error);
     for (size_t i = 0; ok && i < json_array_size(valid); i++)
         ok = plan_source(&planning, json_array_get(valid, i), error);
+    ok = ok &&
+         (!arguments->record.is_present ||
+          input_list_check(planning.inputs, arguments->record.bytes, error)) &&
+         task_attach_json(task, planning.inputs, error);
     for (size_t worker = 0; ok && worker < planning.threads.count; worker++)
         ok = send_plan(task, &planning, worker, error);
     if (ok)
         report(task, &planning);
     json_decref(planning.shares);
+    json_decref(planning.inputs);
     array_free(&planning.threads);
     return ok;
 }

@@ -1,3 +1,4 @@
+#include "common/sha256.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "executor/boost/constraints.h"
@@ -122,6 +123,17 @@ static bool check_job(struct task *task, const struct prepare_arguments *argumen
     return ok;
 }
 
+static bool check_as_recorded(const char *init, const char *sha256, struct bytes record,
+                              struct error *error) {
+    json_t *parsed = json_from_bytes(record, error);
+    const char *recorded = json_get_text(parsed, "init_sha256");
+    bool ok = parsed != NULL &&
+              (recorded == NULL || strcmp(recorded, sha256) == 0 ||
+               fail_usage(error, "--from-record: --init %s has changed", url_shown(init).text));
+    json_decref(parsed);
+    return ok;
+}
+
 bool prepare_step(struct task *task, const struct prepare_arguments *arguments,
                   struct error *error) {
     const char *init = json_get_text(task_spec(task), "init");
@@ -135,6 +147,10 @@ bool prepare_step(struct task *task, const struct prepare_arguments *arguments,
         ok = ((model.size > 0 || fail(error, "the file is empty")) &&
               earlier_model_read(model, &earlier, error)) ||
              fail_in(error, "--init %s", url_shown(init).text);
+    struct sha256_text hash = sha256_of(model);
+    if (ok && init != NULL && arguments->record.is_present)
+        ok = check_as_recorded(init, hash.text, arguments->record.bytes, error);
+    task_report(task, STEP_REPORT(PREPARE, init ? hash.text : NULL));
     const char *out = json_get_text(task_spec(task), "model");
     ok = ok && check_job(task, arguments, &earlier, error) &&
          (out == NULL || store_check_writable(out, error));

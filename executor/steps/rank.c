@@ -1,3 +1,4 @@
+#include "common/sha256.h"
 #include "common/text.h"
 #include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
@@ -175,18 +176,22 @@ static void tell_of_best_round(struct task *task, const struct trainer *trainer)
 }
 
 /* `undelivered` is NULL, or why the model is not at the URL of --model. */
-static void report(struct task *task, const struct trainer *trainer, json_t *importance,
-                   const char *undelivered) {
+static void report(struct task *task, const struct trainer *trainer, const char *model_sha256,
+                   json_t *importance, const char *undelivered) {
     const struct progress *progress = &trainer->progress;
     const char *metric = metric_deciding(progress->results);
-    bool chosen = progress->best_round >= 0;
+    bool chosen = progress->best_round >= 0, is_done = trainer_is_done(trainer);
+    int64_t patience = json_get_int(task_spec(task), "early-stopping", INT32_MAX);
     task_report(task,
                 STEP_REPORT(RANK, .rounds = chosen ? progress->best_round + 1 : progress->round,
                             .best_round = progress->best_round, .queries = trainer->queries,
                             .metrics = progress->results, .spread = progress->spreads,
                             .importance = importance, .deciding_metric = metric,
                             .is_maximised = metric != NULL && metric_is_maximised(metric),
-                            .is_paused = !trainer_is_done(trainer),
+                            .is_paused = !is_done,
+                            .stopped_early =
+                                chosen && progress->round - 1 - progress->best_round >= patience,
+                            .model_sha256 = is_done ? model_sha256 : NULL,
                             .follows_ranks = params_follow_ranks(trainer->params, task_spec(task)),
                             .undelivered = undelivered));
 }
@@ -201,6 +206,7 @@ static bool deliver(struct task *task, struct trainer *trainer, struct checkpoin
                                        : trainer_save_checkpoint(trainer, &model, error);
     if (!ok || !task_attach_product(task, model, error))
         return false;
+    struct sha256_text hash = sha256_of(model);
     struct error refusal;
     bool is_delivered = path == NULL || !strstr(path, "://") || store_put(path, model, &refusal);
     checkpointing_finish(checkpointing, task, trainer);
@@ -208,7 +214,7 @@ static bool deliver(struct task *task, struct trainer *trainer, struct checkpoin
     if (importance == NULL)
         return false;
     tell_of_best_round(task, trainer);
-    report(task, trainer, importance, is_delivered ? NULL : refusal.message);
+    report(task, trainer, hash.text, importance, is_delivered ? NULL : refusal.message);
     json_decref(importance);
     return true;
 }

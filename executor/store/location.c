@@ -64,16 +64,6 @@ void location_free(struct location *location) {
     *location = (struct location){0};
 }
 
-void url_append_escaped(struct buffer *out, const char *text, const char *kept) {
-    for (; *text != '\0'; text++) {
-        unsigned char byte = (unsigned char)*text;
-        if (isalnum(byte) || strchr("-._~", byte) != NULL || strchr(kept, byte) != NULL)
-            buffer_append(out, text, 1);
-        else
-            buffer_printf(out, "%%%02X", byte);
-    }
-}
-
 const char *setting(const char *variable) {
     const char *value = getenv(variable);
     return value != NULL && *value != '\0' ? value : NULL;

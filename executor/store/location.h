@@ -3,6 +3,7 @@
 
 #include "common/buffer.h"
 #include "common/error.h"
+#include "common/url.h"
 
 enum service { SERVICE_HTTP, SERVICE_S3, SERVICE_GCS, SERVICE_AZURE, SERVICE_COUNT };
 
@@ -20,7 +21,5 @@ bool location_parse(const char *url, struct location *out, struct error *error);
 /* Accepts a zeroed location. */
 void location_free(struct location *location);
 
-/* Percent-encodes all but unreserved characters and those in `kept`. */
-void url_append_escaped(struct buffer *out, const char *text, const char *kept);
 /* NULL if it is unset or empty. */
 const char *setting(const char *variable);

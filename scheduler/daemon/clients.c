@@ -19,10 +19,21 @@ void client_remove(struct scheduler *scheduler, struct client *client) {
     graph_remove_owner(scheduler->graph, client->owner);
     blobs_on_route_lost(&scheduler->store, client->peer->id, "the client has gone");
     list_include(&scheduler->followers, &client->following, false);
+    list_include(&scheduler->readers, &client->reading, false);
     list_include(&scheduler->deferring, &client->deferring, false);
+    list_include(&scheduler->parking, &client->parking, false);
     json_decref(client->deferred);
+    json_decref(client->parked);
     scheduler->client_count--;
     free(client);
+}
+
+uint64_t clients_first_unread(void *scheduler, uint64_t job) {
+    uint64_t first = UINT64_MAX;
+    list_each (client, &((struct scheduler *)scheduler)->readers, struct client, reading)
+        if (client->follow_job == job && client->cursor.next < first)
+            first = client->cursor.next;
+    return first;
 }
 
 void client_on_finished(struct client *client, const struct outcome *outcome) {

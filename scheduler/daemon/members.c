@@ -69,7 +69,8 @@ void member_remove(struct scheduler *scheduler, struct member *member) {
     jobs_remove_worker(scheduler->jobs, member->id, why);
     graph_remove_worker(scheduler->graph, member->worker, why);
     blobs_on_route_lost(&scheduler->store, member->peer->id, why);
-    recorder_on_left(&scheduler->recorder, member->lane, scheduler_now_ms(scheduler), cause);
+    recorder_on_left(&scheduler->recorder, member->lane, scheduler_now_ms(scheduler),
+                     member->was_let_go ? LEAVING_DRAINED : LEAVING_LOST, cause);
     free(why);
     list_remove(&scheduler->members, &member->link);
     list_include(&scheduler->draining, &member->in_draining, false);
@@ -81,6 +82,7 @@ void member_remove(struct scheduler *scheduler, struct member *member) {
 static void dismiss(struct member *member, enum error_code code, struct bytes why) {
     struct error error;
     error_set(&error, code, "%.*s", BYTES_ARG(why));
+    member->was_let_go |= code == ERROR_CANCELLED;
     if (member->farewell == NULL)
         member->farewell = xstrdup(error.message);
     peer_refuse(member->peer, &error);

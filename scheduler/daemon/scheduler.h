@@ -20,7 +20,8 @@ struct member {
     struct worker *worker;
     worker_id id;
     char *name, *address, *resources;
-    char *farewell; /* why it is leaving, if that is known */
+    char *farewell;  /* why it is leaving, if that is known */
+    bool was_let_go; /* by the scheduler, as opposed to lost */
     struct needs has;
     struct msg_pulse pulse;
     struct lane *lane; /* in the recorder */
@@ -36,6 +37,7 @@ struct client {
     uint64_t unfinished;
     /* Its request for a job's events, which is answered when there are some. */
     struct link following;
+    struct link reading; /* from its first such request on */
     uint64_t follow_tag, follow_job;
     struct event_cursor cursor;
     /* An answer that must wait until the journal has what it tells of. */
@@ -43,6 +45,10 @@ struct client {
     uint64_t deferred_tag, ticket;
     uint64_t deferred_job; /* one that it has made, and that must not run unacknowledged */
     json_t *deferred;
+    /* A request that must wait for the shelf. */
+    struct link parking;
+    uint64_t parked_tag;
+    json_t *parked;
 };
 
 struct scheduler {
@@ -51,7 +57,9 @@ struct scheduler {
     struct key key;
     struct listener *listener;
     struct journal *journal; /* NULL without --state */
-    struct server *server;   /* NULL with --http off */
+    struct shelf *shelf;
+    char *worker_command;  /* that joins this cluster */
+    struct server *server; /* NULL with --http off */
     struct recorder recorder;
     uint64_t identity, clock_offset_ms;
     struct error failure;
@@ -59,7 +67,7 @@ struct scheduler {
     struct jobs *jobs;
     struct blob_store store;
     struct id_map kept;
-    struct list members, draining, followers, deferring;
+    struct list members, draining, followers, readers, deferring, parking;
     struct id_map members_by_name; /* by its hash */
     size_t client_count;
     worker_id last_worker;
@@ -98,6 +106,8 @@ void client_on_finished(struct client *client, const struct outcome *outcome);
 void client_add_value(struct scheduler *scheduler, struct client *client, uint64_t task,
                       blob_id blob);
 void client_refuse_task(struct client *client, uint64_t task, const struct error *error);
+/* For jobs_host. */
+uint64_t clients_first_unread(void *scheduler, uint64_t job);
 void client_remove(struct scheduler *scheduler, struct client *client);
 
 /* keep.c: the blobs that the scheduler holds */

@@ -46,6 +46,9 @@ static void take_listing(struct job *job, struct step_result *result) {
     scan->bytes = listing->bytes;
     snprintf(scan->fingerprint.text, sizeof(scan->fingerprint.text), "%s", listing->fingerprint);
     snprintf(scan->stamp.text, sizeof(scan->stamp.text), "%s", listing->stamp);
+    job_set_inputs(job, result->product,
+                   json_pack("{s{sI sI} ss*}", "read", "files", (json_int_t)listing->files, "bytes",
+                             (json_int_t)listing->bytes, "xgboost", listing->xgboost));
     /* Attachments arrive in any order. */
     array_sort(&scan->plans, compare_plans);
     array_each (plan, &scan->plans)
@@ -63,8 +66,9 @@ void scan_list(struct job *job, struct scan *scan) {
     for (size_t i = 0; i < count; i++)
         sizes[i].threads = job_worker_at(job, i)->threads;
     job_phase(job, "list");
+    task_id record = job_add_blob(job, job_upload(job, "from-record", 0), LIFETIME_ATTEMPT);
     /* On the last worker, since a job's other first steps are on the first. */
-    job_add_step(job, &(struct job_step){STEP_CALL(LIST, {sizes, count}),
+    job_add_step(job, &(struct job_step){STEP_CALL(LIST, {sizes, count}, {record}),
                                          job_worker_at(job, count - 1)->id, &hooks, scan});
     free(sizes);
 }

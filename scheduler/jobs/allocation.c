@@ -1,7 +1,7 @@
 /* Dealing workers to the jobs in the queue. A job that cannot start holds up nobody behind it,
  * unless it can have others give way. Then what it has been promised is kept for it, for about a
  * round. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
 

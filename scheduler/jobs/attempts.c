@@ -1,5 +1,5 @@
 /* When a job advances, and how it gets over a loss. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 bool job_is_recovering(const struct job *job) {
     return job->selection.is_open;
@@ -41,7 +41,7 @@ void job_reselect(struct job *job) {
 
 void job_retry(struct job *job) {
     job_phase(job, "recover");
-    job->recoveries += !job_is_recovering(job);
+    job_leader(job)->recoveries += !job_is_recovering(job);
     job_reselect(job);
     job->selection.follows_loss = true;
 }
@@ -51,7 +51,11 @@ bool job_try_recovering(struct job *job, const struct error *cause, struct error
     if (job_is_recovering(job))
         return true;
     if (++job->losses < allowed) {
-        job_warn(job, "%s; going on with the workers that are there", cause->message);
+        char *text = xasprintf("%s; going on with the workers that are there", cause->message);
+        job_emit(
+            job, "warning",
+            json_pack("{so sb}", "message", json_readable(bytes_of_text(text)), "is_loss", true));
+        free(text);
         job_retry(job);
         return true;
     }
@@ -69,7 +73,7 @@ void job_recover(struct job *job, const struct error *cause) {
 }
 
 int64_t job_attempts(const struct job *job) {
-    return 1 + job->recoveries;
+    return 1 + job_leader(job)->recoveries;
 }
 
 void job_forgive_losses(struct job *job) {

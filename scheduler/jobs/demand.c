@@ -1,6 +1,6 @@
 /* How many workers a job asks for, and which. */
 #include "proto/job_options.h"
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 #include "scheduler/jobs/details.h"
 
 #include "proto/job_options.h"
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 uint64_t job_submitted_ms(const struct job *job) {
     return job->submitted_ms;
@@ -30,6 +30,12 @@ bool job_read_past_events(const struct job *job, uint64_t *next, struct buffer *
     bool any = job_read_events(job, &cursor, out);
     *next = cursor.next;
     return any;
+}
+
+json_t *job_describe_course(const struct job *job) {
+    json_t *course = course_describe(&job->log.course, job_seconds(job));
+    json_object_set_new(course, "log", event_log_describe(&job->log));
+    return course;
 }
 
 const json_t *job_history(const struct job *job) {

@@ -1,5 +1,5 @@
 /* Groups: the parts of a job that work side by side, each on workers of its own. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "scheduler/jobs/details.h"
 

@@ -1,6 +1,6 @@
 /* What happens to a job's tasks and workers is posted to it, and read later, so that its callbacks
  * never run inside the graph. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/storage_usage.h"
 

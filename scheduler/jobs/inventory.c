@@ -1,6 +1,6 @@
 /* For a job with --job-key, a task records the files that it reads before the kind starts, and
  * those of --out when the kind has finished. keys.c compares later submissions with that. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/hash.h"
 #include "proto/job_spec.h"

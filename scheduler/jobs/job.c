@@ -1,5 +1,5 @@
 /* The calls of job.h that tell a job about itself, keep things for it, and end it. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 void *job_state(struct job *job) {
     return job->state;
@@ -120,7 +120,7 @@ static void end(struct job *job, enum job_stage stage) {
     job_close_phase(job);
     job_end_groups(job);
     job->stage = stage;
-    job_note_change(job);
+    job_note_end(job);
     job->ended_ms = job->jobs->now_ms;
     job->jobs->has_ended_jobs = true;
 }
@@ -160,10 +160,14 @@ void job_fail(struct job *job, const struct error *error) {
         return;
     end(job, error->code == ERROR_CANCELLED ? JOB_CANCELLED : JOB_FAILED);
     job_set_remark(job, error->message);
-    job_emit(job, "failed",
-             json_pack("{si so}", "status",
-                       error->code == ERROR_KILLED ? ERROR_CRASHED : error->code, "message",
-                       json_readable(bytes_of_text(error->message))));
+    json_t *fields =
+        json_pack("{si so}", "status", error->code == ERROR_KILLED ? ERROR_CRASHED : error->code,
+                  "message", json_readable(bytes_of_text(error->message)));
+    json_t *trials = course_trials(&job->log.course, true);
+    if (json_array_size(trials) > 0)
+        json_object_set(fields, "trials", trials);
+    json_decref(trials);
+    job_emit(job, "failed", fields);
 }
 
 void job_cancel(struct job *job) {

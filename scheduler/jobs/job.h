@@ -171,7 +171,7 @@ bool job_is_recovering(const struct job *job);
 bool job_try_recovering(struct job *job, const struct error *cause, struct error *error);
 /* The same, but that failure is the job's. */
 void job_recover(struct job *job, const struct error *cause);
-/* One more than the times that it has gone on after a loss, or waits to. */
+/* One more than the times that it or its groups have gone on after a loss, or wait to. */
 int64_t job_attempts(const struct job *job);
 /* The job has got further for good, so losses are counted anew. */
 void job_forgive_losses(struct job *job);
@@ -248,10 +248,18 @@ void job_warn(struct job *job, const char *format, ...) __attribute__((format(pr
 /* For those who watch the workers: how many rows the job has on one, until it says otherwise or
  * ends. */
 void job_hold_rows(struct job *job, worker_id worker, uint64_t rows);
-/* An array of its events of that name, even from before a restart. The caller frees it. */
-json_t *job_past_events(const struct job *job, const char *name);
+/* How many rounds its events have told of, even before a restart. Outside searches, `trial` is 0.
+ */
+int64_t job_rounds_announced(const struct job *job, int64_t trial);
 /* Any other event; "event" and "job" are added to `fields`. */
 void job_emit(struct job *job, const char *event, json_t *fields);
+
+/* For the job's record, which must hold no secret: "rows", "features", "init_sha256", "xgboost"
+ * (its version), "read" (files and bytes), and "recipe", the options of the `copse train` that
+ * repeats it. */
+void job_note_facts(struct job *job, json_t *facts);
+/* The same, and the list of the files that it reads. */
+void job_set_inputs(struct job *job, blob_id inputs, json_t *facts);
 
 /* Keeps a blob and what the job needs to know about it, under a name of its choice, until the job
  * ends, even if the scheduler restarts. Replaces the one before; `blob` may be 0, `facts` NULL.

@@ -1,6 +1,6 @@
 /* What a submission gets whose --job-key a job holds. Only workers can look at files, so a finished
  * job is checked by an unlisted job of one task, while the client keeps asking. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/url.h"
 #include "proto/job_files.h"

@@ -4,7 +4,7 @@
  *
  * The load job's record stands for the dataset in the journal, so it is not forgotten meanwhile. */
 #include "scheduler/jobs/details.h"
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
 #include "proto/job_spec.h"
@@ -133,6 +133,7 @@ static bool join(struct job *job, const char *name) {
     graph_remove_owner(job->jobs->graph, job->owner);
     job->owner = dataset->owner;
     job->dataset = dataset;
+    job_note_dataset(job, dataset->origin);
     job->selection.since_ms = job->jobs->now_ms;
     return true;
 }

@@ -1,5 +1,5 @@
 /* Before a job takes on workers that must talk to each other, they try it. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
 

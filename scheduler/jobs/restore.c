@@ -1,9 +1,10 @@
 /* Jobs from their records in the journal. Damage costs only what was damaged. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "proto/job_spec.h"
 #include "proto/release.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 void jobs_skip_ids(struct jobs *jobs, uint64_t last) {
@@ -37,6 +38,8 @@ static void restore_blobs(struct job *job, const json_t *record, const struct jo
     job->model_loss = loss && job_has_ended(job) ? xstrdup(loss) : NULL;
     if (damage_of(damage, record, "inventory") == NULL)
         inventory_set_files(job, (blob_id)json_get_int(record, "inventory", 0));
+    if (damage_of(damage, record, "input_list") == NULL)
+        job_set_inputs(job, (blob_id)json_get_int(record, "input_list", 0), json_object());
     json_object_foreach (json_object_get(record, "kept"), name, entry)
         if (damage_of(damage, entry, "blob") == NULL)
             job_keep(job, name, (blob_id)json_get_int(entry, "blob", 0),
@@ -45,8 +48,10 @@ static void restore_blobs(struct job *job, const json_t *record, const struct jo
 
 static void restore_history(struct job *job, const struct job_news *saved) {
     const json_t *record = saved->record;
-    const char *token = json_get_text(record, "token");
-    job->token = token ? xstrdup(token) : NULL;
+    /* A job of release 0.1 has none, so its age counts from the upgrade. */
+    job->card->kept_from_ms = (uint64_t)json_get_int(record, "kept_from_ms", 0);
+    job->recoveries = json_get_int(record, "recoveries", 0);
+    json_object_update(job->facts, json_object_get(record, "facts"));
     job->submitted_ms = MIN((uint64_t)json_get_int(record, "submitted_ms", 0), job->jobs->now_ms);
     job->ended_ms = MAX((uint64_t)json_get_int(record, "ended_ms", 0), job->submitted_ms);
     job->is_paused = json_get_bool(record, "is_paused");
@@ -54,26 +59,19 @@ static void restore_history(struct job *job, const struct job_news *saved) {
     json_object_update(job->phase_seconds, json_object_get(record, "phases"));
     job->inventory.facts = json_deep_copy(json_object_get(record, "inputs"));
     job->history = json_deep_copy(json_object_get(record, "history"));
-    job->events_dropped = saved->first_event;
-    for (size_t i = 0; i < json_array_size(saved->events); i++)
-        job_add_event(job, xstrdup(json_string_value(json_array_get(saved->events, i))));
-    job->events_saved = job->events_dropped + job->events.count;
-    for (int stage = JOB_DONE; stage <= JOB_CANCELLED; stage++)
-        if (strcmp(json_get_text(record, "state"), job_stage_names[stage]) == 0)
-            job->stage = (enum job_stage)stage;
+    event_log_restore(&job->log, saved->events);
+    job->events_saved = job->log.next;
+    job->stage = job_stage_named(json_get_text(record, "state"));
 }
 
-/* The events that are left have new numbers, so all are written again. A follower needs the last.
- */
+/* All are written again, in place of the damaged ones. A follower needs the last. */
 static void mend_events(struct job *job) {
-    const char *text = job->events.count > 0 ? job->events.items[job->events.count - 1] : NULL;
-    json_t *last = json_from_bytes(bytes_of_text(text), &(struct error){0});
+    json_t *last = json_incref(job->log.course.end);
     const char *end = job->stage == JOB_DONE ? "done" : "failed";
-    if (last != NULL && strcmp(json_get_text(last, "event"), end) == 0)
-        job_retract_event(job);
-    else
-        json_object_clear(last);
-    job->events_saved = job->events_dropped;
+    if (last != NULL)
+        event_log_retract(&job->log);
+    job->events_saved = 0;
+    job->log.was_thinned = true;
     job_warn(job, "some of the job's events were damaged in the journal, and are left out");
     json_t *fields = last ? last : json_object();
     if (job->stage > JOB_DONE && json_object_size(fields) == 0)
@@ -125,7 +123,11 @@ static void resume(struct job *job, const struct job_news *saved, const struct e
     } else if (!complete_spec(schema, job->spec, &error)) {
         job_fail(job, &error);
     } else {
-        job_warn(job, "the scheduler was restarted");
+        double down_since =
+            fmax(job->log.course.latest_seconds, json_get_number(job->history, "seconds", 0));
+        job_emit(job, "warning",
+                 json_pack("{ss sf}", "message", "the scheduler was restarted", "down_since",
+                           fmin(down_since, job_seconds(job))));
         if (loss->code != ERROR_NONE)
             job_warn(job, "%s; the work that it held is done again", loss->message);
     }
@@ -140,6 +142,8 @@ void jobs_restore(struct jobs *jobs, uint64_t id, const struct job_news *saved,
     bool has_uploads = check_damage(record, damage, &loss);
     jobs->now_ms = now_ms;
     jobs_skip_ids(jobs, id);
+    if (jobs_find_card(jobs, id) == NULL)
+        card_add(jobs, id, json_get_text(record, "token"), spec);
     struct job *job =
         job_new(jobs, id, kind, spec, has_uploads ? json_object_get(record, "uploads") : NULL);
     if (json_object_get(record, "version") == NULL)

@@ -1,5 +1,5 @@
 /* A job's way from asking for workers to having them. allocation.c says which they are. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
 

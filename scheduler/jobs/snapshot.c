@@ -1,7 +1,8 @@
 /* Jobs as the journal keeps them. A record's members are part of the journal's format. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "proto/job_spec.h"
+#include "scheduler/jobs/details.h"
 
 #include <sys/param.h>
 
@@ -18,12 +19,23 @@ json_t *job_record_blobs(const json_t *record) {
     const char *name;
     add_blob(blobs, json_get_int(record, "model", 0));
     add_blob(blobs, json_get_int(record, "inventory", 0));
+    add_blob(blobs, json_get_int(record, "input_list", 0));
     json_object_foreach (json_object_get(record, "kept"), name, value)
         add_blob(blobs, json_get_int(value, "blob", 0));
     json_object_foreach (json_object_get(record, "uploads"), name, value)
         for (size_t i = 0; i < json_array_size(value); i++)
             add_blob(blobs, json_integer_value(json_array_get(value, i)));
     return blobs;
+}
+
+/* With these, a scheduler that starts need not read the job's events. */
+static json_t *describe_card(const struct job *job) {
+    json_t *entry = job_describe(job);
+    json_t *members =
+        json_pack("{so sI sI}", "entry", json_deep_copy(entry), "kept_from_ms",
+                  (json_int_t)job->card->kept_from_ms, "kept_bytes", (json_int_t)job->card->bytes);
+    json_decref(entry);
+    return members;
 }
 
 static void write_record(const struct job *job, struct job_news *out) {
@@ -34,8 +46,8 @@ static void write_record(const struct job *job, struct job_news *out) {
     out->record =
         json_pack("{ss so sb ss ss* ss* sI sI sI sI so* so so}", "kind", job->kind->name, "spec",
                   shown, "has_secrets", has_secrets, "state", job_stage_names[job->stage], "token",
-                  job->token, "remark", job->remark, "submitted_ms", (json_int_t)job->submitted_ms,
-                  "ended_ms", (json_int_t)job->ended_ms, "workers",
+                  job->card->token, "remark", job->remark, "submitted_ms",
+                  (json_int_t)job->submitted_ms, "ended_ms", (json_int_t)job->ended_ms, "workers",
                   (json_int_t)MAX(job->workers.count, job->selection.expected), "model",
                   (json_int_t)job->model, "uploads", json_deep_copy(job->uploads), "kept",
                   json_deep_copy(job->kept), "phases", json_deep_copy(job->phase_seconds));
@@ -44,6 +56,11 @@ static void write_record(const struct job *job, struct job_news *out) {
         json_pack("{so* sI so*}", "inputs", json_deep_copy(job->inventory.facts), "inventory",
                   (json_int_t)job->inventory.files, "model_loss",
                   job->model_loss ? json_readable(bytes_of_text(job->model_loss)) : NULL));
+    json_object_update_new(out->record, json_pack("{so sI sI}", "facts", json_deep_copy(job->facts),
+                                                  "input_list", (json_int_t)job->inputs,
+                                                  "recoveries", (json_int_t)job->recoveries));
+    if (job->card->is_filed)
+        json_object_update_new(out->record, describe_card(job));
     json_object_set_new(out->record, "blobs", job_record_blobs(out->record));
     json_object_set_new(out->record, "version", json_integer(RECORD_VERSION));
     json_object_set_new(out->record, "is_paused", json_boolean(job->is_paused));
@@ -53,31 +70,34 @@ static void write_record(const struct job *job, struct job_news *out) {
 }
 
 bool jobs_take_news(struct jobs *jobs, uint64_t id, struct job_news *out) {
-    struct job *job = id_map_get(&jobs->by_id, id);
-    *out = (struct job_news){0};
+    const struct card *card = jobs_find_card(jobs, id);
+    struct job *job = card ? card->job : NULL;
+    *out = (struct job_news){.events = card && !job ? json_array() : NULL};
     if (job == NULL)
-        return false;
+        return card != NULL;
     if (job->is_changed)
         write_record(job, out);
-    job->is_changed = false;
-    out->oldest_event = job->events_dropped;
-    out->first_event = MAX(job->events_saved, job->events_dropped);
-    out->events = json_array();
-    for (size_t i = out->first_event - job->events_dropped; i < job->events.count; i++)
-        json_array_append_new(out->events, json_string(job->events.items[i]));
+    out->replaces_events = job->log.was_thinned;
+    out->events = event_log_since(&job->log, out->replaces_events ? 0 : job->events_saved);
+    out->next_event = job->log.next;
+    job->is_changed = job->log.was_thinned = false;
     return true;
 }
 
 void jobs_mark_saved(struct jobs *jobs, uint64_t id, uint64_t next_event) {
     struct job *job = id_map_get(&jobs->by_id, id);
-    if (job != NULL)
-        job->events_saved = next_event;
+    if (job == NULL)
+        return;
+    job->events_saved = MAX(job->events_saved, next_event);
+    job->is_stored = !job->is_changed && job->events_saved == job->log.next;
 }
 
-void jobs_mark_unsaved(struct jobs *jobs, uint64_t id) {
+void jobs_mark_unsaved(struct jobs *jobs, uint64_t id, bool replaced_events) {
     struct job *job = id_map_get(&jobs->by_id, id);
-    if (job != NULL)
-        job_note_change(job);
+    if (job == NULL)
+        return;
+    job->log.was_thinned |= replaced_events;
+    job_note_change(job);
 }
 
 const char *uploaded_for(const json_t *uploads, blob_id blob) {
@@ -105,7 +125,7 @@ void jobs_on_unsaved(struct jobs *jobs, uint64_t id, const struct error *error) 
     error_prefix(&cause, "the scheduler cannot keep %s",
                  job->stage == JOB_DONE ? "the model" : "an uploaded model");
     if (job->stage == JOB_DONE) {
-        job_retract_event(job);
+        event_log_retract(&job->log);
         job->stage = JOB_RUNNING;
     }
     job_fail(job, &cause);

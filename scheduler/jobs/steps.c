@@ -1,5 +1,5 @@
 /* A job's steps: adding them to the graph, and calling their hooks. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
 

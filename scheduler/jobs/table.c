@@ -1,5 +1,5 @@
 /* A job's life: submitted, started, cleared up, forgotten. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
 #include "proto/job_spec.h"
@@ -8,7 +8,7 @@
 
 struct jobs *jobs_new(struct graph *graph, const struct jobs_host *host) {
     struct jobs *jobs = NEW(struct jobs);
-    *jobs = (struct jobs){.graph = graph, .host = *host};
+    *jobs = (struct jobs){.graph = graph, .host = *host, .retention = {INT64_MAX, INT64_MAX}};
     return jobs;
 }
 
@@ -29,7 +29,8 @@ static void count_uploads(struct job *job, bool retain) {
 
 void job_note_change(struct job *job) {
     job->is_changed = true;
-    if (job->jobs->host.changed != NULL && job->id < OWNER_FIRST_UNLISTED)
+    job->is_stored = false;
+    if (job->jobs->host.changed != NULL && job->card != NULL)
         job->jobs->host.changed(job->jobs->host.context, job->id);
 }
 
@@ -52,15 +53,19 @@ struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind,
                     const json_t *uploads) {
     struct job *job = NEW(struct job);
     *job = (struct job){.id = id,
+                        .card = jobs_find_card(jobs, id),
                         .jobs = jobs,
                         .kind = kind,
                         .priority = priority_of(spec),
                         .spec = json_incref(spec),
                         .uploads = json_deep_copy(uploads),
+                        .facts = json_object(),
                         .kept = json_object(),
                         .submitted_ms = jobs->now_ms,
                         .phase_seconds = json_object(),
                         .state = kind->state_size ? xcalloc(1, kind->state_size) : NULL};
+    if (job->card != NULL)
+        job->card->job = job;
     job->owner = graph_add_owner(jobs->graph, id, true, job);
     count_uploads(job, true);
     id_map_put(&jobs->by_id, id, job);
@@ -73,22 +78,24 @@ struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind,
 
 /* A retry after a failure is meant to run again, so a failed job's key is free. So is that of a
  * load whose dataset is gone. */
-static bool holds_key(const struct job *job, const char *key) {
-    return job->id < OWNER_FIRST_UNLISTED && job->stage <= JOB_DONE &&
-           (job->kind->naming != NAMING_MAKES_DATASET || job->dataset != NULL) &&
-           texts_equal(json_get_text(job->spec, "job-key"), key);
+static bool holds_key(const struct card *card, const char *key) {
+    const struct job *job = card->job;
+    return texts_equal(card->key, key) &&
+           (job == NULL || (job->stage <= JOB_DONE &&
+                            (job->kind->naming != NAMING_MAKES_DATASET || job->dataset != NULL)));
 }
 
 /* Of several with one key, the latest has run again for the others. */
-static struct job *find_repeated(const struct jobs *jobs, const char *token, const char *key) {
-    struct job *same = NULL, *holder = NULL;
-    id_map_each (job, &jobs->by_id, struct job) {
-        if (texts_equal(job->token, token))
-            same = job;
-        if (holds_key(job, key) && (holder == NULL || job->id > holder->id))
-            holder = job;
+static const struct card *find_repeated(const struct jobs *jobs, const char *token,
+                                        const char *key) {
+    const struct card *holder = NULL;
+    array_each (card, &jobs->cards) {
+        if (texts_equal((*card)->token, token))
+            return *card;
+        if (holds_key(*card, key))
+            holder = *card;
     }
-    return same ? same : holder;
+    return holder;
 }
 
 bool jobs_have_room(const struct jobs *jobs, struct error *error) {
@@ -101,12 +108,19 @@ static bool admit(struct jobs *jobs, const struct submission *submission, json_t
                   struct admission *out, struct error *error) {
     const char *key = json_get_text(spec, "job-key");
     const struct job_kind *kind = jobs->host.find_kind(submission->kind);
-    struct job *job = find_repeated(jobs, submission->token, key);
+    const struct card *card = find_repeated(jobs, submission->token, key);
+    if (card != NULL && !jobs_have_at_hand(jobs, card->id)) {
+        out->kind = ADMITTED_NOT_YET;
+        return true;
+    }
+    struct job *job = card ? jobs_find(jobs, card->id, error) : NULL;
+    if (card != NULL && job == NULL)
+        return false;
     if (job != NULL && (job->kind != kind || !job_specs_agree(job->spec, spec)))
         return fail_usage(error,
                           "--job-key %s is taken by job %" PRIu64 ", which has other options",
                           key ? key : "", job->id);
-    if (job != NULL && texts_equal(job->token, submission->token))
+    if (job != NULL && texts_equal(card->token, submission->token))
         *out = (struct admission){ADMITTED_REPEAT, job->id};
     else if (job != NULL && !key_admit(job, submission, spec, out, error))
         return false;
@@ -114,8 +128,9 @@ static bool admit(struct jobs *jobs, const struct submission *submission, json_t
         return true;
     if (!jobs_have_room(jobs, error) || !datasets_admit(jobs, kind, spec, error))
         return false;
-    job = job_new(jobs, out->job = ++jobs->last_id, kind, spec, submission->uploads);
-    job->token = submission->token ? xstrndup(submission->token, NAME_BYTES_MAX) : NULL;
+    card_add(jobs, out->job = ++jobs->last_id, submission->token, spec);
+    job = job_new(jobs, out->job, kind, spec, submission->uploads);
+    job_note_submission(job, submission);
     inventory_open(job);
     if (kind->naming == NAMING_MAKES_DATASET)
         datasets_add(job, NULL);
@@ -137,48 +152,22 @@ bool jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_
     return ok;
 }
 
-struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error) {
-    struct job *job = id < OWNER_FIRST_UNLISTED ? id_map_get(&jobs->by_id, id) : NULL;
-    if (job == NULL && id_map_get(&jobs->damaged, id) != NULL)
-        error_set(error, ERROR_FAILED, "the record of job %" PRIu64 " in the journal is damaged",
-                  id);
-    else if (job == NULL && id > 0 && id <= jobs->last_id)
-        error_set(error, ERROR_FAILED,
-                  "job %" PRIu64 " is forgotten: the scheduler remembers the last %d", id,
-                  JOBS_REMEMBERED);
-    else if (job == NULL)
-        error_set(error, ERROR_FAILED, "there is no job %" PRIu64, id);
-    return job;
-}
-
-static void job_free(struct job *job) {
+void job_free(struct job *job) {
     id_map_take(&job->jobs->by_id, job->id);
     job_set_model(job, 0);
+    job_swap_blobs(job, job->inputs, 0);
     inventory_free(job);
     free(job->model_loss);
-    job_free_events(job);
+    event_log_free(&job->log);
+    json_decref(job->facts);
     json_decref(job->spec);
     json_decref(job->phase_seconds);
     json_decref(job->kept);
     json_decref(job->history);
-    free(job->token);
     free(job->loss);
     free(job->remark);
     free(job->phase);
     free(job);
-}
-
-static void forget(struct jobs *jobs, struct job *job) {
-    list_remove(&jobs->finished, &job->link);
-    jobs->finished_count--;
-    job_free(job);
-}
-
-void job_file_away(struct job *job) {
-    struct jobs *jobs = job->jobs;
-    list_append(&jobs->finished, &job->link);
-    if (++jobs->finished_count > JOBS_REMEMBERED)
-        forget(jobs, LIST_ITEM(jobs->finished.first, struct job, link));
 }
 
 void job_clear_up(struct job *job) {
@@ -295,6 +284,7 @@ static void tick_job(struct job *job) {
 void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
     enum { RECHECK_PATIENCE_MS = 10000 };
     jobs->now_ms = now_ms;
+    cards_tick(jobs);
     if (now_ms > RECHECK_PATIENCE_MS)
         rechecks_expire(jobs, now_ms - RECHECK_PATIENCE_MS);
     list_each (job, &jobs->unfinished, struct job, link)
@@ -311,8 +301,7 @@ void jobs_free(struct jobs *jobs) {
     }
     datasets_free(jobs);
     jobs_deliver_inbox(jobs);
-    list_each (job, &jobs->finished, struct job, link)
-        forget(jobs, job);
+    cards_free(jobs);
     jobs_free_members(jobs);
     id_map_free(&jobs->by_id);
     id_map_free(&jobs->damaged);

@@ -20,17 +20,29 @@ struct jobs_host {
     uint64_t (*fingerprint)(void *context, blob_id blob);
     /* There is one for each of job_schemas. */
     const struct job_kind *(*find_kind)(const char *name);
+    /* The shelf, for which both may be NULL. A host without `changed` is to take that job's news.
+     */
+    void (*store)(void *context, uint64_t job);
+    /* The host is to call jobs_on_recalled or jobs_on_recall_failed, but not from within. */
+    void (*recall)(void *context, uint64_t job);
+    /* May be NULL. The first event that one of the job's followers lacks, or UINT64_MAX. */
+    uint64_t (*first_unread)(void *context, uint64_t job);
 };
 
 enum {
     JOBS_UNFINISHED_MAX = 1024,
-    /* Older ones are forgotten, with their events and models. */
-    JOBS_REMEMBERED = 256,
-    /* Of one job's events; past it the oldest are dropped. */
-    JOB_EVENT_BYTES_MAX = 4 * MIB,
+    /* Whatever the retention, since each takes a kilobyte or two of memory. */
+    JOBS_REMEMBERED_MAX = 50000,
+};
+
+/* Finished jobs are forgotten past that age, and the oldest of them past so many bytes in all. */
+struct retention {
+    uint64_t age_ms, bytes;
 };
 
 struct jobs *jobs_new(struct graph *graph, const struct jobs_host *host);
+/* There is no limit until then. */
+void jobs_set_retention(struct jobs *jobs, struct retention retention);
 void jobs_free(struct jobs *jobs);
 /* Lets the jobs act on all that has happened. Returns false if there was nothing to act on. */
 bool jobs_step(struct jobs *jobs, uint64_t now_ms);
@@ -70,9 +82,10 @@ void jobs_on_trouble(struct jobs *jobs, uint64_t job, task_id task, const struct
 struct submission {
     const char *kind;
     const json_t *spec;
-    const json_t *uploads; /* option names to arrays of blob ids */
-    const char *token;     /* may be NULL */
-    bool replaces_init;    /* --model is the client's file of --init */
+    const json_t *uploads;   /* option names to arrays of blob ids */
+    const char *token;       /* may be NULL */
+    bool replaces_init;      /* --model is the client's file of --init */
+    const char *user, *host; /* as the client says; may be NULL */
 };
 struct admission {
     enum {
@@ -80,13 +93,15 @@ struct admission {
         ADMITTED_REPEAT,   /* of the same submission, by its token */
         ADMITTED_ATTACHED, /* --job-key found the job */
         ADMITTED_AGAIN,    /* a new job, since what the one with the key made is gone */
-        ADMITTED_NOT_YET,  /* the files of the job with the key are being checked: ask again */
+        ADMITTED_NOT_YET,  /* the job with the key is being recalled or checked: ask again */
     } kind;
     uint64_t job;
     char notice[256]; /* what the user is told about --job-key; may be empty */
 };
 bool jobs_submit(struct jobs *jobs, const struct submission *submission, uint64_t now_ms,
                  struct admission *out, struct error *error);
+/* Whether jobs_find has its last word on the job. If not, the job is being recalled. */
+bool jobs_have_at_hand(struct jobs *jobs, uint64_t id);
 struct job *jobs_find(const struct jobs *jobs, uint64_t id, struct error *error);
 bool job_has_ended(const struct job *job);
 void job_cancel(struct job *job);
@@ -106,8 +121,9 @@ struct event_cursor {
 /* Appends some events, separated by commas, and moves the cursor. False if there are none yet. */
 bool job_read_events(const struct job *job, struct event_cursor *cursor, struct buffer *out);
 bool job_has_no_more(const struct job *job, const struct event_cursor *cursor);
-/* For `copse jobs`, oldest first. */
+/* The unfinished jobs and the latest of the others, oldest first. */
 json_t *jobs_describe(const struct jobs *jobs);
+json_t *jobs_count_by_state(const struct jobs *jobs);
 json_t *jobs_describe_datasets(const struct jobs *jobs);
 
 /* For the journal: snapshot.c and restore.c */
@@ -116,15 +132,16 @@ json_t *jobs_describe_datasets(const struct jobs *jobs);
 struct job_news {
     json_t *record;      /* NULL if unchanged. Its "blobs" lists those that it names. */
     json_t *secret_spec; /* the spec, if the record shows it without its secrets */
-    json_t *events;      /* their texts */
-    uint64_t first_event, oldest_event;
+    json_t *events;      /* each as [number, text] */
+    uint64_t next_event;
+    bool replaces_events; /* all that were saved before */
 };
 /* False if the job has been forgotten. */
 bool jobs_take_news(struct jobs *jobs, uint64_t job, struct job_news *out);
 /* Followers may now see the events before this one. */
 void jobs_mark_saved(struct jobs *jobs, uint64_t job, uint64_t next_event);
-/* The record that was last taken did not reach the disk. */
-void jobs_mark_unsaved(struct jobs *jobs, uint64_t job);
+/* The news that was last taken did not reach the disk. */
+void jobs_mark_unsaved(struct jobs *jobs, uint64_t job, bool replaced_events);
 /* Whether the job could not be what its record says without the blob. */
 bool job_needs_blob(const struct jobs *jobs, uint64_t job, blob_id blob);
 /* Such a blob could not be saved. The job fails, even if it was done: nobody has seen that yet. */
@@ -144,6 +161,12 @@ struct job_damage {
  * that had secrets, but gets no `secret_spec`, fails. */
 void jobs_restore(struct jobs *jobs, uint64_t job, const struct job_news *saved,
                   const struct job_damage *damage, uint64_t now_ms);
+/* Puts a finished job, all of whose blobs are whole, straight on the shelf. Returns false if it has
+ * to be restored in full. */
+bool jobs_restore_card(struct jobs *jobs, uint64_t job, const json_t *record);
+void jobs_on_recalled(struct jobs *jobs, uint64_t job, const struct job_news *saved,
+                      bool lacks_events);
+void jobs_on_recall_failed(struct jobs *jobs, uint64_t job, const struct error *error);
 /* In place of restoring it. */
 void jobs_skip_damaged(struct jobs *jobs, uint64_t job);
 /* New jobs get higher ids than this. */

@@ -1,5 +1,5 @@
 /* When one job has to give way to another, and how it does. docs/sharing.md has the rules. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

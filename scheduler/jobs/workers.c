@@ -1,5 +1,5 @@
 /* The cluster's workers, which job holds each, and each job's own list of them. */
-#include "scheduler/jobs/record.h"
+#include "scheduler/jobs/internal.h"
 
 struct job_worker job_worker_copy(const struct job_worker *worker) {
     struct job_worker copy = *worker;

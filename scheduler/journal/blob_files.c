@@ -135,3 +135,10 @@ bool blob_file_check(const char *path, const json_t *expected, struct blob_sum *
     return out->crc == json_get_int(expected, "crc32", 0) ||
            fail(error, "%s is damaged: its checksum is wrong", path);
 }
+
+bool blob_file_has_size(const char *path, const json_t *expected, struct blob_sum *out) {
+    struct file_id file;
+    *out = (struct blob_sum){(uint64_t)json_get_int(expected, "size", 0),
+                             (uint32_t)json_get_int(expected, "crc32", 0)};
+    return expected != NULL && file_identify(path, &file) && file.size == out->size;
+}

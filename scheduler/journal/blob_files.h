@@ -23,3 +23,5 @@ json_t *blob_sum_to_json(const struct blob *blob);
  * a model that stops short is noticed. */
 bool blob_file_check(const char *path, const json_t *expected, struct blob_sum *out,
                      struct error *error);
+/* Takes the sum on trust if the file has the size in `expected`. */
+bool blob_file_has_size(const char *path, const json_t *expected, struct blob_sum *out);

@@ -35,6 +35,10 @@ void job_rows_free(struct job_rows *rows) {
     buffer_free(&rows->sealed);
 }
 
+bool job_rows_lack_events(const struct job_rows *rows) {
+    return rows->lacks_events || json_get_bool(rows->record, "lacks_events");
+}
+
 /* Appends the text of a JSON object that has members, with its checksum. */
 static void append_checksummed(struct buffer *out, const char *object) {
     buffer_printf(out, CHECKSUM_FORMAT "%s",
@@ -167,19 +171,18 @@ void database_close(struct database *database) {
 }
 
 static void read_event(sqlite3_stmt *query, struct job_rows *rows) {
-    if (json_array_size(rows->events) == 0)
-        rows->first_event = (uint64_t)sqlite3_column_int64(query, 0);
     char *text = read_checksummed(query, 1);
     json_t *event = json_from_bytes(bytes_of_text(text), &(struct error){0});
     if (json_get_text(event, "event") != NULL)
-        json_array_append_new(rows->events, json_string(text));
+        json_array_append_new(rows->events,
+                              json_pack("[Is]", (json_int_t)sqlite3_column_int64(query, 0), text));
     else
         rows->lacks_events = true;
     json_decref(event);
     free(text);
 }
 
-static void read_events(struct database *database, struct job_rows *rows) {
+void database_read_events(struct database *database, struct job_rows *rows) {
     sqlite3_stmt *query =
         prepare(database, "SELECT number, event FROM events WHERE job = ?1 ORDER BY number",
                 (struct values){rows->id}, &(struct error){0});
@@ -205,7 +208,6 @@ static bool read_next_job(struct database *database, uint64_t *last, job_rows_ta
                                 .events = json_array()};
         const void *sealed = sqlite3_column_blob(query, 2);
         buffer_append(&rows.sealed, sealed, (size_t)sqlite3_column_bytes(query, 2));
-        read_events(database, &rows);
         take(context, &rows);
         free(text);
     }
@@ -220,6 +222,21 @@ bool database_read(struct database *database, job_rows_taker *take, void *contex
         if (!read_next_job(database, &last, take, context, error))
             return false;
     }
+    return true;
+}
+
+static void take_if_wanted(void *wanted, struct job_rows *rows) {
+    if (rows->id == ((struct job_rows *)wanted)->id)
+        *(struct job_rows *)wanted = *rows;
+    else
+        job_rows_free(rows);
+}
+
+bool database_read_job(struct database *database, struct job_rows *rows, struct error *error) {
+    if (!read_next_job(database, &(uint64_t){rows->id - 1}, take_if_wanted, rows, error))
+        return false;
+    if (rows->record != NULL)
+        database_read_events(database, rows);
     return true;
 }
 
@@ -240,6 +257,18 @@ bool database_is_damaged(const char *path, struct error *damage) {
     return is_damaged;
 }
 
+struct salvager {
+    struct database *database;
+    job_rows_taker *take;
+    void *context;
+};
+
+static void take_with_events(void *context, struct job_rows *rows) {
+    const struct salvager *salvager = context;
+    database_read_events(salvager->database, rows);
+    salvager->take(salvager->context, rows);
+}
+
 void database_read_remains(const char *path, struct database_facts *facts, job_rows_taker *take,
                            void *context) {
     struct database database = {.path = (char *)path};
@@ -250,7 +279,8 @@ void database_read_remains(const char *path, struct database_facts *facts, job_r
     uint64_t end = read_facts(&database, facts, &error) ? facts->last_job : UINT64_MAX;
     for (uint64_t last = 0, before = UINT64_MAX, failures = 0; last != before;) {
         before = last;
-        if (read_next_job(&database, &last, take, context, &error))
+        if (read_next_job(&database, &last, take_with_events,
+                          &(struct salvager){&database, take, context}, &error))
             facts->last_job = MAX(facts->last_job, last == before ? 0 : last);
         else if (last < end && ++failures < UNREADABLE_JOBS_MAX)
             last++;
@@ -260,10 +290,9 @@ void database_read_remains(const char *path, struct database_facts *facts, job_r
 
 static bool write_job(struct database *database, const struct job_rows *rows, struct error *error) {
     struct buffer record = {0}, text = {0};
-    struct values values = {rows->id, rows->events ? rows->oldest_event : INT64_MAX,
-                            .bytes = buffer_bytes(&rows->sealed)};
-    bool ok =
-        run(database, "DELETE FROM events WHERE job = ?1 AND number < ?2", values, NULL, error);
+    struct values values = {rows->id, .bytes = buffer_bytes(&rows->sealed)};
+    bool ok = (rows->events != NULL && !rows->replaces_events) ||
+              run(database, "DELETE FROM events WHERE job = ?1", values, NULL, error);
     if (ok && rows->events == NULL)
         ok = run(database, "DELETE FROM jobs WHERE id = ?1", values, NULL, error);
     if (ok && rows->record != NULL) {
@@ -277,9 +306,11 @@ static bool write_job(struct database *database, const struct job_rows *rows, st
     }
     for (size_t i = 0; ok && i < json_array_size(rows->events); i++) {
         text.size = 0;
-        append_checksummed(&text, json_string_value(json_array_get(rows->events, i)));
+        const json_t *event = json_array_get(rows->events, i);
+        uint64_t number = (uint64_t)json_integer_value(json_array_get(event, 0));
+        append_checksummed(&text, json_string_value(json_array_get(event, 1)));
         ok = run(database, "INSERT OR REPLACE INTO events VALUES (?1, ?2, ?3)",
-                 (struct values){rows->id, rows->first_event + i, buffer_text(&text)}, NULL, error);
+                 (struct values){rows->id, number, buffer_text(&text)}, NULL, error);
     }
     buffer_free(&text);
     buffer_free(&record);

@@ -5,6 +5,7 @@
 
 /* SQLite's user_version. docs/operations.md describes the format. */
 #define JOURNAL_FORMAT 2
+#define DATABASE_NAME "journal.sqlite"
 
 struct database;
 
@@ -18,19 +19,25 @@ struct job_rows {
     uint64_t id;
     json_t *record;       /* NULL: to write, if unchanged; as read, if damaged */
     struct buffer sealed; /* goes with the record */
-    json_t *events;       /* texts, numbered from `first_event`; to write: NULL deletes the job */
-    uint64_t first_event, oldest_event;
-    bool lacks_events; /* as read: some were damaged, and are left out */
+    json_t *events;       /* each as [number, text]; to write: NULL deletes the job */
+    uint64_t next_event;  /* for the writer's own use */
+    bool replaces_events; /* to write: those that are there are deleted first */
+    bool lacks_events;    /* as read: some were damaged, and are left out */
 };
 void job_rows_free(struct job_rows *rows);
+/* Also if they were left out when the file was salvaged. */
+bool job_rows_lack_events(const struct job_rows *rows);
 
 /* A new file gets `facts`. */
 struct database *database_open(const char *path, struct database_facts *facts, struct error *error);
 /* Gets the rows, which it must free. */
 typedef void job_rows_taker(void *context, struct job_rows *rows);
-/* Calls `take` for each job, oldest first. */
+/* Calls `take` for each job, oldest first, and without its events. */
 bool database_read(struct database *database, job_rows_taker *take, void *context,
                    struct error *error);
+void database_read_events(struct database *database, struct job_rows *rows);
+/* Fills in the rows of the job that they name. */
+bool database_read_job(struct database *database, struct job_rows *rows, struct error *error);
 /* All or nothing; on the disk when it returns. */
 bool database_write(struct database *database, const struct job_rows *jobs, size_t count,
                     struct error *error);

@@ -110,7 +110,8 @@ static void add_blobs(struct journal *journal, struct batch *batch, uint64_t job
 static void add_job(struct journal *journal, struct batch *batch, uint64_t id) {
     struct job_news news;
     jobs_take_news(journal->scheduler->jobs, id, &news);
-    struct job_rows rows = {id, news.record, {0}, news.events, news.first_event, news.oldest_event};
+    struct job_rows rows = {id,          news.record,     {0},
+                            news.events, news.next_event, news.replaces_events};
     if (news.secret_spec != NULL)
         seal_json(&journal->scheduler->key, news.secret_spec, &rows.sealed);
     json_decref(news.secret_spec);
@@ -155,14 +156,13 @@ static void settle_rows(struct journal *journal, const struct job_rows *rows, bo
     json_t *blobs = json_object_get(rows->record, "blobs");
     if (!is_written) {
         count_blobs(journal, blobs, false);
-        if (rows->record != NULL)
-            jobs_mark_unsaved(scheduler->jobs, rows->id);
+        jobs_mark_unsaved(scheduler->jobs, rows->id, rows->replaces_events);
         journal_note_change(scheduler, rows->id);
         return;
     }
     if (rows->record != NULL || rows->events == NULL)
         replace_pins(journal, rows->id, blobs);
-    jobs_mark_saved(scheduler->jobs, rows->id, rows->first_event + json_array_size(rows->events));
+    jobs_mark_saved(scheduler->jobs, rows->id, rows->next_event);
 }
 
 static void note_outcome(struct journal *journal, const struct batch *batch) {
@@ -242,7 +242,7 @@ bool journal_open(struct scheduler *scheduler, const char *folder, struct error 
     *journal =
         (struct journal){scheduler, .blob_folder = xasprintf("%s/blobs", folder), .lock = -1};
     struct database_facts facts = {scheduler->identity};
-    char *path = xasprintf("%s/journal.sqlite", folder);
+    char *path = xasprintf("%s/" DATABASE_NAME, folder);
     bool ok = folder_make_with_parents(journal->blob_folder, error) &&
               lock_folder(journal, folder, error) &&
               salvage_journal(path, facts, scheduler_now_ms(scheduler), error) &&

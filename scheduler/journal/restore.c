@@ -9,15 +9,20 @@
 #include <inttypes.h>
 
 enum { STRAYS_NAMED = 20 };
+/* Past so many, a finished job's files are checked by their size alone, so that the scheduler
+ * starts soon. A client checks the model that it collects. */
+#define CHECKED_BYTES_MAX ((uint64_t)1 << 30)
 /* No scheduler counts this far, and skipping to such a number would use up its ids. */
 #define BLOB_ID_MAX ((uint64_t)1 << 56)
 
 struct restoring {
     struct scheduler *scheduler;
+    struct database *database;
     const char *folder;
     void (*pin)(struct journal *journal, uint64_t job, json_t *blobs);
     ARRAY(blob_id) adopted;
     struct id_map damaged; /* by blob: what is wrong with it, as text */
+    uint64_t checked_bytes;
 };
 
 static void reserve_id(const struct restoring *restoring, blob_id blob) {
@@ -34,8 +39,12 @@ static bool take_blob(struct restoring *restoring, const struct job_rows *rows, 
         json_object_get(json_object_get(rows->record, "checksums"), basename(path));
     struct blob_sum sum;
     struct error error;
-    bool is_whole = blob_file_check(path, expected, &sum, &error);
+    bool is_trusted = restoring->checked_bytes > CHECKED_BYTES_MAX &&
+                      json_object_get(rows->record, "entry") != NULL &&
+                      blob_file_has_size(path, expected, &sum);
+    bool is_whole = is_trusted || blob_file_check(path, expected, &sum, &error);
     if (is_whole) {
+        restoring->checked_bytes += sum.size;
         keep_adopt(restoring->scheduler, blob, path, sum.size, sum.crc);
         array_push(&restoring->adopted, blob);
     } else {
@@ -47,22 +56,25 @@ static bool take_blob(struct restoring *restoring, const struct job_rows *rows, 
     return is_whole;
 }
 
-static void restore_job(struct restoring *restoring, const struct job_rows *rows) {
+static void restore_in_full(struct restoring *restoring, struct job_rows *rows) {
+    struct scheduler *scheduler = restoring->scheduler;
+    database_read_events(restoring->database, rows);
+    struct job_news saved = {
+        rows->record, unseal_json(&scheduler->key, buffer_bytes(&rows->sealed)), rows->events};
+    struct job_damage damage = {&restoring->damaged, job_rows_lack_events(rows)};
+    jobs_restore(scheduler->jobs, rows->id, &saved, &damage, scheduler_now_ms(scheduler));
+    json_decref(saved.secret_spec);
+}
+
+static void restore_job(struct restoring *restoring, struct job_rows *rows) {
     struct scheduler *scheduler = restoring->scheduler;
     json_t *named = job_record_blobs(rows->record), *whole = json_array();
     for (size_t i = 0; i < json_array_size(named); i++)
         if (take_blob(restoring, rows, (blob_id)json_integer_value(json_array_get(named, i))))
             json_array_append(whole, json_array_get(named, i));
     restoring->pin(scheduler->journal, rows->id, whole);
-    struct job_news saved = {.record = rows->record,
-                             .secret_spec =
-                                 unseal_json(&scheduler->key, buffer_bytes(&rows->sealed)),
-                             .events = rows->events,
-                             .first_event = rows->first_event};
-    struct job_damage damage = {&restoring->damaged,
-                                rows->lacks_events || json_get_bool(rows->record, "lacks_events")};
-    jobs_restore(scheduler->jobs, rows->id, &saved, &damage, scheduler_now_ms(scheduler));
-    json_decref(saved.secret_spec);
+    if (!json_equal(named, whole) || !jobs_restore_card(scheduler->jobs, rows->id, rows->record))
+        restore_in_full(restoring, rows);
     json_decref(named);
     json_decref(whole);
 }
@@ -107,7 +119,7 @@ static bool report_strays(const struct restoring *restoring, struct error *error
 bool restore_jobs(struct scheduler *scheduler, struct database *database, const char *blob_folder,
                   void (*pin)(struct journal *journal, uint64_t job, json_t *blobs),
                   struct error *error) {
-    struct restoring restoring = {scheduler, blob_folder, pin};
+    struct restoring restoring = {scheduler, database, blob_folder, pin};
     blob_files_remove_draft(blob_folder);
     bool ok =
         database_read(database, take_rows, &restoring, error) && report_strays(&restoring, error);

@@ -1,4 +1,5 @@
 /* The kinds of job that make a single run: train, and load, which stops at the matrices. */
+#include "proto/job_spec.h"
 #include "scheduler/kinds/kinds.h"
 #include "scheduler/kinds/sizing.h"
 
@@ -24,6 +25,11 @@ static void finish(struct job *job, json_t *summary, const struct rank_report *r
         job_fail(job, &error);
         return;
     }
+    json_t *recipe = job_spec_shown(job_spec(job));
+    json_object_del(recipe, "workers");
+    if (report->follows_ranks && !spec_wants_gpus(recipe))
+        json_object_set_new(recipe, "workers", json_integer((json_int_t)job_worker_count(job)));
+    job_note_facts(job, json_pack("{so}", "recipe", recipe));
     job_finish(job, summary);
 }
 
@@ -50,13 +56,10 @@ static void grow(struct job *job) {
 static void start_training(struct job *job) {
     static const struct training_hooks hooks = {take_round, take_checkpoint, job_set_model,
                                                 finish,     job_fail,        .resize = resize};
-    json_t *rounds = job_past_events(job, "round");
-    const json_t *last = json_array_get(rounds, json_array_size(rounds) - 1);
     training_open(job, &hooks, job_dataset(job) != NULL);
-    training_begin(
-        job, (struct training_request){GOAL_MODEL, json_incref((json_t *)job_spec(job)),
-                                       .announced_rounds = json_get_int(last, "round", -1) + 1});
-    json_decref(rounds);
+    training_begin(job,
+                   (struct training_request){GOAL_MODEL, json_incref((json_t *)job_spec(job)),
+                                             .announced_rounds = job_rounds_announced(job, 0)});
 }
 
 static void finish_loading(struct job *job, json_t *summary, const struct rank_report *report) {

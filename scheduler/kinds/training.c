@@ -156,7 +156,9 @@ static json_t *describe_workers(const struct dataset *dataset) {
 }
 
 static json_t *describe_model(const struct rank_report *report) {
-    return json_pack("{sI so* sO* sO* sO* so*}", "rounds", (json_int_t)report->rounds, "best_round",
+    return json_pack("{so* ss* sI so* sO* sO* sO* so*}", "stopped_early",
+                     report->stopped_early ? json_true() : NULL, "model_sha256",
+                     report->model_sha256, "rounds", (json_int_t)report->rounds, "best_round",
                      report->best_round >= 0 ? json_integer(report->best_round) : NULL, "metrics",
                      report->metrics, "spread", report->spread, "importance", report->importance,
                      "queries", report->queries ? json_integer((json_int_t)report->queries) : NULL);
@@ -314,8 +316,12 @@ void training_worker_draining(struct job *job, worker_id worker) {
     run->has_lost_worker = true;
     if (job_is_recovering(job))
         return;
-    job_say(job, "worker %s is leaving, and hands over",
-            job_worker_at(job, job_worker_index(job, worker))->name);
+    char *text = xasprintf("worker %s is leaving, and hands over",
+                           job_worker_at(job, job_worker_index(job, worker))->name);
+    job_emit(
+        job, "message",
+        json_pack("{so sb}", "message", json_readable(bytes_of_text(text)), "is_handover", true));
+    free(text);
     if (run->attempt.gang.stage == GANG_BUILDING)
         retry(job, run);
     else

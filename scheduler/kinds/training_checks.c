@@ -21,6 +21,9 @@ static void take_earlier_model(struct job *job, struct step_result *result) {
     struct training *run = result->context;
     job_release_task(job, &run->earlier_model);
     run->earlier_model = job_add_blob(job, result->product, LIFETIME_JOB);
+    if (result->product != 0)
+        job_note_facts(job,
+                       json_pack("{ss*}", "init_sha256", REPORT_OF(PREPARE, result)->init_sha256));
 }
 
 static bool take_refusal(struct job *job, void *context, const struct error *error) {
@@ -33,10 +36,11 @@ static bool take_refusal(struct job *job, void *context, const struct error *err
 void training_prepare(struct job *job, struct training *run) {
     static const struct step_hooks hooks = {take_earlier_model, .failed = take_refusal};
     const json_t *spec = run->request.spec;
+    task_id record = job_add_blob(job, job_upload(job, "from-record", 0), LIFETIME_ATTEMPT);
     task_id uploaded = job_add_blob(job, job_upload(job, "init", 0), LIFETIME_ATTEMPT);
-    job_add_step(job, &(struct job_step){
-                          STEP_CALL(PREPARE, {uploaded}, most_ranks(job), job_dataset(job) != NULL),
-                          .hooks = &hooks, .context = run, .spec = spec});
+    job_add_step(job, &(struct job_step){STEP_CALL(PREPARE, {uploaded}, most_ranks(job),
+                                                   job_dataset(job) != NULL, {record}),
+                                         .hooks = &hooks, .context = run, .spec = spec});
     if (run->dataset->state == DATASET_EMPTY)
         scan_list(job, &run->dataset->scan);
     else if (job_dataset(job) != NULL && workers_write_files(spec))

@@ -202,6 +202,8 @@ void gang_start(struct job *job, struct training *run) {
             job_add_blob(job, training_checkpoint(job, NULL), LIFETIME_ATTEMPT);
     if (builds || !run->request.is_trial)
         say_plans(job, dataset);
+    job_note_facts(job, json_pack("{sI sI}", "rows", (json_int_t)dataset->rows, "features",
+                                  (json_int_t)dataset_schema(dataset)->features));
     job_phase(job, builds ? "matrix" : "train");
     add_ranks(job, run, &memory);
 }

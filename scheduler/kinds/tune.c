@@ -82,32 +82,39 @@ static void begin_refit(struct runner *runner, const json_t *best) {
 /* A worker that has been in several groups is listed once. */
 static json_t *describe_runners(const struct tune *tune) {
     json_t *by_name = json_object(), *workers = json_array(), *worker;
-    int64_t attempts = job_attempts(tune->leader.job);
     const char *name;
     size_t i;
-    array_each (runner, &tune->runners) {
-        attempts += *runner == &tune->leader ? 0 : job_attempts((*runner)->job) - 1;
+    array_each (runner, &tune->runners)
         json_array_foreach ((*runner)->workers, i, worker)
             json_object_set(by_name, json_get_text(worker, "name"), worker);
-    }
     json_object_foreach (by_name, name, worker)
         json_array_append(workers, worker);
     json_decref(by_name);
     json_t *fields = json_pack("{sI sI}", "groups", (json_int_t)tune->runners.count, "attempts",
-                               (json_int_t)attempts);
+                               (json_int_t)job_attempts(tune->leader.job));
     if (json_array_size(workers) > 0)
         json_object_set(fields, "workers", workers);
     json_decref(workers);
     return fields;
 }
 
+/* The options with which `copse train` makes the best trial's model. */
+static json_t *spec_to_repeat(const struct tune *tune, const json_t *base, const json_t *best) {
+    json_t *spec = spec_for(tune, base, best), *shown;
+    json_object_del(spec, "workers");
+    json_object_set(spec, "workers", json_object_get(tune->search, "best_workers"));
+    shown = job_spec_shown(spec);
+    json_decref(spec);
+    return shown;
+}
+
 static void finish(const struct tune *tune, const json_t *ranked) {
     struct job *job = tune->leader.job;
     json_t *summary = json_deep_copy(json_object_get(tune->search, "summary"));
     json_t *trials = json_array(),
-           *spec = spec_for(tune, job_spec_given(job), json_array_get(ranked, 0));
-    json_object_del(spec, "workers");
-    json_object_set(spec, "workers", json_object_get(tune->search, "best_workers"));
+           *spec = spec_to_repeat(tune, job_spec_given(job), json_array_get(ranked, 0));
+    job_note_facts(job, json_pack("{so}", "recipe",
+                                  spec_to_repeat(tune, job_spec(job), json_array_get(ranked, 0))));
     if (json_get_bool(tune->search, "is_unrepeatable"))
         job_warn(job, "the best model depends on how rows were shared, and the workers changed "
                       "during the search, so training it again gives a slightly different one");
@@ -153,6 +160,8 @@ void tune_take_last_run(struct runner *runner, const json_t *summary,
                       job_kept(tune->leader.job, kept_name("result", NULL).text, NULL));
         json_object_set(json_object_get(tune->search, "summary"), "importance",
                         json_object_get(summary, "importance"));
+        json_object_set(json_object_get(tune->search, "summary"), "model_sha256",
+                        json_object_get(summary, "model_sha256"));
         tune_save(tune);
     }
     tune_conclude(runner);
@@ -173,12 +182,10 @@ static void keep_schema_of_0_1(struct job *job, const struct tune *tune) {
 
 /* Finds out how far the trials had come that were running when the scheduler stopped. */
 static void recall_running_trials(struct job *job, const struct tune *tune) {
-    json_t *rounds = job_past_events(job, "round"), *round, *trial;
+    json_t *trial;
     size_t i;
-    json_array_foreach (rounds, i, round)
-        if (trial_number(round) > 0 && (size_t)trial_number(round) <= tune->trial_count)
-            tune_slot(tune, round)->announced_rounds = json_get_int(round, "round", -1) + 1;
-    json_decref(rounds);
+    for (i = 0; i < tune->trial_count; i++)
+        tune->slots[i].announced_rounds = job_rounds_announced(job, (int64_t)i + 1);
     /* Release 0.1 ran one trial at a time, and kept its checkpoint as the job's. */
     json_array_foreach (json_object_get(tune->search, "trials"), i, trial)
         if (trial_is(trial, "running") && job_kept(job, KEPT_CHECKPOINT, NULL) != 0)
@@ -190,12 +197,13 @@ static void say_plan(struct job *job, const struct tune *tune) {
     size_t count = tune->trial_count;
     int64_t rounds = json_get_int(job_spec(job), "rounds", 1),
             first = trials_rounds_at(tune->search, 0, rounds);
-    if (first < rounds)
-        job_say(job, "%zu trials of %" PRId64 " round%s; the best go on to %" PRId64, count, first,
-                plural(first), rounds);
-    else
-        job_say(job, "%zu trial%s of %" PRId64 " round%s", count, plural(count), rounds,
-                plural(rounds));
+    json_t *text = first < rounds ? json_sprintf("%zu trials of %" PRId64
+                                                 " round%s; the best go on to %" PRId64,
+                                                 count, first, plural(first), rounds)
+                                  : json_sprintf("%zu trial%s of %" PRId64 " round%s", count,
+                                                 plural(count), rounds, plural(rounds));
+    job_emit(job, "message",
+             json_pack("{so sI}", "message", text, "trial_count", (json_int_t)count));
 }
 
 static void start(struct job *job) {

@@ -15,7 +15,6 @@ void recorder_open(struct recorder *recorder, struct jobs *jobs, uint64_t now_ms
 
 static void trace_free(struct trace *trace) {
     timeline_free(&trace->timeline);
-    json_decref(trace->metrics);
     free(trace);
 }
 
@@ -34,23 +33,12 @@ static struct trace *trace_for(struct recorder *recorder, uint64_t owner) {
     struct error ignored;
     struct trace *trace = id_map_get(&recorder->traces, owner);
     const struct job *job = trace ? NULL : jobs_find(recorder->jobs, owner, &ignored);
-    if (job != NULL && job_history(job) == NULL) {
+    if (job != NULL && json_object_get(job_history(job), "summary") == NULL) {
         trace = NEW(struct trace);
-        *trace = (struct trace){{job_submitted_ms(job)}, .job = job};
+        *trace = (struct trace){{job_submitted_ms(job)}, .saved_ms = job_now_ms(job), .job = job};
         id_map_put(&recorder->traces, owner, trace);
     }
     return trace;
-}
-
-/* A job's lane starts with the worker's latest sample, so that even a brief job has one. */
-static struct lane *lane_in(struct trace *trace, const struct lane *worker, uint64_t now_ms) {
-    struct lane *lane = timeline_lane(&trace->timeline, worker);
-    if (lane->samples.count == 0 && worker->samples.count > 0) {
-        struct sample sample = worker->samples.items[worker->samples.count - 1];
-        sample.at_ms = now_ms;
-        lane_add_sample(&trace->timeline, lane, sample);
-    }
-    return lane;
 }
 
 static size_t find_running(const struct lane *lane, uint64_t run) {
@@ -65,7 +53,7 @@ static void begin_span(struct recorder *recorder, struct lane *worker, struct sp
     struct trace *trace = trace_for(recorder, span.owner);
     array_push(&worker->running, span);
     if (trace != NULL) {
-        struct lane *lane = lane_in(trace, worker, span.from_ms);
+        struct lane *lane = timeline_lane(&trace->timeline, worker);
         array_push(&lane->running, span);
     }
 }
@@ -111,14 +99,14 @@ struct lane *recorder_on_joined(struct recorder *recorder, const struct worker_s
 }
 
 void recorder_on_left(struct recorder *recorder, struct lane *worker, uint64_t now_ms,
-                      const char *farewell) {
+                      enum leaving leaving, const char *farewell) {
     id_map_each (trace, &recorder->traces, struct trace) {
         struct lane *lane = id_map_get(&trace->timeline.lanes, worker->id);
         if (lane != NULL)
-            timeline_retire(&trace->timeline, lane, now_ms, farewell);
+            timeline_retire(&trace->timeline, lane, now_ms, leaving, farewell);
     }
     recorder->workers_left++;
-    timeline_retire(&recorder->cluster, worker, now_ms, farewell);
+    timeline_retire(&recorder->cluster, worker, now_ms, leaving, farewell);
 }
 
 static void on_run(struct recorder *recorder, struct lane *worker, uint64_t now_ms,
@@ -186,7 +174,7 @@ static void on_pulse(struct recorder *recorder, struct lane *worker, uint64_t no
         if (lane == NULL)
             continue;
         lane_add_sample(&trace->timeline, lane, sample);
-        if (pulse->rank_awake_permille != 0 && lane->running.count > 0 && trace->rounds > 0 &&
+        if (pulse->rank_awake_permille != 0 && lane->running.count > 0 && trace->has_rounds &&
             now_ms >= trace->phase_began_ms + PULSE_MS) {
             lane->awake_permille_sum += pulse->rank_awake_permille;
             lane->awake_count++;
@@ -259,42 +247,84 @@ static void on_round(struct recorder *recorder, struct trace *trace, const json_
     bool is_of_trial = json_object_get(event, "trial") != NULL;
     if (is_of_trial && json_get_int(event, "round", 0) == 0)
         job_count_rows(trace->job, note_rows, trace);
-    trace->rounds = is_of_trial ? trace->rounds + 1 : json_get_int(event, "round", 0) + 1;
+    trace->has_rounds = true;
     recorder->rounds++;
-    if (json_object_size(json_object_get(event, "metrics")) == 0)
-        return;
-    json_decref(trace->metrics);
-    trace->metrics = json_deep_copy(json_object_get(event, "metrics"));
 }
 
 static json_t *summarise(const struct trace *trace, uint64_t now_ms) {
-    return json_pack("{so* so* so* so*}", "rounds",
-                     trace->rounds ? json_integer(trace->rounds) : NULL, "metrics",
-                     json_deep_copy(trace->metrics), "straggler",
+    return json_pack("{so* so*}", "straggler",
                      straggler_find(&trace->timeline, trace->load_began_ms, now_ms), "storage",
                      json_deep_copy(job_storage(trace->job)));
 }
 
-/* The timeline is kept as text, which takes a tenth of the memory. */
+/* The timeline is kept as text, which takes a tenth of the memory. `summary` may be NULL. */
+static void save_timeline(struct trace *trace, uint64_t now_ms, json_t *summary) {
+    struct buffer text = {0};
+    json_t *timeline = timeline_describe(&trace->timeline, now_ms, "");
+    json_write(&text, timeline);
+    job_set_history((struct job *)trace->job,
+                    json_pack("{so* ss sf}", "summary", summary, "timeline", buffer_text(&text),
+                              "seconds", json_get_number(timeline, "to_ms", 0) / 1000));
+    trace->saved_ms = now_ms;
+    json_decref(timeline);
+    buffer_free(&text);
+}
+
+void recorder_tick(struct recorder *recorder, uint64_t now_ms) {
+    enum { PAUSE_MS_MIN = 1000, PAUSE_MS_MAX = 60000, PAUSES_PER_AGE = 20 };
+    id_map_each (trace, &recorder->traces, struct trace) {
+        uint64_t pause_ms = trace->timeline.present.first == NULL
+                                ? PAUSE_MS_MAX
+                                : (now_ms - trace->timeline.origin_ms) / PAUSES_PER_AGE;
+        if (now_ms >= trace->saved_ms + MIN(MAX(pause_ms, PAUSE_MS_MIN), PAUSE_MS_MAX))
+            save_timeline(trace, now_ms, NULL);
+    }
+}
+
+void recorder_save_timelines(struct recorder *recorder, uint64_t now_ms) {
+    id_map_each (trace, &recorder->traces, struct trace)
+        save_timeline(trace, now_ms, NULL);
+}
+
+static void on_restart(struct trace *trace, const json_t *event) {
+    const char *text = json_get_text(job_history(trace->job), "timeline");
+    json_t *earlier = json_from_bytes(bytes_of_text(text), &(struct error){0});
+    timeline_restore(&trace->timeline, earlier,
+                     trace->timeline.origin_ms +
+                         (uint64_t)(1000 * json_get_number(event, "down_since", 0)));
+    json_decref(earlier);
+}
+
+/* Samples are of a whole worker, which may hold much else. The job's last event has its own
+ * figures. */
+static void take_final_figures(struct trace *trace, const json_t *event) {
+    json_t *by_name = json_object(), *worker;
+    size_t i;
+    json_array_foreach (json_object_get(event, "workers"), i, worker)
+        json_object_set(by_name, json_get_text(worker, "name"), worker);
+    list_each (lane, &trace->timeline.present, struct lane, link) {
+        if ((worker = json_object_get(by_name, lane->name)) == NULL)
+            continue;
+        lane->threads = (uint64_t)json_get_int(worker, "threads", 0);
+        lane->rows = (uint64_t)json_get_int(worker, "rows", 0);
+        lane->peak_memory_bytes = (uint64_t)json_get_int(worker, "peak_memory_bytes", 0);
+        lane->is_own_peak = true;
+    }
+    json_decref(by_name);
+}
+
 static void on_end(struct recorder *recorder, struct trace *trace, uint64_t now_ms,
                    const json_t *event) {
     uint64_t job = job_id(trace->job);
     json_t *summary = summarise(trace, now_ms);
-    if (json_is_object(json_object_get(event, "metrics")))
-        json_object_set_new(summary, "metrics", json_deep_copy(json_object_get(event, "metrics")));
     bool is_done = strcmp(json_get_text(event, "event"), "done") == 0;
     list_each (lane, &trace->timeline.present, struct lane, link) {
         struct lane *worker = id_map_get(&recorder->cluster.lanes, lane->id);
         end_owners_spans(recorder, worker, job, now_ms, is_done ? SPAN_DONE : SPAN_STOPPED);
     }
-    struct buffer text = {0};
-    json_t *timeline = timeline_describe(&trace->timeline, now_ms, "");
-    json_write(&text, timeline);
+    take_final_figures(trace, event);
     storage_usage_add(&recorder->storage, job_storage(trace->job));
-    job_set_history((struct job *)trace->job,
-                    json_pack("{so ss}", "summary", summary, "timeline", buffer_text(&text)));
-    json_decref(timeline);
-    buffer_free(&text);
+    save_timeline(trace, now_ms, summary);
     trace_free(id_map_take(&recorder->traces, job));
 }
 
@@ -306,6 +336,8 @@ void recorder_on_event(struct recorder *recorder, uint64_t job, uint64_t now_ms,
         return;
     if (strcmp(name, "phase") == 0)
         on_phase(recorder, trace, now_ms, json_get_text(event, "phase"));
+    else if (json_object_get(event, "down_since") != NULL)
+        on_restart(trace, event);
     else if (strcmp(name, "round") == 0)
         on_round(recorder, trace, event);
     else if (strcmp(name, "done") == 0 || strcmp(name, "failed") == 0)
@@ -313,14 +345,10 @@ void recorder_on_event(struct recorder *recorder, uint64_t job, uint64_t now_ms,
 }
 
 void recorder_annotate(const struct recorder *recorder, json_t *entry, uint64_t now_ms) {
-    struct error ignored;
-    uint64_t id = (uint64_t)json_get_int(entry, "job", 0);
-    const struct trace *trace = id_map_get(&recorder->traces, id);
-    const struct job *job = jobs_find(recorder->jobs, id, &ignored);
+    const struct trace *trace =
+        id_map_get(&recorder->traces, (uint64_t)json_get_int(entry, "job", 0));
     if (trace != NULL)
         json_object_update_new(entry, summarise(trace, now_ms));
-    else if (job != NULL)
-        json_object_update(entry, json_object_get(job_history(job), "summary"));
 }
 
 json_t *recorder_job_timeline(const struct recorder *recorder, const struct job *job,

@@ -10,8 +10,8 @@ struct trace {
     struct timeline timeline;
     char phase[sizeof((struct span){0}.work)];
     uint64_t phase_began_ms, load_began_ms;
-    int64_t rounds;
-    json_t *metrics; /* of the latest round */
+    uint64_t saved_ms; /* when the job last got its timeline to keep */
+    bool has_rounds;
     const struct job *job;
 };
 
@@ -29,7 +29,7 @@ void recorder_close(struct recorder *recorder);
 /* The lane stands for the worker in the other calls, until it has left. */
 struct lane *recorder_on_joined(struct recorder *recorder, const struct worker_spec *worker);
 void recorder_on_left(struct recorder *recorder, struct lane *worker, uint64_t now_ms,
-                      const char *farewell);
+                      enum leaving leaving, const char *farewell);
 /* Each takes any message to or from the worker. */
 void recorder_on_sent(struct recorder *recorder, struct lane *worker, uint64_t now_ms,
                       const struct message *message);
@@ -37,10 +37,13 @@ void recorder_on_heard(struct recorder *recorder, struct lane *worker, uint64_t 
                        const struct message *message);
 void recorder_on_event(struct recorder *recorder, uint64_t job, uint64_t now_ms,
                        const json_t *event);
+/* Gives unfinished jobs their timelines to keep over a restart: now and then, or all at once. */
+void recorder_tick(struct recorder *recorder, uint64_t now_ms);
+void recorder_save_timelines(struct recorder *recorder, uint64_t now_ms);
 /* Brings the `rows` of the workers' lanes up to date. */
 void recorder_count_rows(struct recorder *recorder);
 
-/* Adds "rounds", "metrics", "straggler" and "storage" to a job's entry, if it has them. */
+/* Adds "straggler" and "storage" to an unfinished job's entry, if it has them. */
 void recorder_annotate(const struct recorder *recorder, json_t *entry, uint64_t now_ms);
 /* NULL if nothing was recorded. */
 json_t *recorder_job_timeline(const struct recorder *recorder, const struct job *job,

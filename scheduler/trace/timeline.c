@@ -10,15 +10,34 @@ enum {
     SAMPLE_STEP_MS = 500,
 };
 
+static const char *const span_states[] = {"running", "done", "failed", "stopped", "lost"};
+static const char *const leavings[] = {"lost", "drained", "restart"};
+
+static struct lane *revive(struct timeline *timeline, const struct lane *model) {
+    list_each (lane, &timeline->gone, struct lane, link) {
+        if (lane->leaving != LEAVING_RESTART || strcmp(lane->name, model->name) != 0)
+            continue;
+        list_remove(&timeline->gone, &lane->link);
+        timeline->gone_count--;
+        free(lane->farewell);
+        lane->farewell = NULL;
+        lane->id = model->id;
+        return lane;
+    }
+    return NULL;
+}
+
 struct lane *timeline_lane(struct timeline *timeline, const struct lane *model) {
     struct lane *lane = id_map_get(&timeline->lanes, model->id);
     if (lane != NULL)
         return lane;
-    lane = NEW(struct lane);
-    *lane = (struct lane){model->id, .name = xstrdup(model->name), .threads = model->threads,
-                          .memory_limit_bytes = model->memory_limit_bytes,
-                          .step_ms =
-                              MAX(SAMPLE_STEP_MS, timeline->window_ms / (LANE_SAMPLES_MAX - 10))};
+    if ((lane = revive(timeline, model)) == NULL) {
+        lane = NEW(struct lane);
+        *lane = (struct lane){
+            model->id, .name = xstrdup(model->name), .threads = model->threads,
+            .memory_limit_bytes = model->memory_limit_bytes,
+            .step_ms = MAX(SAMPLE_STEP_MS, timeline->window_ms / (LANE_SAMPLES_MAX - 10))};
+    }
     id_map_put(&timeline->lanes, lane->id, lane);
     list_append(&timeline->present, &lane->link);
     return lane;
@@ -34,10 +53,11 @@ static void lane_free(struct lane *lane) {
 }
 
 void timeline_retire(struct timeline *timeline, struct lane *lane, uint64_t now_ms,
-                     const char *farewell) {
+                     enum leaving leaving, const char *farewell) {
     while (lane->running.count > 0)
         lane_end_span(timeline, lane, 0, now_ms, SPAN_LOST);
     lane->farewell = xstrdup(farewell);
+    lane->leaving = leaving;
     lane->left_ms = now_ms;
     id_map_take(&timeline->lanes, lane->id);
     list_remove(&timeline->present, &lane->link);
@@ -159,10 +179,9 @@ static json_int_t since_origin(const struct timeline *timeline, uint64_t at_ms) 
 
 static json_t *describe_span(const struct timeline *timeline, const struct span *span,
                              uint64_t to_ms) {
-    static const char *const states[] = {"running", "done", "failed", "stopped", "lost"};
     return json_pack(
         "{so ss sI sI sI so*}", "work", json_readable(bytes_of_text(span->work)), "state",
-        states[span->state], "from_ms", since_origin(timeline, span->from_ms), "to_ms",
+        span_states[span->state], "from_ms", since_origin(timeline, span->from_ms), "to_ms",
         since_origin(timeline, to_ms), "tasks", (json_int_t)span->tasks, "job",
         span->owner < OWNER_FIRST_UNLISTED ? json_integer((json_int_t)span->owner) : NULL);
 }
@@ -186,18 +205,19 @@ static json_t *describe_lane(const struct timeline *timeline, const struct lane 
     }
     json_t *left = lane->farewell == NULL
                        ? NULL
-                       : json_pack("{sI so}", "at_ms", since_origin(timeline, lane->left_ms),
-                                   "reason", json_readable(bytes_of_text(lane->farewell)));
+                       : json_pack("{sI ss so}", "at_ms", since_origin(timeline, lane->left_ms),
+                                   "cause", leavings[lane->leaving], "reason",
+                                   json_readable(bytes_of_text(lane->farewell)));
     json_t *waiting =
         lane->awake_count == 0
             ? NULL
             : json_real(1 - (double)lane->awake_permille_sum / (double)lane->awake_count / 1000);
-    return json_pack("{ss sI sI sI sI so* so* so s{so so so}}", "name", lane->name, "threads",
+    return json_pack("{ss sI sI sI sI sb so* so* so s{so so so}}", "name", lane->name, "threads",
                      (json_int_t)lane->threads, "rows", (json_int_t)lane->rows,
                      "memory_limit_bytes", (json_int_t)lane->memory_limit_bytes,
-                     "peak_memory_bytes", (json_int_t)lane->peak_memory_bytes, "waiting_share",
-                     waiting, "left", left, "spans", spans, "samples", "at_ms", times,
-                     "memory_bytes", memory, "millicores", load);
+                     "peak_memory_bytes", (json_int_t)lane->peak_memory_bytes, "is_own_peak",
+                     lane->is_own_peak, "waiting_share", waiting, "left", left, "spans", spans,
+                     "samples", "at_ms", times, "memory_bytes", memory, "millicores", load);
 }
 
 static int by_interest(const void *left, const void *right) {
@@ -236,4 +256,70 @@ json_t *timeline_describe(const struct timeline *timeline, uint64_t now_ms, cons
     return json_pack("{sI sI sI so}", "from_ms", since_origin(timeline, from_ms), "to_ms",
                      since_origin(timeline, now_ms), "workers", (json_int_t)matching, "lanes",
                      lanes);
+}
+
+/* The index of the name, or `absent`. */
+static size_t find_name(const char *const *names, size_t count, const char *name, size_t absent) {
+    for (size_t i = 0; name != NULL && i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    return absent;
+}
+
+static void restore_span(const struct timeline *timeline, struct lane *lane,
+                         const json_t *described, uint64_t down_ms) {
+    struct span span = {timeline->origin_ms + (uint64_t)json_get_int(described, "from_ms", 0),
+                        timeline->origin_ms + (uint64_t)json_get_int(described, "to_ms", 0),
+                        (uint64_t)json_get_int(described, "job", 0),
+                        .tasks = (uint32_t)json_get_int(described, "tasks", 0),
+                        (uint8_t)find_name(span_states, COUNT_OF(span_states),
+                                           json_get_text(described, "state"), SPAN_DONE)};
+    span_set_work(&span, bytes_of_text(json_get_text(described, "work")));
+    if (span.state == SPAN_RUNNING) {
+        span.state = SPAN_STOPPED;
+        span.to_ms = MAX(span.to_ms, down_ms);
+    }
+    lane_add_span(timeline, lane, &span);
+}
+
+static void restore_samples(const struct timeline *timeline, struct lane *lane,
+                            const json_t *samples) {
+    const json_t *times = json_object_get(samples, "at_ms"),
+                 *memory = json_object_get(samples, "memory_bytes"),
+                 *load = json_object_get(samples, "millicores");
+    for (size_t i = 0; i < json_array_size(times); i++)
+        lane_add_sample(timeline, lane,
+                        (struct sample){timeline->origin_ms +
+                                            (uint64_t)json_integer_value(json_array_get(times, i)),
+                                        (uint64_t)json_integer_value(json_array_get(memory, i)),
+                                        (uint64_t)json_integer_value(json_array_get(load, i))});
+}
+
+static void restore_lane(struct timeline *timeline, const json_t *described, uint64_t down_ms) {
+    const json_t *left = json_object_get(described, "left"), *span;
+    const char *reason = json_get_text(left, "reason");
+    struct lane *lane = NEW(struct lane);
+    *lane = (struct lane){
+        .name = xstrdup(json_get_text(described, "name")),
+        .farewell = xstrdup(reason ? reason : "the scheduler was restarted"),
+        .leaving = (enum leaving)find_name(leavings, COUNT_OF(leavings),
+                                           json_get_text(left, "cause"), LEAVING_RESTART),
+        .threads = (uint64_t)json_get_int(described, "threads", 0),
+        .memory_limit_bytes = (uint64_t)json_get_int(described, "memory_limit_bytes", 0),
+        .left_ms = left ? timeline->origin_ms + (uint64_t)json_get_int(left, "at_ms", 0) : down_ms,
+        .step_ms = SAMPLE_STEP_MS,
+        .rows = (uint64_t)json_get_int(described, "rows", 0)};
+    size_t i;
+    json_array_foreach (json_object_get(described, "spans"), i, span)
+        restore_span(timeline, lane, span, down_ms);
+    restore_samples(timeline, lane, json_object_get(described, "samples"));
+    list_append(&timeline->gone, &lane->link);
+    timeline->gone_count++;
+}
+
+void timeline_restore(struct timeline *timeline, const json_t *described, uint64_t down_ms) {
+    const json_t *lane;
+    size_t i;
+    json_array_foreach (json_object_get(described, "lanes"), i, lane)
+        restore_lane(timeline, lane, down_ms);
 }

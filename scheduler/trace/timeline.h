@@ -11,6 +11,9 @@ enum { LANE_SPANS_MAX = 192, LANE_SAMPLES_MAX = 160, LANES_GONE_MAX = 64, LANES_
 
 enum span_state { SPAN_RUNNING, SPAN_DONE, SPAN_FAILED, SPAN_STOPPED, SPAN_LOST };
 
+/* Why a lane ends. That of a restart goes on when a worker of its name is back. */
+enum leaving { LEAVING_LOST, LEAVING_DRAINED, LEAVING_RESTART };
+
 struct span {
     uint64_t from_ms, to_ms;
     uint64_t owner, run;
@@ -29,11 +32,13 @@ struct lane {
     struct link link; /* among the present or the gone */
     char *name;
     char *farewell; /* why it left; NULL while it is there */
+    enum leaving leaving;
     uint64_t threads, memory_limit_bytes, left_ms;
     ARRAY(struct span) spans, running;
     ARRAY(struct sample) samples;
     uint64_t step_ms; /* that one sample stands for */
     uint64_t worked_ms, rows, peak_memory_bytes;
+    bool is_own_peak; /* the job's, as opposed to that of the whole worker */
     /* Of a job's latest attempt: */
     uint64_t loaded_ms; /* when it reached the barrier, or 0 */
     uint64_t awake_permille_sum, awake_count;
@@ -51,7 +56,9 @@ struct timeline {
 /* The lane of that id, which is made like `model` if there is none. */
 struct lane *timeline_lane(struct timeline *timeline, const struct lane *model);
 void timeline_retire(struct timeline *timeline, struct lane *lane, uint64_t now_ms,
-                     const char *farewell);
+                     enum leaving leaving, const char *farewell);
+/* Takes back the lanes that timeline_describe gave before the scheduler stopped, at `down_ms`. */
+void timeline_restore(struct timeline *timeline, const json_t *described, uint64_t down_ms);
 /* At most LANES_SHOWN of the lanes whose name holds `filter`: those that left last, and the
  * busiest. Times are milliseconds since the origin. */
 json_t *timeline_describe(const struct timeline *timeline, uint64_t now_ms, const char *filter);

@@ -147,11 +147,12 @@ static void write_scores(struct buffer *out, const json_t *jobs) {
     }
 }
 
-static void write_jobs(struct buffer *out, const json_t *all) {
-    json_t *jobs = choose_jobs(all);
-    write_states(
-        out, "jobs", "Jobs that the scheduler remembers.",
-        (const char *[]){"waiting", "running", "paused", "done", "failed", "cancelled", NULL}, all);
+static void write_jobs(struct buffer *out, const json_t *status) {
+    json_t *jobs = choose_jobs(json_object_get(status, "jobs"));
+    write_counts(
+        out, "jobs", "Jobs that the scheduler remembers.", "state",
+        (const char *[]){"waiting", "running", "paused", "done", "failed", "cancelled", NULL},
+        json_object_get(status, "job_counts"));
     write_job_family(out, jobs, NULL,
                      (struct family){"job_rounds", "rounds", "Rounds that a job has trained."});
     write_job_family(
@@ -198,7 +199,7 @@ void metrics_write(struct scheduler *scheduler, struct buffer *out) {
                  (const char *[]){"done", "failed", NULL}, tasks);
     write_single(out, "rounds_total", "Rounds trained by all jobs.",
                  (double)scheduler->recorder.rounds);
-    write_jobs(out, json_object_get(status, "jobs"));
+    write_jobs(out, status);
     write_states(out, "datasets", "Named datasets.",
                  (const char *[]){"loading", "ready", "evicted", NULL},
                  json_object_get(status, "datasets"));

@@ -50,11 +50,14 @@ struct server {
     int open_handles;
     uint64_t turn_began_ms;
     size_t unsent_bytes;
+    struct list suspended; /* exchanges that wait for the shelf */
 };
 
 struct exchange {
     char *target; /* the path and query, as they came */
     bool has_headers;
+    struct link link;
+    struct MHD_Connection *connection;
     size_t unsent_bytes;
 };
 
@@ -132,6 +135,17 @@ static enum MHD_Result send_answer(struct MHD_Connection *connection, struct ans
     return result;
 }
 
+static bool suspend_for_shelf(struct server *server, struct MHD_Connection *connection,
+                              struct exchange *exchange) {
+    if (!text_starts_with(exchange->target, API_PREFIX) ||
+        view_is_ready(server->scheduler, exchange->target + strlen(API_PREFIX)))
+        return false;
+    exchange->connection = connection;
+    list_append(&server->suspended, &exchange->link);
+    MHD_suspend_connection(connection);
+    return true;
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *upload, size_t *upload_size, void **state) {
@@ -151,7 +165,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         refuse(&answer, MHD_HTTP_METHOD_NOT_ALLOWED, "the dashboard only reads");
     else if (strcmp(path, "/healthz") == 0)
         buffer_printf(&answer.body, "ok\n");
-    else if (admit(server, connection, &answer))
+    else if (admit(server, connection, &answer) && suspend_for_shelf(server, connection, exchange))
+        return MHD_YES;
+    else if (answer.status == MHD_HTTP_OK)
         render(server, path, exchange->target, &answer);
     server->unsent_bytes += exchange->unsent_bytes = answer.body.size;
     return send_answer(connection, &answer);
@@ -202,6 +218,16 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     take_turn(poll->data);
 }
 
+/* libmicrohttpd then makes its descriptor readable, and calls on_request again. */
+void server_resume_viewers(struct server *server) {
+    if (server == NULL)
+        return;
+    list_each (exchange, &server->suspended, struct exchange, link) {
+        list_remove(&server->suspended, &exchange->link);
+        MHD_resume_connection(exchange->connection);
+    }
+}
+
 /* Returns the socket, or -1 with errno set. Port 0 in `address` becomes the one it got. */
 static int listen_on(struct address *address) {
     struct addrinfo *found, hints = {AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -227,10 +253,10 @@ static int listen_on(struct address *address) {
 
 static bool start(struct server *server, int fd, struct error *error) {
     server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL, 0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, fd,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_SECONDS_MAX, MHD_OPTION_URI_LOG_CALLBACK, on_begun, server,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_END);
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS_MAX, MHD_OPTION_URI_LOG_CALLBACK,
+        on_begun, server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_END);
     if (server->daemon == NULL)
         return fail(error, "cannot start the HTTP server");
     uv_loop_t *loop = &server->scheduler->loop.uv;
@@ -244,8 +270,7 @@ static bool start(struct server *server, int fd, struct error *error) {
 }
 
 static char *url_of(struct address address) {
-    if (strcmp(address.host, "0.0.0.0") == 0 || strcmp(address.host, "::") == 0)
-        uv_os_gethostname(address.host, &(size_t){sizeof(address.host)});
+    address_name_this_machine(&address);
     return xasprintf("http://%s/", address_format(&address).text);
 }
 
@@ -298,6 +323,7 @@ static void on_closed(uv_handle_t *handle) {
 void server_close(struct server *server) {
     if (server == NULL)
         return;
+    server_resume_viewers(server);
     uv_close((uv_handle_t *)&server->poll, on_closed);
     uv_close((uv_handle_t *)&server->timer, on_closed);
     MHD_stop_daemon(server->daemon);

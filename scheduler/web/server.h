@@ -14,3 +14,5 @@ bool server_open(struct scheduler *scheduler, const json_t *flags, struct error 
 /* Both accept NULL. */
 const char *server_url(const struct server *server);
 void server_close(struct server *server);
+/* Looks again at the requests that wait for the shelf. Accepts NULL. */
+void server_resume_viewers(struct server *server);

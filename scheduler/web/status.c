@@ -20,6 +20,9 @@ json_t *status_describe(struct scheduler *scheduler) {
     json_object_set_new(status, "datasets", jobs_describe_datasets(scheduler->jobs));
     json_object_set_new(status, "workers_wanted",
                         json_integer((json_int_t)members_count_wanted(scheduler)));
+    json_object_set_new(status, "job_counts", jobs_count_by_state(scheduler->jobs));
+    json_object_set_new(status, "worker_command",
+                        json_readable(bytes_of_text(scheduler->worker_command)));
     view_annotate_status(scheduler, status);
     return status;
 }

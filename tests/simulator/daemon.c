@@ -65,10 +65,12 @@ static void save(struct world *world, struct saved_job *saved) {
         json_decref(saved->record);
         saved->record = news.record;
     }
-    EXPECT(world, news.first_event == json_array_size(saved->events) && news.secret_spec == NULL);
+    EXPECT(world, news.secret_spec == NULL);
+    if (news.replaces_events)
+        json_array_clear(saved->events);
     json_array_extend(saved->events, news.events);
     json_decref(news.events);
-    jobs_mark_saved(world->daemon->jobs, saved->id, json_array_size(saved->events));
+    jobs_mark_saved(world->daemon->jobs, saved->id, news.next_event);
 }
 
 void daemon_end_turn(struct world *world) {
@@ -98,7 +100,7 @@ void daemon_on_loss(struct node *node) {
     struct world *world = node->world;
     jobs_remove_worker(world->daemon->jobs, node->id, "a worker was lost");
     graph_remove_worker(world->graph, node->worker, "its worker was lost");
-    recorder_on_left(&world->daemon->recorder, node->lane, now_ms(world), "it died");
+    recorder_on_left(&world->daemon->recorder, node->lane, now_ms(world), LEAVING_LOST, "it died");
 }
 
 void daemon_drain(struct node *node) {

@@ -1,5 +1,6 @@
 """Running the real programs: `copse`, and daemons started by hand."""
 
+import contextlib
 import json
 import os
 import re
@@ -63,6 +64,15 @@ def finish(process: subprocess.Popen, status: int | None = 0, seconds: float = 1
 def copse(*arguments: object, status: int | None = 0) -> Result:
     """Run `copse`. Unless the arguments name a scheduler, a job gets a private cluster."""
     return finish(start(BUILD / "bin/copse", *arguments), status)
+
+
+def saved_models(state: str = "state") -> list[Path]:
+    """The blobs of a state folder but the lists of inputs, which are JSON arrays."""
+    found = []
+    for blob in Path().glob(f"{state}/blobs/blob-*"):
+        with contextlib.suppress(FileNotFoundError):
+            found += [blob] * (not blob.read_bytes().startswith(b"["))
+    return found
 
 
 class Cluster:

@@ -21,7 +21,7 @@ import pandas as pd
 import psutil
 import pytest
 import xgboost as xgb
-from cluster import Cluster, eventually, finish
+from cluster import Cluster, eventually, finish, saved_models
 from network import Network, private_network
 
 FAULTS = ["kill", "freeze", "partition", "restart", "fill", "kill_ranks", "freeze_ranks"]
@@ -261,7 +261,7 @@ def assert_nothing_is_left(saboteur: Saboteur, kind: Kind) -> None:
     cluster.await_workers(*WORKERS)
     cluster.stop()
     assert list(Path().glob("[abc]/*")) == []
-    assert len(list(Path("state").glob("blobs/*"))) == kind.models
+    assert len(saved_models()) == kind.models
     assert set(os.listdir("out")) <= {"m.ubj", "scores", "scores.csv", "data"}
 
 

@@ -31,7 +31,7 @@ def test_page_and_top_follow_a_job_that_loses_a_worker(
 
     cluster.add_workers("oak", flags=("--memory", "1G"))
     browser.await_text("#jobs", "running", "of 1,000,000 rounds", "valid-logloss 0.")
-    assert re.search(r"oak\s.*MiB of 1 GiB\s.*\s1[56],\d{3}\s", browser.text("#workers"), re.S)
+    assert re.search(r"oak\s.*MiB of 1.0 GiB\s.*\s1[56],\d{3}\s", browser.text("#workers"), re.S)
     screen = top.await_text("/1000000 rounds", "valid-logloss 0.", "round ")
     assert re.search(r"oak .*/1\.0G .* 16k", screen) and re.search("[⠁-⣿]{5}", screen)
 
@@ -41,8 +41,8 @@ def test_page_and_top_follow_a_job_that_loses_a_worker(
     browser.await_text("#job-tiles", "1 recovery")
     browser.await_text("#job-log", "warning: worker elm was lost", "again")
     api.await_rounds(job, api(f"jobs/{job}")["rounds"] + 10)
-    assert re.search(r"elm\s+left", browser.await_text("#job-workers", "left"))
-    browser.await_text("#job-stream", "load", "barrier", "build", "train", "recover", "worker left")
+    assert re.search(r"elm\s+lost", browser.await_text("#job-workers", "lost"))
+    browser.await_text("#job-stream", "load", "barrier", "build", "train", "recover", "worker lost")
     for colour in ("load", "build", "train", "recover", "bad"):
         eventually(lambda name=colour: browser.pixels("#job-stream", name) > 10)
     browser.await_text("#job-curves", "train-logloss", "valid-logloss", "lower is better")
@@ -56,7 +56,7 @@ def test_page_and_top_follow_a_job_that_loses_a_worker(
     top.await_text(f"Cancel job {job}? y/n")
     top.press("y")
     top.await_text("train, cancelled")
-    browser.await_text("#job", "cancelled", "The job ended without a model")
+    browser.await_text("#job", "cancelled", "the job did not finish")
     browser.driver.get(f"{api.url}#jobs/99")
     browser.await_text("#missing", "There is no job 99.")
 
@@ -76,8 +76,8 @@ def test_a_report_stands_alone_and_keeps_text_as_text(trainer: Trainer, browser:
     done = copse("train", data, *flags, "--local", 2, "--report", "r.html", "--json").done
     browser.driver.get(Path("r.html").absolute().as_uri())
     browser.await_text("#job", "Job 1: train done", MARKUP, "local-2", f"{done['rows']:,}")
-    assert f"{done['metrics']['valid-logloss']:.5g}" in browser.text("#job-tiles")
-    share = f"{100 * done['importance'][0]['gain']:.1f}%"
+    assert f"{done['metrics']['valid-logloss']:.6g}" in browser.text("#job-tiles")
+    share = f"{100 * done['importance'][0]['gain']:.0f}%"
     assert browser.text("#importance tbody tr").split() == [feature, share]
     assert browser.run("return document.querySelectorAll('img, td b').length") == 0
     assert browser.run("return performance.getEntriesByType('resource')") == []

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import xgboost as xgb
-from cluster import BUILD, ROOT, copse, eventually, finish, start
+from cluster import BUILD, ROOT, copse, eventually, finish, saved_models, start
 from task_client import CopseError, TaskClient
 from viewers import Api
 
@@ -54,7 +54,7 @@ def test_acknowledged_jobs_survive_with_their_uploads_events_and_models(cluster,
     cluster.add_workers("b").copse("wait", 2, "--model", "m.ubj")
     assert xgb.Booster(model_file="m.ubj").num_boosted_rounds() == 10
     assert cluster.copse(*TRAIN, "--json").done["job"] == 4
-    eventually(lambda: len(list(Path("state/blobs").iterdir())) == 3)
+    eventually(lambda: len(saved_models()) == 3)
 
 
 def test_workers_and_a_waiting_client_come_back_by_themselves(cluster):
@@ -163,19 +163,6 @@ def test_signed_urls_are_sealed_in_the_journal(cluster):
     assert "another cluster key" in restart(cluster).copse("wait", 1, status=1).stderr
 
 
-def test_history_is_bounded(cluster):
-    jobs = [cluster.start(*TRAIN, "--wait", 0) for _ in range(4)]
-    for _ in range(256):
-        finish(jobs.pop(0), status=75)
-        jobs.append(cluster.start(*TRAIN, "--wait", 0))
-    for job in jobs:
-        finish(job, status=75)
-    assert len(states(restart(cluster))) == 256
-    assert "is forgotten" in cluster.copse("logs", 1, status=1).stderr
-    with contextlib.closing(sqlite3.connect("state/journal.sqlite")) as journal:
-        assert journal.execute("SELECT count(DISTINCT job) FROM events").fetchone() == (256,)
-
-
 def test_a_folder_in_use_damaged_or_from_a_later_release_is_refused_and_left_whole(cluster):
     cluster.add_workers("a").copse(*TRAIN)
     assert "in use by another scheduler" in refusal("--state", "state")
@@ -188,7 +175,7 @@ def test_a_folder_in_use_damaged_or_from_a_later_release_is_refused_and_left_who
     assert "has format 3, from a later release" in refusal("--state", "later")
     Path("garbled/journal.sqlite").write_text("not a database" * 99)
     assert "garbled/journal.sqlite: file is not a database" in refusal("--state", "garbled")
-    assert len(list(Path().glob("[lg]*/blobs/*"))) == 2
+    assert len(saved_models("[lg]*")) == 2
 
 
 def test_a_journal_of_format_1_opens(new_cluster):

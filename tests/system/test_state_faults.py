@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import xgboost as xgb
-from cluster import ROOT, Cluster, copse, eventually, finish
+from cluster import ROOT, Cluster, copse, eventually, finish, saved_models
 from disks import fill, mounted
 
 TRAIN = ("train", "data", "--label", "label", "--model", "m.ubj", "--rounds", 5)
@@ -125,7 +126,9 @@ def test_without_its_journal_no_model_is_deleted_or_replaced(pool: Cluster, dama
     with stopped(pool, signal.SIGKILL):
         log = Path("state/journal.sqlite-wal").read_bytes()
         damage(Path("state/journal.sqlite"))
-    assert f"for 1 file in state/blobs, left there: {blob.name}" in pool.log("scheduler")
+    assert re.search(
+        f"for 2 files in state/blobs, left there: .*{blob.name}", pool.log("scheduler")
+    )
     pool.copse(*TRAIN, "--rounds", 6)
     assert blob.read_bytes() == model
     assert [file.read_bytes() for file in Path("state").glob("*damaged*")] == [log]
@@ -161,7 +164,7 @@ def test_what_is_whole_of_a_damaged_journal_goes_on(pool: Cluster, damage: str) 
         journal.write_bytes(contents)
     assert "the journal state/journal.sqlite is damaged" in pool.log("scheduler")
     assert [file.read_bytes() for file in Path("state").glob("*damaged*")] == [contents]
-    assert len(list(Path("state/blobs").iterdir())) == 6
+    assert len(saved_models()) == 6
     pool.copse("wait", 1, "--model", "first.ubj")
     assert Path("first.ubj").read_bytes() == model
     assert pool.copse(*TRAIN, "--json").done["job"] == 7

@@ -76,7 +76,7 @@ def test_escape_sequences_are_shown_and_not_obeyed(cluster: Cluster, open_top) -
     cluster.start_worker("w", "--name", f"日本{trick}")
     cluster.copse("train", f"/{trick}", "--label", "y", "--model", "m.ubj", status=1)
     top = open_top(size=(200, 30))
-    shown = r"\x1b]2;taken\x07\xc2\x9b2J?"
+    shown = r"\x1b]2;taken\x07\xc2\x9b2J\xe2\x80\xae"
     top.await_text(f"日本{shown}", f"/{shown}")
     top.press("l")
     top.await_text("failed: ", shown)

@@ -106,6 +106,7 @@ def test_a_key_and_a_journal_go_on(new_cluster: Cluster, monkeypatch) -> None:
     cluster.start_scheduler("--state", "state").add_workers("a")
     cluster.copse("train", "parquet", *line, "--model", "calm.ubj")
     cluster.copse("tune", "parquet", *line, *search, "--model", "best.ubj")
+    events_of_search = cluster.copse("logs", 2, "--json").events
     cluster.copse("load", "parquet", *READING.split(), "--name", "sales")
     running = Running(cluster, Path("m.ubj"), ["@sales"], FLAGS)
     running.until_checkpoint(2)
@@ -128,6 +129,9 @@ def test_a_key_and_a_journal_go_on(new_cluster: Cluster, monkeypatch) -> None:
     assert "resuming from the checkpoint" in cluster.copse("wait", 4, "--model", "4.ubj").stderr
     for job in [1, 5, 6]:
         cluster.copse("wait", job, "--model", f"{job}.ubj")
+    assert cluster.copse("logs", 2, "--json").events == events_of_search
+    record = cluster.copse("show", 2, "--json").events[0]
+    assert record["trials"] == events_of_search[-1]["trials"] and record["options"]["rounds"] == 5
     assert Path("1.ubj").read_bytes() == Path("calm.ubj").read_bytes()
     assert_same_model("4.ubj", "calm.ubj")
     assert_same_model("5.ubj", "calm.ubj")

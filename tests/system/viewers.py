@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,6 +93,96 @@ class Browser:
 
     def click(self, selector: str) -> None:
         self.run("document.querySelector(arguments[0]).click()", selector)
+
+    def rows(self, selector: str) -> list[list[str]]:
+        """The cells of a table's body."""
+        return self.run(
+            """const rows = document.querySelectorAll(arguments[0] + " tbody tr");
+            return [...rows].map((row) => [...row.cells].map((cell) => cell.innerText.trim()));""",
+            selector,
+        )
+
+    def facts(self, selector: str) -> dict[str, str]:
+        script = """return [...document.querySelectorAll(arguments[0] + " dt")]
+            .map((name) => [name.innerText, name.nextSibling.innerText]);"""
+        return dict(self.run(script, selector))
+
+    def tiles(self, selector: str) -> dict[str, list[str]]:
+        script = "return [...document.querySelector(arguments[0]).children].map((t) => t.innerText)"
+        tiles = [list(filter(None, text.splitlines())) for text in self.run(script, selector)]
+        return {title: lines for title, *lines in tiles}
+
+    def press(self, *keys: str) -> None:
+        webdriver.ActionChains(self.driver).send_keys(*keys).perform()
+
+    def focus(self, selector: str, *keys: str, block: str = "center") -> None:
+        """The keys come once the page has heard of the scrolling."""
+        self.driver.execute_async_script(
+            """const [selector, block, done] = arguments;
+            document.querySelector(selector).scrollIntoView({block});
+            document.querySelector(selector).focus();
+            requestAnimationFrame(() => requestAnimationFrame(done));""",
+            selector,
+            block,
+        )
+        self.press(*keys)
+
+    def point_at(self, selector: str, right: int, down: int) -> None:
+        """So far from the element's middle."""
+        found = self.driver.find_element("css selector", selector)
+        webdriver.ActionChains(self.driver).move_to_element_with_offset(
+            found, right, down
+        ).perform()
+
+    def tap(self, selector: str) -> None:
+        box = self.box(selector)
+        middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        for kind, points in [("touchStart", [middle]), ("touchEnd", [])]:
+            self.driver.execute_cdp_cmd(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": points}
+            )
+
+    def box(self, selector: str) -> dict[str, float]:
+        script = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+        return self.run(script, selector)
+
+    def is_in_window(self, selector: str) -> bool:
+        box, (width, height) = self.box(selector), self.run("return [innerWidth, innerHeight]")
+        return (
+            0 <= box["left"] < box["right"] <= width and 0 <= box["top"] < box["bottom"] <= height
+        )
+
+    def clipped(self, selector: str) -> list[str]:
+        """The texts of those elements that are cut off."""
+        return self.run(
+            """return [...document.querySelectorAll(arguments[0])]
+              .filter((e) => getComputedStyle(e).overflow === "hidden")
+              .filter((e) => e.scrollHeight > e.clientHeight)
+              .map((e) => e.textContent);""",
+            selector,
+        )
+
+    def opacities(self, selector: str, width: int | None = None) -> list[int]:
+        """How many of a chart's pixels have each, up to that far from its left edge."""
+        return self.run(
+            """const canvas = document.querySelector(arguments[0] + " canvas");
+            const width = arguments[1] ?? canvas.width;
+            const { data } = canvas.getContext("2d").getImageData(0, 0, width, canvas.height);
+            const counts = Array(256).fill(0);
+            for (let i = 3; i < data.length; i += 4) counts[data[i]]++;
+            return counts;""",
+            selector,
+            width,
+        )
+
+    def screenshot(self, name: str) -> None:
+        """Of the whole page, if $SCREENSHOTS names a folder."""
+        if folder := os.environ.get("SCREENSHOTS"):
+            size = self.run("return [innerWidth, innerHeight]")
+            self.resize(size[0], self.run("return document.documentElement.scrollHeight"))
+            time.sleep(0.3)
+            self.driver.save_screenshot(f"{folder}/{name}.png")
+            self.resize(*size)
 
     def pixels(self, selector: str, colour: str) -> int:
         """How many of a chart's have the colour of that name in the style sheet."""

@@ -52,7 +52,8 @@ static void the_cluster_forgets_old_work_and_old_workers(void **state) {
         /* No two have the same owner, so none can be merged. */
         lane_add_span(&timeline, lane, &(struct span){now_ms - 50, now_ms, now_ms, .tasks = 1});
         lane_add_sample(&timeline, lane, (struct sample){now_ms});
-        timeline_retire(&timeline, add_lane(&timeline, now_ms), now_ms, "it was killed");
+        timeline_retire(&timeline, add_lane(&timeline, now_ms), now_ms, LEAVING_LOST,
+                        "it was killed");
         assert_true(lane->spans.count <= LANE_SPANS_MAX);
         assert_true(lane->samples.count <= LANE_SAMPLES_MAX);
     }

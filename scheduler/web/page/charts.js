@@ -30,7 +30,7 @@ function legendEntry(name, label) {
 /** @typedef {{format: (value: number) => string, steps?: number[], space?: number}} Axis */
 
 /** @type {Axis} */
-const elapsedAxis = { format: formatDuration, steps: TIME_STEPS, space: 80 };
+const elapsedAxis = { format: formatElapsed, steps: TIME_STEPS, space: 80 };
 /** @type {Axis} */
 const clockAxis = { format: formatClock, steps: TIME_STEPS.filter((step) => step >= 1), space: 80 };
 
@@ -47,8 +47,36 @@ function axisOptions(axis) {
   };
 }
 
-/** A plot that follows its box and the colour scheme, zooms by dragging, and explains on hover. */
+/** @type {Record<string, [number, number]>} */
+const KEY_STEPS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+  PageUp: [-10, 0],
+  PageDown: [10, 0],
+  Home: [-Infinity, 0],
+  End: [Infinity, 0],
+};
+
+/** @param {number} value @param {number} low @param {number} high wins over `low` only if it is above */
+function clamp(value, low, high) {
+  return Math.max(Math.min(value, high), low);
+}
+
+/** A plot that follows its box and the colour scheme, zooms by dragging, and explains the place
+ * that the pointer or the arrow keys have reached. */
 class Chart {
+  /** The one whose tip is shown. @type {Chart | undefined} */
+  static explaining;
+
+  /** A finger leaves no chart as a mouse does, so other things have to end a tip. */
+  static hideTip() {
+    Chart.explaining?.plot?.setCursor({ left: -10, top: -10 });
+    Chart.explaining = undefined;
+    showIf("tip", false);
+  }
+
   /** @type {Plot | undefined} */
   plot;
   /** @type {[number, number]} */
@@ -60,21 +88,53 @@ class Chart {
   shape = "";
   isStale = false;
   isInView = true;
-  hasTip = false;
+  /** Where the keys have got to: a place along the axis, and a lane. */
+  place = { index: -1, lane: 0 };
 
   /** @param {HTMLElement} parent @param {Axis} xAxis */
   constructor(parent, xAxis) {
     this.xAxis = xAxis;
-    this.box = withAttributes(make("div.plot"), { role: "img" });
+    this.box = withAttributes(make("div.plot"), { role: "application" });
     this.note = make("div");
     this.legend = make("div.legend");
     parent.replaceChildren(this.note, this.box, this.legend);
-    new ResizeObserver(() => requestAnimationFrame(() => this.fitWidth())).observe(this.box);
-    new IntersectionObserver((entries) => {
-      this.isInView = entries[entries.length - 1].isIntersecting;
-      if (this.isInView && this.isStale) this.redraw?.();
-    }).observe(this.box);
+    this.observers = [
+      new ResizeObserver(() => requestAnimationFrame(() => this.fitWidth())),
+      new IntersectionObserver((entries) => {
+        this.isInView = entries[entries.length - 1].isIntersecting;
+        if (this.isInView && this.isStale) this.redraw?.();
+      }),
+    ];
+    for (const observer of this.observers) observer.observe(this.box);
     this.box.addEventListener("dblclick", () => this.zoomTo(undefined));
+    this.box.addEventListener("keydown", (event) => this.onKey(event));
+    this.box.addEventListener("blur", Chart.hideTip);
+  }
+
+  close() {
+    this.showEmpty(make("div"));
+    for (const observer of this.observers) observer.disconnect();
+  }
+
+  /** @param {string} description */
+  describe(description) {
+    this.box.tabIndex = 0;
+    this.box.ariaLabel = `${inert(description)}. The arrow keys read its values.`;
+  }
+
+  /** Moves `place`. @param {Plot} _plot @param {number} _along @param {number} _across @returns {{left: number, top: number} | undefined} */
+  step(_plot, _along, _across) {
+    return undefined;
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    const steps = KEY_STEPS[event.key];
+    if (!steps || !this.plot) return;
+    event.preventDefault();
+    if (this.zoom) this.zoomTo(undefined);
+    const position = this.step(this.plot, ...steps);
+    if (position) this.plot.setCursor(position);
   }
 
   fitWidth() {
@@ -90,6 +150,8 @@ class Chart {
 
   /** @param {HTMLElement} message shown instead of a plot */
   showEmpty(message) {
+    if (Chart.explaining === this) Chart.hideTip();
+    this.box.removeAttribute("tabindex");
     this.plot?.destroy();
     this.plot = this.redraw = this.zoom = undefined;
     fill(this.note, message);
@@ -146,15 +208,15 @@ class Chart {
   hover(plot) {
     const { left = -1, top = -1 } = plot.cursor;
     const tip = byId("tip");
-    if (left < 0 && !this.hasTip) return;
+    if (left < 0 && Chart.explaining !== this) return;
     const lines = left < 0 ? [] : this.explain(plot, left, top);
-    this.hasTip = lines.length > 0;
-    showIf("tip", this.hasTip);
+    Chart.explaining = lines.length > 0 ? this : undefined;
+    showIf("tip", Chart.explaining);
     fill(tip, ...lines.map((line) => make("div", line)));
     const area = plot.over.getBoundingClientRect();
-    const furthest = document.documentElement.clientWidth - tip.offsetWidth - 8;
-    tip.style.left = `${Math.max(Math.min(area.left + left + 14, furthest), 0)}px`;
-    tip.style.top = `${area.top + top + 14}px`;
+    const { clientWidth, clientHeight } = document.documentElement;
+    tip.style.left = `${clamp(area.left + left + 14, 0, clientWidth - tip.offsetWidth - 8)}px`;
+    tip.style.top = `${clamp(area.top + top + 14, 0, clientHeight - tip.offsetHeight - 8)}px`;
   }
 }
 
@@ -163,10 +225,25 @@ class Chart {
  * @property {string} label
  * @property {number[]} xs ascending
  * @property {(number | null)[]} ys
+ * @property {(number | null)[]} [spreads] drawn as a band on both sides
  * @property {string} [colour] by default, the next in turn
  * @property {boolean} [isDashed]
  * @property {boolean} [isUnlisted] in the legend
  */
+
+/** The upper and the lower edge. @param {Line} line @returns {import("uplot").AlignedData[]} */
+function bandEdges({ xs, ys, spreads }) {
+  if (!spreads) return [];
+  return [1, -1].map((side) => [
+    xs,
+    ys.map((y, i) => (y == null ? null : y + side * (spreads[i] ?? 0))),
+  ]);
+}
+
+/** @param {Plot} _plot @param {string[] | null} labels */
+function widthOfLabels(_plot, labels) {
+  return Math.max(68, 16 + 7.5 * Math.max(0, ...(labels ?? []).map((label) => label.length)));
+}
 
 class LineChart extends Chart {
   /** @type {(Line & {colour: string})[]} */
@@ -187,13 +264,19 @@ class LineChart extends Chart {
     const listed = lines.filter((line) => !line.isUnlisted);
     const entries = listed.slice(0, 12).map((line) => legendEntry(line.colour, line.label));
     fill(this.legend, ...entries, listed.length > 12 && `and ${listed.length - 12} more`);
-    this.box.ariaLabel = `Chart of ${listed.map((line) => line.label).join(", ")}`;
+    this.describe(`Chart of ${listed.map((line) => line.label).join(", ")}`);
     this.extent = extent;
     this.lines = lines;
     this.draw(
-      JSON.stringify(lines.map((line) => [line.label, line.colour, line.xs.length === 1])),
+      JSON.stringify(
+        lines.map((line) => [line.label, line.colour, line.xs.length === 1, !line.spreads]),
+      ),
       () => this.options(lines),
-      () => uPlot.join(lines.map((line) => [line.xs, line.ys])),
+      () =>
+        uPlot.join([
+          ...lines.map((line) => /** @type {import("uplot").AlignedData} */ ([line.xs, line.ys])),
+          ...lines.flatMap(bandEdges),
+        ]),
     );
   }
 
@@ -205,14 +288,30 @@ class LineChart extends Chart {
       dash: line.isDashed ? [6, 4] : [],
       points: { show: line.xs.length === 1, fill: colour(line.colour) },
     }));
+    /** @type {import("uplot").Band[]} */
+    const bands = lines
+      .filter((line) => line.spreads)
+      .map((line, index) => ({
+        series: [1 + lines.length + 2 * index, 2 + lines.length + 2 * index],
+        fill: `${colour(line.colour)}33`,
+      }));
+    const edge = () => ({ stroke: "transparent", points: { show: false } });
     /** @type {import("uplot").Range.Function} */
     const fromZero = (_, __, highest) => [0, (highest || 1) * 1.1];
     return {
       height: 220,
-      series: [{}, ...series],
+      series: [{}, ...series, ...bands.flatMap(() => [edge(), edge()])],
+      bands,
       scales: this.yAxis.fromZero ? { y: { range: fromZero } } : {},
-      axes: [{ ...axisOptions(this.yAxis), size: 68 }],
+      axes: [{ ...axisOptions(this.yAxis), size: widthOfLabels }],
     };
+  }
+
+  /** @param {Plot} plot @param {number} along */
+  step(plot, along) {
+    const xs = plot.data[0];
+    this.place.index = clamp(this.place.index + along, 0, xs.length - 1);
+    return { left: Math.max(plot.valToPos(xs[this.place.index], "x"), 0), top: 0 };
   }
 
   /** @param {Plot} plot @param {number} left */
@@ -226,12 +325,19 @@ class LineChart extends Chart {
       const y = line.ys[index];
       return y == null || Math.abs(line.xs[index] - x) > reach
         ? []
-        : [{ line, at: line.xs[index], y }];
+        : [{ line, at: line.xs[index], y, spread: line.spreads?.[index] }];
     });
     if (found.length === 0) return [];
     const entries = found
-      .sort((a, b) => b.y - a.y)
-      .map(({ line, y }) => legendEntry(line.colour, `${line.label}: ${this.yAxis.format(y)}`));
+      .sort((a, b) => Number(a.line.isUnlisted ?? 0) - Number(b.line.isUnlisted ?? 0) || b.y - a.y)
+      .map(({ line, y, spread }) => {
+        const value = spread == null ? this.yAxis.format(y) : formatScoreAndSpread(y, spread);
+        return legendEntry(line.colour, `${line.label}: ${value}`);
+      });
     return [make("b", this.xAxis.format(found[0].at)), ...entries.slice(0, 12)];
   }
 }
+
+addEventListener("scroll", Chart.hideTip, true);
+addEventListener("pointerdown", Chart.hideTip);
+addEventListener("keydown", ({ key }) => key === "Escape" && Chart.hideTip());

@@ -10,7 +10,8 @@ function make(selector, ...contents) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   if (classes.length > 0) element.className = classes.join(" ");
-  for (const content of contents) if (content) element.append(content);
+  for (const content of contents)
+    if (content) element.append(typeof content === "string" ? inert(content) : content);
   return element;
 }
 
@@ -30,18 +31,35 @@ function inputById(id) {
   return /** @type {HTMLInputElement} */ (byId(id));
 }
 
+/** @param {Node} node */
+function keyOf(node) {
+  return node instanceof HTMLElement ? node.dataset.key : undefined;
+}
+
+/** Such an element stays the same one when others come before it. @param {HTMLElement} element @param {unknown} key */
+function withKey(element, key) {
+  return withAttributes(element, { "data-key": String(key) });
+}
+
+/** @param {ChildNode} old @param {Node} node */
+function patch(old, node) {
+  if (old.isEqualNode(node)) return;
+  if (old.cloneNode().isEqualNode(node.cloneNode())) patchChildren(old, [...node.childNodes]);
+  else old.replaceWith(node);
+}
+
 /** @param {Node} parent @param {Node[]} wanted */
 function patchChildren(parent, wanted) {
-  const present = [...parent.childNodes];
+  const keyed = new Map([...parent.childNodes].map((old) => [keyOf(old), old]));
   wanted.forEach((node, index) => {
-    const old = present[index];
-    if (old === undefined) parent.appendChild(node);
-    else if (old.isEqualNode(node)) return;
-    else if (old.cloneNode().isEqualNode(node.cloneNode()))
-      patchChildren(old, [...node.childNodes]);
-    else old.replaceWith(node);
+    const key = keyOf(node);
+    const there = parent.childNodes[index] ?? null;
+    const old = key === undefined ? there : keyed.get(key);
+    keyed.delete(key);
+    if (old !== there || !old) parent.insertBefore(old ?? node, there);
+    if (old) patch(old, node);
   });
-  for (const extra of present.slice(wanted.length)) extra.remove();
+  for (const extra of [...parent.childNodes].slice(wanted.length)) extra.remove();
 }
 
 /**
@@ -51,7 +69,11 @@ function patchChildren(parent, wanted) {
  */
 function fill(target, ...contents) {
   const parent = typeof target === "string" ? byId(target) : target;
+  const focused = document.activeElement;
   patchChildren(parent, [...make("div", ...contents).childNodes]);
+  // An element that is moved loses the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement)
+    focused.focus({ preventScroll: true });
 }
 
 /** @param {string} id @param {unknown} isShown */
@@ -86,12 +108,19 @@ function tile(title, figure, ...details) {
  * @typedef {object} Column
  * @property {string} title
  * @property {(row: Row) => Content | Content[]} cell
- * @property {string} [look] classes: "number", "wide" to wrap, "minor" to hide in a narrow window
+ * @property {string} [look] a class: "number", "long", or one of WRAPPING_LOOKS
  * @property {(row: Row) => number} [rank] makes it sortable, highest first
  */
 
-/** @template Row @param {Column<Row>[]} columns @param {Row[]} rows @param {string} [sortedBy] */
-function table(columns, rows, sortedBy) {
+const WRAPPING_LOOKS = ["name", "path", "prose"];
+
+/**
+ * @template Row
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ * @param {{sortedBy?: string, keyOf?: (row: Row) => unknown}} [options]
+ */
+function table(columns, rows, { sortedBy, keyOf } = {}) {
   const tag = (/** @type {string} */ name, /** @type {Column<Row>} */ column) =>
     column.look ? `${name}.${column.look}` : name;
   const headings = columns.map((column) => {
@@ -99,13 +128,24 @@ function table(columns, rows, sortedBy) {
     const button = column.rank && withAttributes(make("button", title), { value: column.title });
     return make(tag("th", column), button ?? title);
   });
-  const lines = rows.map((row) =>
-    make("tr", ...columns.map((column) => make(tag("td", column), ...[column.cell(row)].flat()))),
-  );
+  const cell = (/** @type {Row} */ row, /** @type {Column<Row>} */ column) => {
+    const contents = [column.cell(row)].flat();
+    const wraps = WRAPPING_LOOKS.includes(column.look ?? "");
+    return make(tag("td", column), ...(wraps ? [make("div", ...contents)] : contents));
+  };
+  const lines = rows.map((row) => {
+    const line = make("tr", ...columns.map((column) => cell(row, column)));
+    return keyOf ? withKey(line, keyOf(row)) : line;
+  });
   return make("table", make("thead", make("tr", ...headings)), make("tbody", ...lines));
 }
 
 /** @param {[string, string][]} pairs */
 function facts(pairs) {
   return make("dl", ...pairs.flatMap(([name, value]) => [make("dt", name), make("dd", value)]));
+}
+
+/** Leaves out the pairs that have none. @param {[string, string | false | undefined][]} pairs */
+function withValues(pairs) {
+  return /** @type {[string, string][]} */ (pairs.filter(([, value]) => value));
 }

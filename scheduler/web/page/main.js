@@ -16,16 +16,19 @@ async function ask(path) {
   return body;
 }
 
-/** @param {"cluster" | "job" | "missing"} shown */
+const PAGES = /** @type {const} */ (["cluster", "job", "compared", "missing"]);
+
+/** @param {(typeof PAGES)[number]} shown */
 function showPage(shown) {
-  for (const id of ["cluster", "job", "missing"]) showIf(id, id === shown);
+  for (const id of PAGES) showIf(id, id === shown);
 }
 
 class Dashboard {
   overview = new Overview();
   jobPage = new JobPage();
-  /** @type {{course: Course, submitted: number} | undefined} */
-  followed;
+  comparison = new ComparisonPage();
+  /** Those of the last refresh, by identity, if their jobs have ended. @type {Map<string, Course>} */
+  wholeCourses = new Map();
   /** @type {{started: number, next: number, lines: LogLine[]}} */
   log = { started: 0, next: 0, lines: [] };
   /** @type {number | undefined} */
@@ -33,18 +36,15 @@ class Dashboard {
   isAsking = false;
   isWantedAgain = false;
 
-  /** @param {number} job @param {number} submitted tells it from a job of an earlier scheduler */
-  async follow(job, submitted) {
-    if (this.followed?.course.job !== job || this.followed.submitted !== submitted)
-      this.followed = { course: new Course(job), submitted };
-    const { course } = this.followed;
-    for (let count = Infinity; count >= 100 && !course.end;) {
-      const { events, next } = await ask(`jobs/${job}/events?from=${course.next}`);
-      course.take(events);
-      course.next = next;
-      count = events.length;
-    }
-    return course;
+  /** @param {Job[]} jobs @returns {Promise<Course[]>} */
+  async readCourses(jobs) {
+    const courses = await Promise.all(
+      jobs.map((job) => this.wholeCourses.get(identityOf(job)) ?? ask(`jobs/${job.job}/course`)),
+    );
+    this.wholeCourses = new Map(
+      jobs.flatMap((job, index) => (hasEnded(job) ? [[identityOf(job), courses[index]]] : [])),
+    );
+    return courses;
   }
 
   /** @param {number} started */
@@ -57,25 +57,30 @@ class Dashboard {
 
   async refreshOverview() {
     const filter = encodeURIComponent(inputById("worker-filter").value);
-    /** @type {[Status, Timeline]} */
-    const [status, timeline] = await Promise.all([ask("status"), ask(`timeline?worker=${filter}`)]);
-    const trained = status.jobs.filter((job) => job.rounds);
-    const latest = trained.findLast((job) => !hasEnded(job)) ?? trained.at(-1);
-    const [log, course] = await Promise.all([
-      this.readLog(status.started_ms),
-      latest && this.follow(latest.job, status.started_ms),
+    const query = this.overview.jobs.query();
+    /** @type {[Status, Timeline, JobList | undefined]} */
+    const [status, timeline, found] = await Promise.all([
+      ask("status"),
+      ask(`timeline?worker=${filter}`),
+      query && ask(query),
     ]);
+    const log = await this.readLog(status.started_ms);
     showPage("cluster");
-    this.overview.show(status, timeline, log, course);
+    this.overview.show(status, timeline, log, found);
+    const scored = status.jobs.filter((job) => job.score);
+    const latest = scored.findLast((job) => !hasEnded(job)) ?? scored.at(-1);
+    this.overview.showCurves(latest, (await this.readCourses(latest ? [latest] : []))[0]);
   }
 
-  /** @param {string} number */
-  async refreshJob(number) {
-    /** @type {JobDetails} */
-    const job = await ask(`jobs/${number}`);
-    const course = await this.follow(job.job, job.submitted_ms);
-    showPage("job");
-    this.jobPage.show(job, course);
+  /** @param {string} page @param {string[]} numbers */
+  async refreshJobs(page, numbers) {
+    /** @type {JobDetails[]} */
+    const jobs = await Promise.all(numbers.map((number) => ask(`jobs/${number}`)));
+    const courses = await this.readCourses(jobs);
+    const watched = jobs.map((job, index) => ({ job, course: courses[index] }));
+    showPage(page === "jobs" ? "job" : "compared");
+    if (page === "jobs") this.jobPage.show(watched[0]);
+    else this.comparison.show(watched);
   }
 
   /** @param {unknown} [trouble] */
@@ -95,13 +100,15 @@ class Dashboard {
     clearTimeout(this.timer);
     this.isAsking = true;
     const began = performance.now();
-    const job = /^#jobs\/(\d+)$/.exec(location.hash)?.[1];
+    const [, page, jobs] = /^#(jobs|compare)\/(\d+(?:,\d+)*)$/.exec(location.hash) ?? [];
     try {
-      await (job ? this.refreshJob(job) : this.refreshOverview());
+      await (page
+        ? this.refreshJobs(page, jobs.split(",").slice(0, JOBS_COMPARED_MAX))
+        : this.refreshOverview());
       this.showConnection();
     } catch (error) {
       this.showConnection(error instanceof Refusal ? undefined : error);
-      if (error instanceof Refusal && job) {
+      if (error instanceof Refusal && page) {
         showPage("missing");
         fill("missing-reason", `${error.message[0].toUpperCase()}${error.message.slice(1)}.`);
       }
@@ -117,12 +124,15 @@ class Dashboard {
     const refresh = () => this.refresh();
     addEventListener("hashchange", () => {
       scrollTo(0, 0);
-      showIf("tip", false);
+      Chart.hideTip();
       refresh();
     });
     addEventListener("input", refresh);
     document.addEventListener("visibilitychange", refresh);
     darkScheme.addEventListener("change", refresh);
+    byId("jobs").addEventListener("change", ({ target }) => {
+      if (target instanceof HTMLInputElement) this.overview.jobs.choose(target);
+    });
     byId("workers").addEventListener("click", ({ target }) => {
       if (!(target instanceof HTMLButtonElement)) return;
       this.overview.sortedBy = target.value;
@@ -132,16 +142,14 @@ class Dashboard {
   }
 }
 
-/** @param {{job: JobDetails, events: JobEvent[]}} report */
-function showReport({ job, events }) {
-  const course = new Course(job.job);
-  course.take(events);
+/** @param {WatchedJob} report */
+function showReport(report) {
   showPage("job");
-  for (const id of ["job-report", "job-back"]) showIf(id, false);
+  for (const id of ["save-report", "save-record", "job-back"]) showIf(id, false);
   byId("home").removeAttribute("href");
   fill("mode", badge("report"));
   const page = new JobPage();
-  const show = () => page.show(job, course);
+  const show = () => page.show(report);
   addEventListener("input", show);
   darkScheme.addEventListener("change", show);
   show();

@@ -1,44 +1,6 @@
 // The page of the whole cluster.
 
 const WORKERS_LISTED = 50;
-const ENDED_JOBS_LISTED = 8;
-
-/** @param {number} job @param {string} text */
-function jobLink(job, text = `Job ${job}`) {
-  return withAttributes(make("a", text), { href: `#jobs/${job}` });
-}
-
-/** @param {Job} job @returns {Content[]} */
-function jobDetail({ progress, message, phase, rounds, straggler, state }) {
-  const lag = state === "running" && straggler;
-  const note = lag && make("div.warn", `Straggler ${lag.worker}: ${lag.reason}`);
-  if (message) return [make(state === "failed" ? "span.clipped.bad" : "span.clipped", message)];
-  if (progress)
-    return [bar(progress.done / progress.total), `${phase}: ${progressText(progress)}`, note];
-  return [phase ?? (rounds ? counted(rounds, "round") : ""), note];
-}
-
-/** @param {Job} job */
-function latestScore(job) {
-  const last = Object.entries(job.metrics ?? {}).at(-1);
-  return last ? `${last[0]} ${formatScore(last[1])}` : "";
-}
-
-/** @type {Column<Job>[]} */
-const JOB_COLUMNS = [
-  { title: "Job", cell: (job) => jobLink(job.job, `${job.job} ${job.kind}`) },
-  { title: "State", cell: (job) => badge(job.state) },
-  { title: "Progress", cell: jobDetail, look: "wide" },
-  {
-    title: "Left",
-    cell: ({ progress }) =>
-      progress?.seconds_left !== undefined && formatDuration(progress.seconds_left),
-    look: "number",
-  },
-  { title: "Time", cell: (job) => formatDuration(job.seconds), look: "number.minor" },
-  { title: "Score", cell: latestScore, look: "minor" },
-  { title: "Data", cell: (job) => job.data, look: "path.minor" },
-];
 
 /** @param {Member} worker */
 function fullness(worker) {
@@ -75,32 +37,32 @@ const WORKER_COLUMNS = [
     title: "Scratch",
     cell: (worker) =>
       `${formatBytes(worker.scratch_bytes)}, ${formatBytes(worker.scratch_free_bytes)} free`,
-    look: "number.minor",
+    look: "number",
     rank: (worker) => worker.scratch_bytes,
   },
   {
     title: "Network in, out",
     cell: (worker) =>
       `${formatBytes(worker.received_bytes_per_second)}/s, ${formatBytes(worker.sent_bytes_per_second)}/s`,
-    look: "number.minor",
+    look: "number",
     rank: (worker) => worker.received_bytes_per_second + worker.sent_bytes_per_second,
   },
   {
     title: "GPUs",
     cell: (worker) => (worker.gpus ? `${worker.gpus_used} of ${worker.gpus}` : "–"),
-    look: "number.minor",
+    look: "number",
     rank: (worker) => worker.gpus_used,
   },
   {
     title: "Rows",
     cell: (worker) => formatCount(worker.rows),
-    look: "number.minor",
+    look: "number",
     rank: (worker) => worker.rows,
   },
   {
     title: "Tasks",
     cell: (worker) => formatCount(worker.tasks),
-    look: "number.minor",
+    look: "number",
     rank: (worker) => worker.tasks,
   },
 ];
@@ -113,15 +75,25 @@ const DATASET_COLUMNS = [
   {
     title: "Features",
     cell: (dataset) => formatCount(dataset.features ?? 0),
-    look: "number.minor",
+    look: "number",
   },
   { title: "Size", cell: (dataset) => formatBytes(dataset.bytes ?? 0), look: "number" },
   {
     title: "Workers",
     cell: (dataset) => formatCount(dataset.workers.length),
-    look: "number.minor",
+    look: "number",
   },
 ];
+
+/** @param {Status} status */
+function joiningNotice(status) {
+  return make(
+    "p.notice",
+    "No workers have joined. Start one with ",
+    make("code", status.worker_command),
+    " On another machine, first copy that key file to it: the key is the cluster's password.",
+  );
+}
 
 const byName = new Intl.Collator("en", { numeric: true });
 
@@ -130,27 +102,26 @@ class Overview {
   memory = new MemoryChart(byId("cluster-memory"), clockAxis);
   load = new LineChart(byId("cluster-load"), clockAxis, { format: formatPercent, fromZero: true });
   curves = new CurveCharts(byId("cluster-curves"));
+  jobs = new JobTable();
   sortedBy = "Worker";
   /** @type {Status | undefined} */
   before;
   tasksPerSecond = 0;
 
-  /** @param {Status} status @param {Timeline} timeline @param {LogLine[]} log @param {Course} [course] */
-  show(status, timeline, log, course) {
+  /** @param {Status} status @param {Timeline} timeline @param {LogLine[]} log @param {JobList} [found] */
+  show(status, timeline, log, found) {
     document.title = "Copse";
     this.showTiles(status);
     fill(
       "cluster-notices",
+      status.workers.length === 0 && joiningNotice(status),
       ...status.stuck.map(({ tasks, reason }) =>
         make("p.notice.warn", `${counted(tasks, "task")} cannot start: ${reason}`),
       ),
     );
-    this.showJobs(status.jobs);
+    this.jobs.show(status, found);
     this.showWorkers(status.workers);
     this.showCharts(timeline, status.started_ms / 1000);
-    showIf("cluster-curves-panel", course?.curves.size);
-    if (course) fill("cluster-curves-title", jobLink(course.job), ": is the model improving?");
-    if (course) this.curves.show(course, emptyState(""));
     const noDatasets = emptyState(
       "No datasets. Load one to train many models without reading it again:",
       "copse load DATA --label COL --name NAME",
@@ -171,9 +142,17 @@ class Overview {
     );
   }
 
+  /** @param {Job} [job] @param {Course} [course] */
+  showCurves(job, course) {
+    showIf("cluster-curves-panel", course?.curves.length);
+    if (!job || !course) return;
+    fill("cluster-curves-title", jobLink(job.job), ": is the model improving?");
+    this.curves.show([job], () => linesOfJob(course), emptyState(""));
+  }
+
   /** @param {Status} status */
   showTiles(status) {
-    const { workers, tasks, jobs } = status;
+    const { workers, tasks, job_counts: jobs } = status;
     const elapsed = status.seconds - (this.before?.seconds ?? 0);
     if (elapsed > 0.3 || elapsed < 0) {
       this.tasksPerSecond =
@@ -184,8 +163,6 @@ class Overview {
     const gpus = sum(workers, (worker) => worker.gpus);
     const cores = sum(workers, (worker) => worker.processor_cores);
     const fullest = workers.reduce((a, b) => (fullness(b) > fullness(a) ? b : a), workers[0]);
-    const inState = (/** @type {string} */ state) =>
-      jobs.filter((job) => job.state === state).length;
     const rate = this.tasksPerSecond >= 1 ? `, ${formatCount(this.tasksPerSecond)} a second` : "";
     fill(
       "cluster-tiles",
@@ -211,8 +188,8 @@ class Overview {
       ),
       tile(
         "Jobs",
-        `${inState("running")} running`,
-        `${inState("waiting") + inState("paused")} waiting, ${inState("done")} done, ${inState("failed")} failed`,
+        `${formatCount(jobs.running)} running`,
+        `${formatCount(jobs.waiting + jobs.paused)} waiting, ${formatCount(jobs.done)} done, ${formatCount(jobs.failed)} failed`,
       ),
       tile(
         "Tasks",
@@ -223,24 +200,6 @@ class Overview {
     );
   }
 
-  /** @param {Job[]} jobs */
-  showJobs(jobs) {
-    const newest = jobs.toReversed();
-    const ended = newest.filter(hasEnded);
-    const listed = inputById("all-jobs").checked ? ended : ended.slice(0, ENDED_JOBS_LISTED);
-    const noJobs = emptyState(
-      "No jobs yet. Train a model with:",
-      "copse train DATA --label COL --model model.ubj --scheduler HOST:PORT",
-    );
-    showIf("all-jobs-label", ended.length > ENDED_JOBS_LISTED);
-    fill(
-      "jobs",
-      jobs.length
-        ? table(JOB_COLUMNS, [...newest.filter((job) => !hasEnded(job)), ...listed])
-        : noJobs,
-    );
-  }
-
   /** @param {Member[]} all */
   showWorkers(all) {
     const filter = inputById("worker-filter").value.toLowerCase();
@@ -248,16 +207,14 @@ class Overview {
     const workers = all
       .filter((worker) => worker.name.toLowerCase().includes(filter))
       .sort((a, b) => rank(b) - rank(a) || byName.compare(a.name, b.name));
-    const nothing = all.length
-      ? emptyState("No worker has such a name.")
-      : emptyState(
-          "No workers have joined. Start one on each machine with:",
-          "copse-worker --scheduler HOST:PORT",
-        );
+    const nothing = emptyState(all.length ? "No worker has such a name." : "None so far.");
     fill(
       "workers",
       workers.length
-        ? table(WORKER_COLUMNS, workers.slice(0, WORKERS_LISTED), this.sortedBy)
+        ? table(WORKER_COLUMNS, workers.slice(0, WORKERS_LISTED), {
+            sortedBy: this.sortedBy,
+            keyOf: (worker) => worker.name,
+          })
         : nothing,
       workers.length > WORKERS_LISTED &&
         make(

@@ -1,8 +1,6 @@
 // What the overview and a job's page both show.
 
 const NEARLY_FULL = 0.9;
-const TRIALS_NAMED = 5;
-const TRIALS_DRAWN = 40;
 
 /** @param {number} used @param {number} limit */
 function memoryCell(used, limit) {
@@ -14,6 +12,11 @@ function memoryCell(used, limit) {
 /** @param {Job} job */
 function hasEnded(job) {
   return !["waiting", "running", "paused"].includes(job.state);
+}
+
+/** @param {Job} job */
+function tagList({ tags }) {
+  return tags && make("div.tags", ...tags.map((tag) => make("span.tag", tag)));
 }
 
 /** @param {NonNullable<Job["progress"]>} progress */
@@ -42,31 +45,45 @@ function storagePanel(usage) {
   ]);
 }
 
-/** @typedef {{time: string, level: string, about?: Content, text: string}} LogEntry */
+/** @typedef {{time: string, level: string, about?: Content, text: string}} ShownEntry */
 
-/** @param {string} id of the panel @param {LogEntry[]} entries oldest first */
+/** @param {string} id of the panel @param {ShownEntry[]} entries oldest first */
 function showLog(id, entries) {
   const onlyProblems = inputById(`${id}-problems`).checked;
   const shown = entries.filter((entry) => !onlyProblems || entry.level !== "info").reverse();
   const lines = shown.map(({ time, level, about, text }) =>
-    make(
-      `li.${level}`,
-      make("time", time),
-      make("span", level !== "info" && make("b", `${level}: `), about, about && ": ", text),
+    withKey(
+      make(
+        `li.${level}`,
+        make("time", time),
+        make("span", level !== "info" && make("b", `${level}: `), about, about && ": ", text),
+      ),
+      `${time} ${text.slice(0, 80)}`,
     ),
   );
   const nothing = emptyState(onlyProblems ? "No warnings or errors." : "Nothing has happened yet.");
   fill(id, lines.length > 0 ? make("ol.log", ...lines) : nothing);
 }
 
-/** @param {Timeline} timeline @param {number} origin @param {(lane: Lane) => number[]} figures */
-function laneLines(timeline, origin, figures) {
-  return timeline.lanes.map((lane) => ({
-    label: lane.name,
+/**
+ * @param {Timeline} timeline
+ * @param {number} origin
+ * @param {(lane: Lane) => number[]} figures
+ * @param {number[]} gaps times in milliseconds across which no line is drawn
+ */
+function laneLines(timeline, origin, figures, gaps = []) {
+  return timeline.lanes.map((lane) => {
     // Lines share one list of times, which stays short if they fall on a grid.
-    xs: lane.samples.at_ms.map((ms) => origin + Math.floor(ms / 500) / 2),
-    ys: figures(lane),
-  }));
+    const points = [
+      ...figures(lane).map((y, i) => ({ x: Math.floor(lane.samples.at_ms[i] / 500) / 2, y })),
+      ...gaps.map((ms) => ({ x: Math.floor(ms / 500) / 2 - 0.25, y: null })),
+    ].sort((a, b) => a.x - b.x);
+    return {
+      label: lane.name,
+      xs: points.map(({ x }) => origin + x),
+      ys: points.map(({ y }) => y),
+    };
+  });
 }
 
 /** @param {Timeline} timeline @param {number} origin @returns {[number, number]} */
@@ -80,10 +97,10 @@ class MemoryChart extends LineChart {
     super(parent, xAxis, { format: formatBytes, steps: BYTE_STEPS, fromZero: true });
   }
 
-  /** @param {Timeline} timeline @param {number} origin */
-  showLanes(timeline, origin) {
+  /** @param {Timeline} timeline @param {number} origin @param {number[]} [gaps] */
+  showLanes(timeline, origin, gaps) {
     /** @type {Line[]} */
-    const lines = laneLines(timeline, origin, (lane) => lane.samples.memory_bytes);
+    const lines = laneLines(timeline, origin, (lane) => lane.samples.memory_bytes, gaps);
     const extent = extentOf(timeline, origin);
     const peak = Math.max(...timeline.lanes.flatMap((lane) => lane.samples.memory_bytes));
     const limit = Math.min(...timeline.lanes.map((lane) => lane.memory_limit_bytes));
@@ -93,80 +110,5 @@ class MemoryChart extends LineChart {
     const ys = peak >= limit / 5 ? [limit, limit] : [null, null];
     const named = ys[0] ? label : `${label}: ${formatBytes(limit)}, off the chart`;
     this.show([...lines, { label: named, xs: extent, ys, colour: "bad", isDashed: true }], extent);
-  }
-}
-
-/** A chart for each metric, with a line for each set of rows or, when tuning, for each trial. */
-class CurveCharts {
-  /** @type {Map<string, LineChart>} */
-  charts = new Map();
-  drawn = "";
-
-  /** @param {HTMLElement} parent */
-  constructor(parent) {
-    this.parent = parent;
-  }
-
-  /** @param {Course} course */
-  static linesByMetric(course) {
-    /** @type {Map<string, Line[]>} */
-    const groups = new Map();
-    const add = (/** @type {string} */ title, /** @type {Line} */ line) =>
-      groups.set(title, [...(groups.get(title) ?? []), line]);
-    for (const [key, curve] of course.curves.get(-1) ?? []) {
-      const [set, ...metric] = key.split("-");
-      const sets = groups.get(metric.join("-"))?.filter((line) => !line.label.startsWith("train-"));
-      const colour = `series-${set === "train" ? 1 : sets?.length ? (sets.length + 1) % SERIES_COLOURS : 0}`;
-      add(metric.join("-"), { label: key, colour, ...curve });
-    }
-    const ranked = course.leaderboard().slice(0, TRIALS_DRAWN);
-    const lines = ranked.map(({ trial, state }, place) => ({
-      trial,
-      label: `trial ${trial}`,
-      ...(place < TRIALS_NAMED || state === "running"
-        ? { colour: `series-${place % SERIES_COLOURS}` }
-        : { colour: "barrier", isUnlisted: true }),
-    }));
-    // The last line is painted on top.
-    for (const { trial, ...line } of [
-      ...lines.filter((line) => "isUnlisted" in line),
-      ...lines.filter((line) => !("isUnlisted" in line)),
-    ])
-      for (const [key, curve] of course.curves.get(trial) ?? []) add(key, { ...line, ...curve });
-    return groups;
-  }
-
-  /** @param {Course} course @param {HTMLElement} whenEmpty */
-  show(course, whenEmpty) {
-    const version = `${course.job} ${course.next} ${course.curves.size} ${darkScheme.matches}`;
-    if (version === this.drawn && this.charts.size > 0) return;
-    this.drawn = version;
-    const groups = CurveCharts.linesByMetric(course);
-    if ([...groups.keys()].join() !== [...this.charts.keys()].join() || groups.size === 0) {
-      for (const chart of this.charts.values()) chart.showEmpty(whenEmpty);
-      this.charts.clear();
-      if (groups.size === 0) return fill(this.parent, whenEmpty);
-      this.parent.replaceChildren();
-      for (const metric of groups.keys()) this.charts.set(metric, this.addChart(metric));
-    }
-    for (const [metric, lines] of groups) {
-      const first = Math.min(...lines.map((line) => line.xs[0]));
-      const last = Math.max(first + 1, ...lines.map((line) => line.xs[line.xs.length - 1]));
-      this.charts.get(metric)?.show(lines, [first, last]);
-    }
-  }
-
-  /** @param {string} metric */
-  addChart(metric) {
-    const box = make("div");
-    const better = isMaximised(metric) || isMaximised(`-${metric}`) ? "higher" : "lower";
-    this.parent.append(
-      make("figure", make("figcaption", make("b", metric), ` by round; ${better} is better`), box),
-    );
-    return new LineChart(
-      box,
-      { format: formatCount, steps: WHOLE_STEPS, space: 60 },
-      { format: formatScore },
-    );
   }
 }

@@ -1,23 +1,61 @@
 // The task stream: a lane for each worker, with a bar for each thing it did.
 
-/** By colour: what the legend calls it, and the tasks and phases that it stands for. */
+/** By colour: what the legend calls it, and the tasks and phases that it stands for. Some are
+ * only in timelines of release 0.1. */
 const KINDS_OF_WORK = {
+  wait: { label: "wait for workers", works: ["wait"] },
+  down: { label: "scheduler down", works: ["down"] },
   plan: {
     label: "plan",
-    works: ["list", "prepare", "recall", "reach", "check-output", "model", "wait"],
+    works: [
+      "list",
+      "prepare",
+      "reach",
+      "inventory",
+      "spare_sources",
+      "gpus",
+      "load_checkpoint",
+      "model",
+      "recall",
+      "check-output",
+    ],
   },
-  load: { label: "load", works: ["load", "read"] },
+  load: { label: "load", works: ["load", "read", "copy"] },
   barrier: { label: "wait at the barrier", works: ["barrier"] },
   bins: {
     label: "settle columns and bins",
-    works: ["settle", "folds", "survey", "cuts", "move", "group"],
+    works: [
+      "schema",
+      "folds",
+      "merge_summaries",
+      "weigh",
+      "merge_weights",
+      "scales",
+      "sample",
+      "merge_samples",
+      "cuts",
+      "pack",
+      "merge_senders",
+      "unpack",
+      "group",
+      "settle",
+      "survey",
+      "move",
+    ],
   },
   build: { label: "build the matrix", works: ["matrix"] },
   train: { label: "train", works: ["train"] },
   recover: { label: "recover", works: ["recover"] },
+  handover: { label: "hand over", works: ["hand over"] },
 };
 const LANE_PIXELS = 26;
 const ROWS_PER_LANE_MAX = 8;
+
+/** A timeline of release 0.1 gives no cause. @param {NonNullable<Lane["left"]>} left */
+function leavingOf({ cause }) {
+  if (cause === "lost") return { word: "lost", sign: "✕", colour: "bad" };
+  return { word: cause === "drained" ? "drained" : "left", sign: "○", colour: "faint" };
+}
 
 /** @param {Span} span @returns {{colour: string, label: string}} */
 function lookOf(span) {
@@ -97,22 +135,27 @@ class StreamChart extends Chart {
         .sort((a, b) => order.indexOf(b.colour) - order.indexOf(a.colour))
         .map((look) => [look.label, look.colour]),
     );
+    const leavings = new Map(
+      this.lanes.flatMap(({ left }) => (left ? [[leavingOf(left).word, leavingOf(left)]] : [])),
+    );
     const shown = timeline.lanes.length;
     fill(
       this.legend,
       ...[...byLabel].slice(0, 16).map(([label, name]) => legendEntry(name, label)),
-      this.lanes.some((lane) => lane.left) && make("span", make("b.bad", "✕ "), "worker left"),
+      ...[...leavings.values()].map(({ word, sign, colour }) =>
+        make("span", make(`b.${colour}`, `${sign} `), `worker ${word}`),
+      ),
       shown < timeline.workers &&
         make("span", `${shown} of ${formatCount(timeline.workers)} workers: the busiest`),
     );
-    this.box.ariaLabel = `Task stream of ${this.lanes.map((lane) => lane.name).join(", ")}`;
+    this.describe(`Task stream of ${this.lanes.map((lane) => lane.name).join(", ")}`);
   }
 
   /** @returns {Partial<PlotOptions> & {height: number}} */
   options() {
     const letters = this.box.clientWidth < 600 ? 9 : 22;
     const names = this.lanes.map(({ name }) =>
-      name.length > letters ? `…${name.slice(1 - letters)}` : name,
+      inert(name.length > letters ? `…${name.slice(1 - letters)}` : name),
     );
     const axis = {
       ...axisOptions({ format: (middle) => names[Math.floor(middle)] }),
@@ -153,22 +196,39 @@ class StreamChart extends Chart {
           room / rows - (rows > 1 ? pixel / 2 : 0),
         );
       }
-      if (lane.left) this.paintCross(ctx, x(lane.left.at_ms) + 7 * pixel, top + room / 2);
+      if (lane.left)
+        this.paintLeaving(ctx, lane.left, x(lane.left.at_ms) + 7 * pixel, top + room / 2);
     });
     ctx.restore();
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {number} x @param {number} y */
-  paintCross(context, x, y) {
+  /** @param {CanvasRenderingContext2D} context @param {NonNullable<Lane["left"]>} left @param {number} x @param {number} y */
+  paintLeaving(context, left, x, y) {
     const arm = 5 * uPlot.pxRatio;
-    context.strokeStyle = colour("bad");
+    context.strokeStyle = colour(leavingOf(left).colour);
     context.lineWidth = 2.5 * uPlot.pxRatio;
     context.beginPath();
-    for (const slope of [1, -1]) {
-      context.moveTo(x - arm, y - slope * arm);
-      context.lineTo(x + arm, y + slope * arm);
-    }
+    if (left.cause !== "lost") context.arc(x, y, arm, 0, 2 * Math.PI);
+    else
+      for (const slope of [1, -1]) {
+        context.moveTo(x - arm, y - slope * arm);
+        context.lineTo(x + arm, y + slope * arm);
+      }
     context.stroke();
+  }
+
+  /** @param {Plot} plot @param {number} along @param {number} across */
+  step(plot, along, across) {
+    const { place } = this;
+    place.lane = clamp(place.lane + across, 0, this.lanes.length - 1);
+    const { bars } = this.lanes[place.lane];
+    place.index = clamp(place.index + along, 0, bars.length - 1);
+    if (bars.length === 0) return undefined;
+    const { span, row, rows } = bars[place.index];
+    return {
+      left: Math.max(plot.valToPos(this.seconds((span.from_ms + span.to_ms) / 2), "x"), 0),
+      top: plot.valToPos(place.lane + (row + 0.5) / rows, "y"),
+    };
   }
 
   /** @param {Plot} plot @param {number} left @param {number} top */

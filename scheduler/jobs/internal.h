@@ -4,6 +4,7 @@
 #include "common/array.h"
 #include "common/id_map.h"
 #include "common/list.h"
+#include "scheduler/jobs/event_log.h"
 #include "scheduler/jobs/table.h"
 
 /* For the kinds that have no --attempts. */
@@ -11,6 +12,8 @@ enum { ATTEMPTS_DEFAULT = 5 };
 
 enum job_stage { JOB_WAITING, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 extern const char *const job_stage_names[];
+/* JOB_WAITING for any name but that of an end. */
+enum job_stage job_stage_named(const char *name);
 
 enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH };
 extern const char *const priority_names[];
@@ -60,16 +63,36 @@ struct inventory {
     json_t *summary; /* of a job that would be done, while its output is listed */
 };
 
+/* What the scheduler always has in memory of a job that users see. */
+struct card {
+    uint64_t id;
+    struct job *job; /* NULL while that is on the shelf */
+    char *token;     /* of the submission, so that a repeat of it is known */
+    char *key;       /* of --job-key; on the shelf, only if the job holds it */
+    /* Once it has ended and holds no dataset: */
+    bool is_filed, is_surplus;
+    uint64_t kept_from_ms, bytes, used_ms;
+    /* On the shelf: */
+    char *entry; /* job_describe, as text */
+    enum job_stage stage;
+    uint64_t submitted_ms;
+    blob_id blobs[3]; /* its model, inputs and inventory */
+    bool is_recalled;
+    char *trouble; /* why it has just not been possible to recall it */
+};
+
 struct job {
     uint64_t id;
+    struct card *card; /* NULL if users never see it */
     struct link link;
     struct jobs *jobs;
     const struct job_kind *kind;
     enum job_stage stage;
     json_t *spec, *uploads;
-    char *token;     /* of the submission, so that a repeat of it is known */
+    json_t *facts;   /* for its record */
     json_t *kept;    /* {name: {"blob", "facts"}} */
     bool is_changed; /* since its last snapshot, other than by events */
+    bool is_stored;  /* all of it, so that it could leave memory */
     uint64_t submitted_ms, ended_ms;
     char *loss; /* why its latest worker was lost */
     unsigned queued_ticks;
@@ -105,7 +128,7 @@ struct job {
     struct id_map shunned; /* workers whose scratch was full */
     json_t *storage;
 
-    blob_id model;
+    blob_id model, inputs;
     char *model_loss; /* why it no longer has the model that it made */
     bool was_warned_unkept;
     struct inventory inventory;
@@ -118,10 +141,9 @@ struct job {
         uint64_t first_done, first_ms; /* in this phase, which may resume earlier work */
         char unit[24];
     } progress;
-    ARRAY(char *) events;
-    uint64_t events_dropped, event_bytes;
-    uint64_t events_saved;
-    json_t *history; /* see details.h */
+    struct event_log log;
+    uint64_t events_saved; /* the number of the first that is not */
+    json_t *history;       /* see details.h */
 };
 
 struct member_record {
@@ -146,6 +168,9 @@ struct jobs {
     struct jobs_host host;
     uint64_t now_ms, last_id;
     struct id_map by_id, members;
+    ARRAY(struct card *) cards; /* by rising id */
+    struct retention retention;
+    uint64_t weeded_ms;
     struct member_record **sorted_members; /* NULL once a member has come or gone */
     struct id_map damaged;                 /* the ids of jobs whose records could not be read */
     struct list rechecks;
@@ -161,20 +186,18 @@ struct jobs {
 };
 
 /* events.c */
-/* Takes `text`. */
-void job_add_event(struct job *job, char *text);
-/* Takes back the last event, which no follower may have seen. */
-void job_retract_event(struct job *job);
+double job_seconds(const struct job *job);
+/* NULL if it has none to tell of. */
+json_t *job_describe_progress(const struct job *job);
 void job_close_phase(struct job *job);
 void job_set_remark(struct job *job, const char *text);
 /* Sets the remark of a job that waits, and says it unless it is old news. A group's goes to its
  * leader, if no other group is at work. */
 void job_explain_wait(struct job *job, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-void job_free_events(struct job *job);
 
 /* table.c */
-/* Borrows `spec` and `uploads`, whose blobs it retains. */
+/* Borrows `spec` and `uploads`, whose blobs it retains. Users see it if `id` has a card. */
 struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind, json_t *spec,
                     const json_t *uploads);
 /* For a job that users never see. */
@@ -182,8 +205,26 @@ uint64_t jobs_new_unlisted_id(struct jobs *jobs);
 bool jobs_have_room(const struct jobs *jobs, struct error *error);
 void job_note_change(struct job *job);
 void job_clear_up(struct job *job);
-/* Puts a job that has been cleared up among those that are forgotten in time. */
+void job_free(struct job *job);
+
+/* cards.c */
+/* `id` must be the highest so far. */
+struct card *card_add(struct jobs *jobs, uint64_t id, const char *token, const json_t *spec);
+struct card *jobs_find_card(const struct jobs *jobs, uint64_t id);
+/* Puts a job that has been cleared up among those that are shelved and forgotten in time. */
 void job_file_away(struct job *job);
+void cards_tick(struct jobs *jobs);
+void cards_free(struct jobs *jobs);
+
+/* listing.c */
+/* Those that it had at its end, or NULL. */
+const json_t *job_workers_of_record(const struct job *job);
+
+/* provenance.c */
+void job_note_submission(struct job *job, const struct submission *submission);
+/* For a job on the dataset that `origin` has loaded. */
+void job_note_dataset(struct job *job, const struct job *origin);
+void job_note_end(struct job *job);
 
 /* named_datasets.c */
 /* Refuses a name that is unknown, taken or in use, and options that do not go with the dataset. */

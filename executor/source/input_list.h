@@ -1,0 +1,10 @@
+/* The files that a job reads, for its record: an array of the Input of api.d.ts. */
+#pragma once
+
+#include "common/json.h"
+#include "executor/store/store.h"
+
+/* Without their secrets. */
+void input_list_add(json_t *inputs, const struct store_listing *listing);
+/* Fails, naming the first file that differs, unless they are those of `record`, which is JSON. */
+bool input_list_check(const json_t *inputs, struct bytes record, struct error *error);
