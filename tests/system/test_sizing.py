@@ -194,7 +194,14 @@ def test_a_search_chooses_groups_and_takes_in_a_worker_that_joins(
     search.until("round", round=1)
     with search.held():
         cluster.add_workers("c")
-        time.sleep(2)
+
+    def has_grown_while_slowed() -> bool:
+        """The search is brief, so only rounds that seem slow make growing worth it."""
+        with search.held():
+            time.sleep(0.4)
+            return "growing from" in cluster.log("scheduler")
+
+    eventually(has_grown_while_slowed)
     search.until("trial", trial=6, state="running")
     kill(cluster, "a")
     run = search.finish()
