@@ -38,6 +38,7 @@ void job_end_groups(struct job *job) {
         job_release_workers(*group);
         (*group)->stage = JOB_CANCELLED;
         (*group)->leader = NULL;
+        (*group)->was_group = true;
     }
     job->jobs->group_count -= job->groups.count;
     array_free(&job->groups);

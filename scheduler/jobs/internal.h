@@ -124,6 +124,7 @@ struct job {
     struct worker_wish wish;
     char *said_remark;  /* so that a job which takes turns does not repeat itself */
     struct job *leader; /* of a group, until they end */
+    bool was_group;     /* from then on */
     ARRAY(struct job *) groups;
     struct id_map shunned; /* workers whose scratch was full */
     json_t *storage;
@@ -176,6 +177,7 @@ struct jobs {
     struct list rechecks;
     uint64_t unlisted_begun; /* rechecks and groups */
     size_t group_count;
+    size_t groups_cleared; /* or put off, since the last tick */
     uint64_t last_ticket;
     struct list unfinished, finished, datasets;
     size_t finished_count;

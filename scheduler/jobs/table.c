@@ -217,6 +217,18 @@ static void go_on_with_workers(struct job *job) {
     job_after_callback(job);
 }
 
+/* To free all groups of a large search at once would hold up the loop. One that has no steps holds
+ * no worker back, and can wait for a later tick. */
+static bool puts_off_clearing(const struct job *job) {
+    enum { GROUPS_PER_TICK = 8 };
+    return job->was_group && job->steps.count == 0 &&
+           job->jobs->groups_cleared++ >= GROUPS_PER_TICK;
+}
+
+bool jobs_are_clearing_up(const struct jobs *jobs) {
+    return jobs->groups_cleared > 0;
+}
+
 bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
     jobs->now_ms = now_ms;
     if (!jobs->may_start && !jobs->has_ended_jobs && jobs->inbox.count == 0)
@@ -226,7 +238,7 @@ bool jobs_step(struct jobs *jobs, uint64_t now_ms) {
     jobs->has_ended_jobs = false;
     list_each (job, &jobs->unfinished, struct job, link) {
         job_advance(job);
-        if (job_has_ended(job))
+        if (job_has_ended(job) && !puts_off_clearing(job))
             job_clear_up(job);
     }
     if (!jobs->may_start || jobs->has_ended_jobs)
@@ -285,6 +297,8 @@ void jobs_tick(struct jobs *jobs, uint64_t now_ms) {
     enum { RECHECK_PATIENCE_MS = 10000 };
     jobs->now_ms = now_ms;
     cards_tick(jobs);
+    jobs->has_ended_jobs |= jobs_are_clearing_up(jobs);
+    jobs->groups_cleared = 0;
     if (now_ms > RECHECK_PATIENCE_MS)
         rechecks_expire(jobs, now_ms - RECHECK_PATIENCE_MS);
     list_each (job, &jobs->unfinished, struct job, link)

@@ -49,6 +49,9 @@ bool jobs_step(struct jobs *jobs, uint64_t now_ms);
 /* Starts or gives up on waiting jobs, and ends those that overrun. Call it a few times a second. */
 void jobs_tick(struct jobs *jobs, uint64_t now_ms);
 
+/* Whether the next tick may have more to free of jobs that have ended. */
+bool jobs_are_clearing_up(const struct jobs *jobs);
+
 /* What is wrong with a job or a dataset, or NULL. For simulations, once jobs_step returns false. */
 const char *jobs_broken_invariant(const struct jobs *jobs);
 

@@ -159,8 +159,9 @@ static void notice_death(struct world *world, struct node *node) {
 }
 
 static void tick(struct world *world) {
+    bool has_more = jobs_are_clearing_up(world->daemon->jobs);
     jobs_tick(world->daemon->jobs, world->now_us / 1000);
-    if (!script_has_ended(world->script))
+    if (has_more || !script_has_ended(world->script))
         world_schedule(world,
                        (struct happening){world->now_us + 1000 * (uint64_t)TICK_MS, .kind = TICK});
 }
