@@ -38,6 +38,8 @@ bool cli_connect_or_start(struct cli *cli, struct error *error);
 json_t *cli_status(struct cli *cli, struct error *error);
 /* What the scheduler has under /api/v1/, or NULL. */
 json_t *cli_view(struct cli *cli, const char *path, struct error *error);
+/* `part` is "" for the job's details, or one such as "/record". */
+json_t *cli_job_view(struct cli *cli, copse_job job, const char *part, struct error *error);
 const char *text_or_blank(const json_t *object, const char *key);
 /* Takes the reference, and prints it as a line of standard output. */
 void cli_print_json(json_t *value);

@@ -187,9 +187,7 @@ static void print_log_line(const json_t *event) {
 }
 
 static bool run_logs(struct cli *cli, struct error *error) {
-    char view[32];
-    snprintf(view, sizeof(view), "jobs/%" PRIu64, named_job(cli));
-    json_t *job = cli_connect(cli, error) ? cli_view(cli, view, error) : NULL;
+    json_t *job = cli_connect(cli, error) ? cli_job_view(cli, named_job(cli), "", error) : NULL;
     int64_t left = json_get_bool(cli->flags, "follow") ? INT64_MAX : json_get_int(job, "events", 0);
     bool ok = job != NULL;
     json_decref(job);

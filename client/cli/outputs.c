@@ -40,9 +40,7 @@ bool outputs_check_for_job(struct cli *cli, const struct job_outputs *outputs, c
     if (outputs->model == NULL && outputs->results == NULL && outputs->record == NULL &&
         outputs->report == NULL)
         return true;
-    char view[32];
-    snprintf(view, sizeof(view), "jobs/%" PRIu64, job);
-    json_t *details = cli_view(cli, view, error);
+    json_t *details = cli_job_view(cli, job, "", error);
     bool ok = details != NULL &&
               outputs_check(outputs, json_object_get(details, "options"), error) &&
               outputs_check(outputs, json_object_get(details, "dataset_options"), error);

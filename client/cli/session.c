@@ -70,6 +70,13 @@ json_t *cli_view(struct cli *cli, const char *path, struct error *error) {
                : NULL;
 }
 
+json_t *cli_job_view(struct cli *cli, copse_job job, const char *part, struct error *error) {
+    char *path = xasprintf("jobs/%" PRIu64 "%s", job, part);
+    json_t *view = cli_view(cli, path, error);
+    free(path);
+    return view;
+}
+
 const char *text_or_blank(const json_t *object, const char *key) {
     const char *text = json_get_text(object, key);
     return text ? text : "";

@@ -13,12 +13,6 @@ enum { INPUTS_SHOWN = 10, TRIALS_SHOWN = 10 };
 const struct flag record_flags[] = {
     {"record", "FILE", "write the job's record to this JSON file", OPTION_PATH}, {0}};
 
-static json_t *fetch_record(struct cli *cli, copse_job job, struct error *error) {
-    char view[48];
-    snprintf(view, sizeof(view), "jobs/%" PRIu64 "/record", job);
-    return cli_view(cli, view, error);
-}
-
 bool check_record_path(const struct cli *cli, struct error *error) {
     const char *path = json_get_text(cli->flags, "record");
     return path == NULL || file_check_replaceable(path, error) || fail_in(error, "--record");
@@ -34,7 +28,7 @@ static bool write_record(const json_t *record, const char *path, struct error *e
 
 bool record_save(struct cli *cli, copse_job job, struct error *error) {
     const char *path = json_get_text(cli->flags, "record");
-    json_t *record = path ? fetch_record(cli, job, error) : NULL;
+    json_t *record = path ? cli_job_view(cli, job, "/record", error) : NULL;
     bool ok = path == NULL || (record != NULL && write_record(record, path, error)) ||
               fail_in(error, "--record");
     json_decref(record);
@@ -63,7 +57,7 @@ static void say_how_models_compare(const json_t *earlier, const json_t *record) 
 }
 
 void record_compare_model(struct cli *cli, copse_job job, const json_t *earlier) {
-    json_t *record = fetch_record(cli, job, &(struct error){0});
+    json_t *record = cli_job_view(cli, job, "/record", &(struct error){0});
     if (json_object_get(earlier, "model") != NULL && json_object_get(record, "model") != NULL)
         say_how_models_compare(earlier, record);
     json_decref(record);
@@ -199,9 +193,7 @@ static bool find_job(struct cli *cli, const char *name, copse_job *job, struct e
     struct stat status;
     int64_t number;
     if (text_to_integer(name, &number) && number > 0) {
-        char view[48];
-        snprintf(view, sizeof(view), "jobs/%" PRId64, number);
-        json_t *details = cli_view(cli, view, error);
+        json_t *details = cli_job_view(cli, (copse_job)number, "", error);
         *job = (copse_job)json_get_int(details, "job", 0);
         json_decref(details);
         /* A key may be a number too, such as a date. */
@@ -226,7 +218,7 @@ static bool run_show(struct cli *cli, struct error *error) {
     bool ok = check_record_path(cli, error) && cli_connect(cli, error) &&
               find_job(cli, name, &job, error) &&
               outputs_check_for_job(cli, &(struct job_outputs){.record = path}, job, error);
-    json_t *record = ok ? fetch_record(cli, job, error) : NULL;
+    json_t *record = ok ? cli_job_view(cli, job, "/record", error) : NULL;
     ok = record != NULL &&
          (path == NULL || write_record(record, path, error) || fail_in(error, "--record"));
     if (ok && cli->json)

@@ -35,20 +35,23 @@ bool summaries_read(const struct step_input *results, size_t count, size_t set_c
     return ok;
 }
 
-void summaries_to_text(const struct summaries *summaries, struct buffer *out) {
+static json_t *describe(const struct summaries *summaries) {
     json_t *sets = json_array();
     array_each (summary, &summaries->sets)
         json_array_append_new(sets, summary_to_json(summary));
-    json_t *result = summaries_json(sets, json_incref(summaries->findings));
+    return summaries_json(sets, json_incref(summaries->findings));
+}
+
+void summaries_to_text(const struct summaries *summaries, struct buffer *out) {
+    json_t *result = describe(summaries);
     json_write(out, result);
     json_decref(result);
 }
 
 void summaries_write(const struct summaries *summaries, struct task *task) {
-    struct buffer text = {0};
-    summaries_to_text(summaries, &text);
-    task_write(task, text.data, text.size);
-    buffer_free(&text);
+    json_t *result = describe(summaries);
+    task_write_json(task, result);
+    json_decref(result);
 }
 
 void summaries_free(struct summaries *summaries) {

@@ -86,7 +86,7 @@ struct dataset {
     struct short_text classes;         /* the same, for the rows that have moved */
     task_id cuts;                      /* 0 while unknown, or if XGBoost makes them */
     uint64_t bins;                     /* in `cuts` */
-    ARRAY(struct worker_plan) workers; /* as in job_workers */
+    ARRAY(struct worker_plan) workers; /* as the job's */
     uint64_t rows, valid_rows;         /* from DATASET_BINNED on */
     uint64_t matrices;                 /* the name under which the ranks keep them, or 0 */
     bool is_external;

@@ -51,11 +51,8 @@ bool job_try_recovering(struct job *job, const struct error *cause, struct error
     if (job_is_recovering(job))
         return true;
     if (++job->losses < allowed) {
-        char *text = xasprintf("%s; going on with the workers that are there", cause->message);
-        job_emit(
-            job, "warning",
-            json_pack("{so sb}", "message", json_readable(bytes_of_text(text)), "is_loss", true));
-        free(text);
+        job_emit_marked(job, "warning", "is_loss", "%s; going on with the workers that are there",
+                        cause->message);
         job_retry(job);
         return true;
     }

@@ -100,8 +100,7 @@ static uint64_t job_blob_bytes(const struct job *job, blob_id blob) {
 }
 
 static uint64_t bytes_in_memory(const struct job *job) {
-    const char *timeline = json_get_text(job->history, "timeline");
-    return job->log.bytes + (timeline ? strlen(timeline) : 0);
+    return job->log.bytes + json_string_length(json_object_get(job->history, "timeline"));
 }
 
 void job_file_away(struct job *job) {

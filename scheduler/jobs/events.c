@@ -55,21 +55,30 @@ int64_t job_rounds_announced(const struct job *job, int64_t trial) {
     return course_rounds(&job->log.course, trial);
 }
 
-static void emit_text(struct job *job, const char *name, struct buffer *text) {
-    job_emit(job, name, json_pack("{so}", "message", json_readable(buffer_bytes(text))));
+static void emit_text(struct job *job, const char *name, const char *mark, struct buffer *text) {
+    json_t *fields = json_pack("{so}", "message", json_readable(buffer_bytes(text)));
+    if (mark != NULL)
+        json_object_set_new(fields, mark, json_true());
+    job_emit(job, name, fields);
     buffer_free(text);
 }
 
 void job_say(struct job *job, const char *format, ...) {
     struct buffer text = {0};
     BUFFER_FORMAT(&text, format);
-    emit_text(job, "message", &text);
+    emit_text(job, "message", NULL, &text);
 }
 
 void job_warn(struct job *job, const char *format, ...) {
     struct buffer text = {0};
     BUFFER_FORMAT(&text, format);
-    emit_text(job, "warning", &text);
+    emit_text(job, "warning", NULL, &text);
+}
+
+void job_emit_marked(struct job *job, const char *name, const char *mark, const char *format, ...) {
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    emit_text(job, name, mark, &text);
 }
 
 void job_set_remark(struct job *job, const char *text) {
@@ -94,9 +103,8 @@ void job_explain_wait(struct job *job, const char *format, ...) {
     if (!is_update && (leader->said_remark == NULL || strcmp(leader->said_remark, remark) != 0)) {
         free(leader->said_remark);
         leader->said_remark = xstrdup(remark);
-        job_emit(leader, "message",
-                 json_pack("{so so*}", "message", json_readable(bytes_of_text(remark)), "is_wait",
-                           leader->turn.held_with_groups == 0 ? json_true() : NULL));
+        job_emit_marked(leader, "message", leader->turn.held_with_groups == 0 ? "is_wait" : NULL,
+                        "%s", remark);
     }
     buffer_free(&text);
 }

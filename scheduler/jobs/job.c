@@ -13,11 +13,6 @@ const json_t *job_spec_given(const struct job *job) {
     return job->spec;
 }
 
-const struct job_worker *job_workers(const struct job *job, size_t *count) {
-    *count = job->workers.count;
-    return job->workers.items;
-}
-
 size_t job_worker_index(const struct job *job, worker_id id) {
     const struct job_worker *worker = id_map_get(&job->workers_by_id, id);
     return worker ? (size_t)(worker - job->workers.items) : SIZE_MAX;

@@ -36,7 +36,7 @@ struct job_kind {
     /* Called after anything has happened, while no step of the attempt is under way. It adds the
      * next steps, ends the job, or leaves it waiting for steps of LIFETIME_JOB. */
     void (*advance)(struct job *job);
-    /* A later attempt begins, on job_workers as they are now. A worker that the job had before has
+    /* A later attempt begins, on the workers as they are now. A worker that the job had before has
      * the same id, its scratch and its results. */
     void (*resume)(struct job *job);
     /* In place of job_recover. Comes before that worker's steps fail. */
@@ -82,10 +82,8 @@ struct job_worker {
     uint32_t gpus;
     uint64_t rows; /* see job_hold_rows */
 };
-/* The job's workers, most threads first and then by name. */
-const struct job_worker *job_workers(const struct job *job, size_t *count);
 
-/* Where a worker is in job_workers, or SIZE_MAX. */
+/* Where a worker is among the job's, most threads first and then by name, or SIZE_MAX. */
 size_t job_worker_index(const struct job *job, worker_id worker);
 const struct job_worker *job_worker_at(const struct job *job, size_t index);
 size_t job_worker_count(const struct job *job);
@@ -245,6 +243,9 @@ void job_phase(struct job *job, const char *name);
 void job_progress(struct job *job, uint64_t done, uint64_t total, const char *unit);
 void job_say(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void job_warn(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* A "message" or a "warning" in which the member `mark`, unless that is NULL, is true. */
+void job_emit_marked(struct job *job, const char *name, const char *mark, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
 /* For those who watch the workers: how many rows the job has on one, until it says otherwise or
  * ends. */
 void job_hold_rows(struct job *job, worker_id worker, uint64_t rows);
@@ -272,7 +273,7 @@ void job_set_model(struct job *job, blob_id model);
 /* 0 if it has none. Until the job has ended, it may be a checkpoint. */
 blob_id job_model(const struct job *job);
 /* Adds "name", "threads" and "peak_memory_bytes" to the objects of `given`, which may be NULL, and
- * is in the order of job_workers. The caller frees the array. */
+ * is in the order of the job's workers. The caller frees the array. */
 json_t *job_describe_workers(const struct job *job, const json_t *given);
 /* Emits "done" with `summary`, to which it adds "seconds", "phases" (seconds by name) and, unless
  * it has them, the "workers" of job_describe_workers. */

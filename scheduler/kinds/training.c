@@ -316,12 +316,8 @@ void training_worker_draining(struct job *job, worker_id worker) {
     run->has_lost_worker = true;
     if (job_is_recovering(job))
         return;
-    char *text = xasprintf("worker %s is leaving, and hands over",
-                           job_worker_at(job, job_worker_index(job, worker))->name);
-    job_emit(
-        job, "message",
-        json_pack("{so sb}", "message", json_readable(bytes_of_text(text)), "is_handover", true));
-    free(text);
+    job_emit_marked(job, "message", "is_handover", "worker %s is leaving, and hands over",
+                    job_worker_at(job, job_worker_index(job, worker))->name);
     if (run->attempt.gang.stage == GANG_BUILDING)
         retry(job, run);
     else
