@@ -173,7 +173,7 @@ static bool search(struct cli *cli, const char *member, const char *text, copse_
         *job = (copse_job)json_get_int(json_array_get(jobs, count - 1), "job", 0);
     if (count > 1)
         fprintf(stderr, "This is the latest of several such jobs; the one before is %" PRId64 ".\n",
-                json_get_int(json_array_get(jobs, 0), "job", 0));
+                json_get_int(json_array_get(jobs, count - 2), "job", 0));
     json_decref(list);
     return list != NULL;
 }

@@ -23,8 +23,11 @@ struct job_filter {
     uint64_t since_ms, until_ms; /* of the submission */
     uint64_t limit;              /* of the finished ones */
 };
-/* Appends a JobList of the latest jobs that meet all conditions. */
-void jobs_write_list(const struct jobs *jobs, const struct job_filter *filter, struct buffer *out);
+/* Appends a JobList of the latest jobs that meet all conditions. `annotate` may add to the entry of
+ * each job that is still in memory. */
+void jobs_write_list(const struct jobs *jobs, const struct job_filter *filter,
+                     void (*annotate)(void *context, json_t *entry), void *context,
+                     struct buffer *out);
 
 /* The job that loaded the dataset that is this one's DATA, or NULL if there is none now. */
 const struct job *job_dataset_origin(const struct job *job);

@@ -131,7 +131,9 @@ static bool is_wanted(const struct card *card, const struct job_filter *filter) 
     return meets_all;
 }
 
-void jobs_write_list(const struct jobs *jobs, const struct job_filter *filter, struct buffer *out) {
+void jobs_write_list(const struct jobs *jobs, const struct job_filter *filter,
+                     void (*annotate)(void *context, json_t *entry), void *context,
+                     struct buffer *out) {
     ARRAY(const struct card *) chosen = {0};
     uint64_t filed = 0;
     for (size_t i = jobs->cards.count; i-- > 0;) {
@@ -147,8 +149,10 @@ void jobs_write_list(const struct jobs *jobs, const struct job_filter *filter, s
     for (size_t i = chosen.count; i-- > 0;) {
         const struct card *card = chosen.items[i];
         json_t *entry = card->job ? job_describe(card->job) : NULL;
-        if (entry != NULL)
+        if (entry != NULL) {
+            annotate(context, entry);
             json_write(out, entry);
+        }
         buffer_printf(out, "%s%s", entry ? "" : card->entry, i > 0 ? "," : "");
         json_decref(entry);
     }

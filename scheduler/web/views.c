@@ -94,8 +94,13 @@ static void write_events(const struct query *query, struct buffer *out) {
     buffer_printf(out, "],\"next\":%" PRIu64 "}", next);
 }
 
+static void annotate_entry(void *context, json_t *entry) {
+    struct scheduler *scheduler = context;
+    recorder_annotate(&scheduler->recorder, entry, scheduler_now_ms(scheduler));
+}
+
 static void write_jobs(const struct query *query, struct buffer *out) {
-    jobs_write_list(query->scheduler->jobs, &query->filter, out);
+    jobs_write_list(query->scheduler->jobs, &query->filter, annotate_entry, query->scheduler, out);
 }
 
 static void write_course(const struct query *query, struct buffer *out) {

@@ -166,6 +166,8 @@ def test_the_rank_that_others_wait_for_is_named(cluster: Cluster, trainer: Train
     job = start_endless_job(cluster, trainer.split("data", table(600_000)), "-p", "nthread=1")
     eventually(lambda: "in training" in api(f"jobs/{job}").get("straggler", {}).get("reason", ""))
     assert api(f"jobs/{job}")["straggler"]["worker"] == "b"
+    eventually(lambda: api("jobs")["jobs"][0].get("straggler", {}).get("worker") == "b")
+    eventually(lambda: '"straggler"' in cluster.copse("jobs", "--json").stdout)
     cluster.copse("cancel", job)
 
 
@@ -216,7 +218,9 @@ def test_prometheus_scrapes_a_job_s_rounds(new_cluster: Cluster, trainer: Traine
             return [(series["metric"], float(series["value"][1])) for series in found["result"]]
         return []
 
-    with subprocess.Popen([prometheus, f"--web.listen-address={address}"]) as server:
+    # Its files would otherwise go to ./data, among the rows.
+    options = (f"--web.listen-address={address}", "--storage.tsdb.path=series")
+    with subprocess.Popen([prometheus, *options]) as server:
         try:
             flags = ("--label", "y", "--model", "m.ubj", "--rounds", 23, "--json")
             done = cluster.copse("train", trainer.split("data", table()), *flags).done

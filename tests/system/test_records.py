@@ -214,3 +214,12 @@ def test_jobs_are_found_by_their_facts(new_cluster: Cluster, data: Path) -> None
         assert "give a date such as" in cluster.copse("jobs", *flags, status=2).stderr
     assert "at most 16" in cluster.copse("inspect", data, *["--tag=x"] * 17, status=2).stderr
     assert fetch(f"{Api(cluster).url}api/v1/jobs?limit=x").status == 400
+
+
+def test_the_job_before_an_unfinished_one_is_named(cluster: Cluster) -> None:
+    flags = ("out", "--rows", 1, "--features", 1, "--job-key", "nightly", "--detach")
+    for job in (1, 2):
+        cluster.copse("generate", *flags)
+        cluster.copse("cancel", job)
+    cluster.copse("generate", *flags)
+    assert "the one before is 2." in cluster.copse("show", "nightly").stderr
