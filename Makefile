@@ -41,7 +41,7 @@ link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(f
 
 messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
 scheduler_libs := -lsqlite3 -lsodium -lmicrohttpd
-executor_libs := -lxgboost -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -lsodium -ldl $(messaging_libs)
+executor_libs := -lxgboost -lgomp -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -lsodium -ldl $(messaging_libs)
 libcopse := -L$(BUILD)/lib -lcopse
 release := $(shell sed -n 's/.*COPSE_RELEASE "\(.*\)"/\1/p' common/version.h)
 soname := libcopse.so.0
@@ -83,6 +83,9 @@ $(BUILD)/obj/%.o: %.cc | $(BUILD)/lib/copse
 	$(announce)
 	@$(CXX) -std=c++20 $(compile) $(CXXFLAGS) -c -o $@ $<
 
+# ThreadSanitizer does not see how libgomp orders its threads, so there the team has one.
+OPENMP ?= $(if $(filter thread,$(SANITIZE)),,-fopenmp)
+$(call objects,executor/team): compile += $(OPENMP) -Wno-unknown-pragmas
 $(call objects,scheduler/web/page): $(wildcard scheduler/web/page/* scheduler/web/uplot/*)
 
 $(call archives,shared): $(call objects,$(call sources,common proto proto/steps))
@@ -155,7 +158,7 @@ $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(if $(LIBFUZZER),,$(call object
 
 fuzzers: $(fuzzers)
 fuzz:
-	$(MAKE) fuzzers BUILD=build/fuzz CC=clang SANITIZE=address,undefined LIBFUZZER=-fsanitize=fuzzer \
+	$(MAKE) fuzzers BUILD=build/fuzz CC=clang SANITIZE=address,undefined LIBFUZZER=-fsanitize=fuzzer OPENMP= \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' CXXFLAGS='-O1 -fno-sanitize=all'
 	scripts/fuzz build/fuzz $(or $(FUZZ_SECONDS),600)
 

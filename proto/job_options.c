@@ -65,6 +65,8 @@ static const struct flag building[] = {
     {"param", "KEY=VALUE", "an XGBoost parameter", OPTION_TEXT, OPTION_REPEATS, .letter = 'p'},
     {"cuts", "HOW", "take bin edges from a sample, or from XGBoost's sketch of all rows",
      OPTION_TEXT, 0, "sampled", .choices = "sampled|exact"},
+    {"layout", "HOW", "let Copse lay out a table with gaps for speed, or leave it to XGBoost",
+     OPTION_TEXT, .choices = "auto|plain"},
     {"fold-by", "COL", "for --folds, the column of groups that stay together, or of times",
      OPTION_TEXT},
     {"attempts", "N", "give up when so many attempts in a row lose a worker before a checkpoint",

@@ -103,6 +103,8 @@ json_t *job_spec_on_dataset(const char *kind, const json_t *spec, const json_t *
     json_decref(params);
     if (!is_chosen(flags_find(schema->groups, "cuts", error), spec))
         json_object_set(full, "cuts", json_object_get(load, "cuts"));
+    if (json_object_get(spec, "layout") == NULL)
+        json_object_set(full, "layout", json_object_get(load, "layout"));
     if (json_object_get(spec, "fold-by") == NULL)
         json_object_set(full, "fold-by", json_object_get(load, "fold-by"));
     json_object_set(full, "name", json_object_get(load, "name"));

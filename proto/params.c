@@ -2,7 +2,9 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
+#include "proto/job_options.h"
 #include "proto/release.h"
+#include "proto/search.h"
 
 #include <string.h>
 
@@ -44,12 +46,48 @@ int64_t params_integer(const json_t *params, const char *key, int64_t absent) {
     return text != NULL && text_to_integer(text, &value) ? value : absent;
 }
 
+static bool is_below_one(const json_t *params, const char *key) {
+    const char *text = json_get_text(params, key);
+    return text != NULL && strtod(text, NULL) < 1;
+}
+
+static bool is_text(const json_t *object, const char *key, const char *wanted) {
+    const char *text = json_get_text(object, key);
+    return text != NULL && strcmp(text, wanted) == 0;
+}
+
 bool params_follow_ranks(const json_t *params, const json_t *spec) {
-    const char *subsample = json_get_text(params, "subsample"), *cuts = json_get_text(spec, "cuts");
-    const char *pairs = json_get_text(params, "lambdarank_pair_method");
     /* LambdaMART divides by the mean weight of a rank's own queries. */
     bool weighs_queries = json_get_text(spec, "group") && json_get_text(spec, "weight");
-    return (subsample != NULL && strtod(subsample, NULL) < 1) ||
-           (pairs != NULL && strcmp(pairs, "mean") == 0) ||
-           (cuts != NULL && strcmp(cuts, "exact") == 0) || weighs_queries;
+    return is_below_one(params, "subsample") || is_text(params, "lambdarank_pair_method", "mean") ||
+           is_text(spec, "cuts", "exact") || weighs_queries;
+}
+
+bool params_grow_by_level(const json_t *params) {
+    return !is_text(params, "grow_policy", "lossguide");
+}
+
+static bool trial_allows_twins(const json_t *params) {
+    bool draws_twins_apart = is_below_one(params, "colsample_bytree") ||
+                             is_below_one(params, "colsample_bylevel") ||
+                             is_below_one(params, "colsample_bynode");
+    /* The last leaves go to the nodes on the left, and a twin's split is a mirror image. */
+    bool has_favoured_side = params_grow_by_level(params) &&
+                             json_object_get(params, "max_leaves") != NULL &&
+                             !is_text(params, "max_leaves", "0");
+    bool may_change_trees = json_object_get(params, "updater") != NULL ||
+                            json_object_get(params, "process_type") != NULL;
+    return !draws_twins_apart && !has_favoured_side && !may_change_trees;
+}
+
+bool params_allow_twins(json_t *params, const json_t *spec) {
+    if (is_text(spec, "layout", "plain") || is_text(spec, "cuts", "exact") ||
+        spec_wants_gpus(spec) || spec_is_of_0_1(spec))
+        return false;
+    json_t *trials = search_parameter_sets(spec, params);
+    bool allows = true;
+    for (size_t i = 0; i < json_array_size(trials); i++)
+        allows &= trial_allows_twins(json_array_get(trials, i));
+    json_decref(trials);
+    return allows;
 }

@@ -1,6 +1,5 @@
 #include "executor/boost/best_model.h"
 
-#include "common/alloc.h"
 #include "executor/boost/model.h"
 
 #define ATTRIBUTE "copse_best"
@@ -15,23 +14,12 @@ bool best_model_take(BoosterHandle booster, int rounds, BoosterHandle *best, str
     BoosterHandle copy;
     if (!xgb_ok(XGBoosterSlice(booster, 0, rounds, 1, &copy), error))
         return false;
-    if (*best != NULL)
-        XGBoosterFree(*best);
-    *best = copy;
+    xgb_replace(best, copy);
     return best_model_mark(copy, NULL, error);
 }
 
-/* As JSON, since an attribute is text. */
 bool best_model_mark(BoosterHandle checkpoint, BoosterHandle best, struct error *error) {
-    const char *data = NULL;
-    bst_ulong size = 0;
-    if (best != NULL &&
-        !xgb_ok(XGBoosterSaveModelToBuffer(best, "{\"format\":\"json\"}", &size, &data), error))
-        return false;
-    char *text = best ? xstrndup(data, size) : NULL;
-    bool ok = xgb_ok(XGBoosterSetAttr(checkpoint, ATTRIBUTE, text), error);
-    free(text);
-    return ok;
+    return xgb_carry(checkpoint, ATTRIBUTE, best, error);
 }
 
 bool best_model_read(BoosterHandle checkpoint, BoosterHandle *best, struct error *error) {

@@ -10,7 +10,7 @@
 static bool shapes_the_model(const struct flag *flag) {
     return flag->type != OPTION_PATH && flag->type != OPTION_UPLOAD &&
            flag->type != OPTION_DOWNLOAD && strcmp(flag->name, "attempts") != 0 &&
-           strcmp(flag->name, "score-training") != 0;
+           strcmp(flag->name, "score-training") != 0 && strcmp(flag->name, "layout") != 0;
 }
 
 json_t *checkpoint_identity(const json_t *spec, const char *files) {

@@ -253,3 +253,14 @@ bool item_numbers(const struct item *item, number_list *out) {
     }
     return true;
 }
+
+double item_at(const struct item *numbers, size_t index) {
+    return binary_number(numbers->marker, numbers->bytes.data + index * width_of(numbers->marker));
+}
+
+/* Before XGBoost 3.4, dropout wraps the trees' booster in one of its own. */
+const struct item *document_forest(const struct item *document) {
+    const struct item *booster = item_member(item_member(document, "learner"), "gradient_booster");
+    const struct item *inner = item_member(booster, "gbtree");
+    return item_member(inner ? inner : booster, "model");
+}

@@ -33,3 +33,8 @@ const struct item *item_member(const struct item *object, const char *key);
 double item_number(const struct item *item);
 /* Replaces the contents of `out`; what is no number becomes NaN. False if `item` is no list. */
 bool item_numbers(const struct item *item, number_list *out);
+/* Of ITEM_NUMBERS in UBJSON. */
+double item_at(const struct item *numbers, size_t index);
+
+/* The object that has a model's trees and categories, or NULL. */
+const struct item *document_forest(const struct item *document);

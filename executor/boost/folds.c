@@ -6,6 +6,7 @@
 #include "executor/boost/params.h"
 #include "executor/boost/slices.h"
 #include "executor/table/fold_key.h"
+#include "executor/team.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -22,6 +23,7 @@ struct fold {
 struct folds {
     const struct dataset *dataset;
     const struct metrics *metrics;
+    const struct twin_models *models;
     DMatrixHandle matrix;
     struct row_info info;
     uint8_t *slices; /* by row */
@@ -61,24 +63,48 @@ static void hold_out_nothing(const struct folds *folds, struct fold *fold, struc
         held->labels.items[0] = 1;
 }
 
-static bool hold_out(struct folds *folds, size_t index, struct error *error) {
+struct holding_out {
+    struct folds *folds;
+    struct row_info *held; /* by fold */
+};
+
+static void hold_out(void *context, struct stretch some_folds) {
+    const struct holding_out *holding = context;
+    const struct folds *folds = holding->folds;
     const struct row_info *info = &folds->info;
-    struct fold *fold = &folds->all.items[index];
-    struct row_info held = {.label_count = info->label_count};
-    size_t slice = index + folds->forward, first = 0;
-    for (size_t row = 0; row < info->rows; row++)
-        if (folds->slices[row] == slice)
-            hold_out_row(info, row, fold, &held);
-    array_each (size, &info->query_sizes) {
-        if (folds->slices[first] == slice)
-            array_push(&held.query_sizes, *size);
-        first += *size;
+    for (size_t index = some_folds.first; index < some_folds.end; index++) {
+        struct fold fold = {0};
+        struct row_info held = {.label_count = info->label_count};
+        size_t slice = index + folds->forward, first = 0;
+        for (size_t row = 0; row < info->rows; row++)
+            if (folds->slices[row] == slice)
+                hold_out_row(info, row, &fold, &held);
+        array_each (size, &info->query_sizes) {
+            if (folds->slices[first] == slice)
+                array_push(&held.query_sizes, *size);
+            first += *size;
+        }
+        if (held.rows == 0)
+            hold_out_nothing(folds, &fold, &held);
+        folds->all.items[index] = fold;
+        holding->held[index] = held;
     }
-    if (held.rows == 0)
-        hold_out_nothing(folds, fold, &held);
-    bool ok = xgb_empty_rows(held.rows, folds->dataset->schema.width, &fold->held_out, error) &&
-              row_info_attach(&held, folds->survival, fold->held_out, error);
-    row_info_free(&held);
+}
+
+static bool make_held_out_matrices(struct folds *folds, struct error *error) {
+    size_t count = json_get_int(folds->dataset->spec, "folds", 0);
+    struct row_info *held = xcalloc(count, sizeof(*held));
+    array_reserve(&folds->all, count);
+    folds->all.count = count;
+    team_run(count, 1, hold_out, &(struct holding_out){folds, held});
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        DMatrixHandle *matrix = &folds->all.items[i].held_out;
+        ok = ok && xgb_empty_rows(held[i].rows, folds->dataset->schema.width, matrix, error) &&
+             row_info_attach(&held[i], folds->survival, *matrix, error);
+        row_info_free(&held[i]);
+    }
+    free(held);
     return ok;
 }
 
@@ -93,11 +119,13 @@ static bool part_queries(const struct folds *folds, struct error *error) {
 }
 
 bool folds_new(const struct dataset *dataset, struct row_info *info, DMatrixHandle matrix,
-               const struct metrics *metrics, struct folds **out, struct error *error) {
+               const struct metrics *metrics, const struct twin_models *models, struct folds **out,
+               struct error *error) {
     const char *objective = json_get_text(json_object_get(dataset->settled, "params"), "objective");
     struct folds *folds = *out = NEW(struct folds);
     *folds = (struct folds){dataset,
                             metrics,
+                            models,
                             matrix,
                             *info,
                             xcalloc(info->rows, 1),
@@ -105,13 +133,41 @@ bool folds_new(const struct dataset *dataset, struct row_info *info, DMatrixHand
                             objective_find(objective)->labels == LABELS_RANKS,
                             strcmp(objective, "survival:aft") == 0};
     *info = (struct row_info){0};
-    bool ok = slices_assign(dataset, &folds->info, folds->slices, error) &&
-              (folds->ranks || folds->info.query_sizes.count == 0 || part_queries(folds, error));
-    for (int64_t i = 0; ok && i < json_get_int(dataset->spec, "folds", 0); i++) {
-        array_push(&folds->all, (struct fold){0});
-        ok = hold_out(folds, i, error);
-    }
-    return ok;
+    return slices_assign(dataset, &folds->info, folds->slices, error) &&
+           (folds->ranks || folds->info.query_sizes.count == 0 || part_queries(folds, error)) &&
+           make_held_out_matrices(folds, error);
+}
+
+struct fold_pass {
+    const struct folds *folds;
+    size_t fold;
+    const float *margins; /* of all rows */
+    size_t outputs;
+};
+
+static void hide_weights(void *context, struct stretch rows) {
+    const struct fold_pass *pass = context;
+    const struct folds *folds = pass->folds;
+    for (size_t row = rows.first; row < rows.end; row++)
+        folds->weights.items[row] =
+            (float)row_weight(&folds->info, row) * trains_on(folds, pass->fold, row);
+}
+
+static void hide_labels(void *context, struct stretch rows) {
+    const struct fold_pass *pass = context;
+    const struct folds *folds = pass->folds;
+    for (size_t row = rows.first; row < rows.end; row++)
+        folds->labels.items[row] =
+            trains_on(folds, pass->fold, row) ? folds->info.labels.items[row] : 0;
+}
+
+static void gather_margins(void *context, struct stretch held) {
+    const struct fold_pass *pass = context;
+    const uint32_t *rows = pass->folds->all.items[pass->fold].rows.items;
+    float *next = pass->folds->margins.items + held.first * pass->outputs;
+    for (size_t i = held.first; i < held.end; i++)
+        for (size_t output = 0; output < pass->outputs; output++)
+            *next++ = pass->margins[rows[i] * pass->outputs + output];
 }
 
 /* The rows as a fold sees them. The result borrows from `folds`. */
@@ -119,8 +175,7 @@ static bool weigh_rows(struct folds *folds, size_t fold, struct row_info *out,
                        struct error *error) {
     *out = folds->info;
     array_reserve(&folds->weights, out->rows);
-    for (size_t row = 0; row < out->rows; row++)
-        folds->weights.items[row] = (float)row_weight(out, row) * trains_on(folds, fold, row);
+    team_run(out->rows, TEAM_ROWS_MIN, hide_weights, &(struct fold_pass){folds, fold});
     folds->weights.count = out->rows;
     out->weights = folds->weights;
     return !json_get_bool(folds->dataset->spec, "balance") ||
@@ -134,8 +189,7 @@ static bool hide_queries(struct folds *folds, size_t fold, struct error *error) 
     double total = 0, queries = 0;
     size_t first = 0;
     array_reserve(&folds->labels, info->rows);
-    for (size_t row = 0; row < info->rows; row++)
-        folds->labels.items[row] = trains_on(folds, fold, row) ? info->labels.items[row] : 0;
+    team_run(info->rows, TEAM_ROWS_MIN, hide_labels, &(struct fold_pass){folds, fold});
     folds->weights.count = 0;
     for (size_t i = 0; info->weights.count > 0 && i < info->query_sizes.count; i++) {
         bool is_seen = trains_on(folds, fold, first);
@@ -173,10 +227,13 @@ static bool start_fold(struct folds *folds, size_t index, const json_t *params, 
                        struct error *error) {
     json_t *own = json_copy((json_t *)params);
     struct row_info seen;
+    struct buffer room = {0};
     bool ok =
+        twin_model_import(folds->models, &model, &room, error) &&
         (model.size > 0 ||
          (weigh_rows(folds, index, &seen, error) && intercept_settle(&seen, own, error))) &&
         params_make_booster(own, &folds->matrix, 1, model, &folds->all.items[index].booster, error);
+    buffer_free(&room);
     json_decref(own);
     return ok;
 }
@@ -210,10 +267,9 @@ static bool score_fold(struct folds *folds, const struct fold *fold, json_t *res
     if (!xgb_margins(fold->booster, folds->matrix, &margins, &count, error))
         return false;
     size_t outputs = count / folds->info.rows;
-    float *next = array_reserve(&folds->margins, fold->rows.count * outputs);
-    array_each (row, &fold->rows)
-        for (size_t i = 0; i < outputs; i++)
-            *next++ = margins[*row * outputs + i];
+    array_reserve(&folds->margins, fold->rows.count * outputs);
+    team_run(fold->rows.count, TEAM_ROWS_MIN, gather_margins,
+             &(struct fold_pass){folds, fold - folds->all.items, margins, outputs});
     return xgb_set_info(fold->held_out, "base_margin", folds->margins.items, "<f4",
                         fold->rows.count, outputs, error) &&
            metrics_evaluate(folds->metrics, folds->judge, fold->held_out, "valid", results, error);
@@ -260,19 +316,14 @@ bool folds_boosted_rounds(const struct folds *folds, int *out, struct error *err
     return xgb_ok(XGBoosterBoostedRounds(folds->all.items[0].booster, out), error);
 }
 
-/* As JSON, since an attribute is text. */
 bool folds_mark(const struct folds *folds, BoosterHandle checkpoint, bool present,
                 struct error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < folds->all.count; i++) {
-        const char *data = NULL;
-        bst_ulong size = 0;
-        ok = !present || xgb_ok(XGBoosterSaveModelToBuffer(folds->all.items[i].booster,
-                                                           "{\"format\":\"json\"}", &size, &data),
-                                error);
-        char *text = ok && present ? xstrndup(data, size) : NULL;
-        ok = ok && xgb_ok(XGBoosterSetAttr(checkpoint, attribute_of(i).text, text), error);
-        free(text);
+        BoosterHandle booster = present ? folds->all.items[i].booster : NULL, copy = NULL;
+        ok = (!present || twin_model_export(folds->models, booster, &copy, error)) &&
+             xgb_carry(checkpoint, attribute_of(i).text, copy ? copy : booster, error);
+        xgb_replace(&copy, NULL);
     }
     return ok;
 }

@@ -4,13 +4,15 @@
 
 #include "executor/boost/metrics.h"
 #include "executor/boost/row_info.h"
+#include "executor/boost/twin_models.h"
 
 struct folds;
 
 /* Takes over `info`, which is of the training rows and not balanced. Borrows the rest. Free `*out`
  * also after a failure, which is ERROR_USAGE on all ranks if the rows cannot be cut so. */
 bool folds_new(const struct dataset *dataset, struct row_info *info, DMatrixHandle matrix,
-               const struct metrics *metrics, struct folds **out, struct error *error);
+               const struct metrics *metrics, const struct twin_models *models, struct folds **out,
+               struct error *error);
 /* Makes the boosters: from `checkpoint` if that is not NULL, and else from `earlier_model` if that
  * is not empty. */
 bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkpoint,

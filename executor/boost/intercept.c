@@ -2,14 +2,41 @@
 
 #include "executor/boost/collective.h"
 #include "executor/boost/objective.h"
+#include "executor/team.h"
+
+struct label_pass {
+    const struct row_info *info;
+    size_t target;
+    /* For a quantile: the bytes of it that are known, and how many bits follow the next byte. */
+    uint64_t prefix;
+    int shift;
+};
+
+static float label_of(const struct label_pass *pass, size_t row) {
+    return pass->info->labels.items[row * pass->info->label_count + pass->target];
+}
+
+static void sum_labels(void *context, struct stretch rows, double *sums) {
+    const struct label_pass *pass = context;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        sums[0] += row_weight(pass->info, row) * label_of(pass, row);
+        sums[1] += row_weight(pass->info, row);
+    }
+}
+
+static void weigh_next_bytes(void *context, struct stretch rows, double *weights) {
+    const struct label_pass *pass = context;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        uint64_t order = float_order(label_of(pass, row)) >> pass->shift;
+        if (order >> 8 == pass->prefix)
+            weights[order & 255] += row_weight(pass->info, row);
+    }
+}
 
 static bool append_means(const struct row_info *info, struct buffer *list, struct error *error) {
     for (size_t target = 0; target < info->label_count; target++) {
-        double sums[2] = {0};
-        for (size_t row = 0; row < info->rows; row++) {
-            sums[0] += row_weight(info, row) * info->labels.items[row * info->label_count + target];
-            sums[1] += row_weight(info, row);
-        }
+        double sums[2];
+        team_sum(info->rows, sum_labels, &(struct label_pass){info, target}, sums, 2);
         if (!sum_over_ranks(sums, 2, error))
             return false;
         if (sums[1] == 0)
@@ -25,12 +52,9 @@ static bool find_quantile(const struct row_info *info, double alpha, float *out,
     uint64_t prefix = 0;
     double left = 0;
     for (int shift = 24; shift >= 0; shift -= 8) {
-        double weights[256] = {0};
-        for (size_t row = 0; row < info->rows; row++) {
-            uint64_t order = float_order(info->labels.items[row * info->label_count]) >> shift;
-            if (order >> 8 == prefix)
-                weights[order & 255] += row_weight(info, row);
-        }
+        double weights[256];
+        team_sum(info->rows, weigh_next_bytes, &(struct label_pass){info, 0, prefix, shift},
+                 weights, 256);
         if (!sum_over_ranks(weights, 256, error))
             return false;
         size_t chosen = 0;

@@ -2,16 +2,15 @@
 
 #include "common/text.h"
 #include "executor/boost/model.h"
+#include "executor/boost/packing.h"
+#include "executor/team.h"
 
 #include <dirent.h>
-#include <math.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #define CACHE_NAME "pages-"
 #define PACKED_MISSING_SHARE_MIN 0.08
-#define LINE_FLOATS 16
 
 /* What XGBoost's callbacks work on. They cannot fail, so they end early and leave an error here. */
 struct feed {
@@ -21,9 +20,10 @@ struct feed {
     const float *weights;
     char **names; /* by feature: its categories as JSON, or NULL */
     ARRAY(void *) name_memory;
-    const char **types; /* NULL if no feature is categorical */
-    bool packs;         /* dense blocks go as sparse rows */
-    struct block packed;
+    const char **types;        /* NULL if no feature is categorical */
+    bool packs;                /* dense blocks go as sparse rows */
+    const struct twins *twins; /* or NULL; `schema` is then that of the columns */
+    struct block packed, spread;
     char *cache_prefix; /* for external memory, or NULL */
     DMatrixHandle proxy;
     size_t passes, batches, rows;
@@ -88,32 +88,6 @@ static struct sparse_arrays describe_sparse(const struct block *block) {
                                   xgb_array(block->values.items, "<f4", block->values.count, 0)};
 }
 
-/* XGBoost tests every cell for a gap in each of four loops, and mispredicts where gaps come at
- * random. Leaving them out here takes no branch. */
-static const struct block *without_gaps(struct feed *feed, const struct block *block) {
-    struct block *packed = &feed->packed;
-    size_t width = feed->schema->width, count = 0;
-    packed->starts = xreallocarray(packed->starts, block->rows + 1, sizeof(uint64_t));
-    uint32_t *indices = array_reserve(&packed->indices, block->rows * width + 1);
-    float *values = array_reserve(&packed->values, block->rows * width + 1);
-    const float *const *columns = block->features;
-    for (size_t row = 0; row < block->rows; row++) {
-        packed->starts[row] = count;
-        /* There are more columns than the processor follows by itself. */
-        for (size_t i = row % LINE_FLOATS; i < width; i += LINE_FLOATS)
-            __builtin_prefetch(columns[i] + MIN(row + LINE_FLOATS, block->rows - 1));
-        for (size_t i = 0; i < width; i++) {
-            float value = columns[i][row];
-            indices[count] = i;
-            values[count] = value;
-            count += !isnan(value);
-        }
-    }
-    packed->rows = block->rows;
-    packed->starts[block->rows] = packed->indices.count = packed->values.count = count;
-    return packed;
-}
-
 /* In its first pass XGBoost only counts cells, which it does twice as fast in one array as in many.
  * Returns false if the columns are not evenly spaced. */
 static bool describe_as_one_array(struct feed *feed, const struct block *block) {
@@ -131,9 +105,15 @@ static bool describe_as_one_array(struct feed *feed, const struct block *block) 
 }
 
 static int set_features(struct feed *feed, const struct block *block) {
+    if (feed->twins != NULL) {
+        twins_spread(feed->twins, block, &feed->spread);
+        block = &feed->spread;
+    } else if (feed->packs) {
+        packing_fill(block, feed->schema->width, &feed->packed);
+        block = &feed->packed;
+    }
     if (feed->schema->sparse || feed->packs || feed->cursor == NULL) {
-        struct sparse_arrays sparse =
-            describe_sparse(feed->packs ? without_gaps(feed, block) : block);
+        struct sparse_arrays sparse = describe_sparse(block);
         return XGProxyDMatrixSetDataCSR(feed->proxy, sparse.starts.text, sparse.indices.text,
                                         sparse.values.text, feed->schema->width);
     }
@@ -183,9 +163,8 @@ static void feed_free(struct feed *feed) {
     free(feed->names);
     free(feed->types);
     free(feed->cache_prefix);
-    free(feed->packed.starts);
-    array_free(&feed->packed.indices);
-    array_free(&feed->packed.values);
+    packing_free(&feed->packed);
+    twins_free_block(&feed->spread);
     buffer_free(&feed->text);
     cursor_free(feed->cursor);
 }
@@ -249,13 +228,16 @@ bool matrix_from_cuts(const struct schema *schema, struct bytes cuts,
 bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row_info *info,
                      const struct matrix_options *options, DMatrixHandle *out,
                      struct error *error) {
-    const struct schema *schema = &dataset->schema;
+    const struct schema *schema = options->twins ? &options->twins->columns : &dataset->schema;
     /* XGBoost needs one batch, even of no rows. */
     struct block empty = {.starts = (uint64_t[]){0}};
     struct feed feed = {schema,
                         options->page_cells ? cursor_new_paged(dataset, set, options->page_cells)
                                             : cursor_new(dataset, set, true),
-                        &empty, options->reference ? NULL : info->weights.items, .error = error};
+                        &empty,
+                        options->reference ? NULL : info->weights.items,
+                        .twins = options->twins,
+                        .error = error};
     if (options->page_cells > 0)
         feed.cache_prefix = xasprintf("%s/" CACHE_NAME "%zu", dataset->scratch, set);
     /* The model takes the names of categories from the training matrix. The others go without, as
@@ -263,7 +245,7 @@ bool matrix_from_set(const struct dataset *dataset, size_t set, const struct row
     if (set == SET_TRAIN)
         name_categories(&feed);
     bool has_names = feed.name_memory.count > 0; /* Sparse rows cannot carry them. */
-    feed.packs = !schema->sparse && !has_names &&
+    feed.packs = !schema->sparse && !has_names && options->twins == NULL &&
                  json_get_number(dataset->settled, "missing_share", 0) > PACKED_MISSING_SHARE_MIN;
     return build(&feed, options, out);
 }
@@ -288,45 +270,57 @@ static bool predict_exactly(const struct dataset *dataset, size_t set, BoosterHa
                         : XGBoosterPredictFromColumnar(booster, describe_columns(&feed, block),
                                                        config, NULL, &shape, &dimensions, &margins),
                     error);
-        for (size_t i = 0; ok && i < shape[0] * shape[1]; i++)
-            array_push(out, margins[i]);
+        if (ok)
+            floats_append(out, margins, shape[0] * shape[1]);
     }
     feed_free(&feed);
     return ok;
 }
 
-bool matrix_correct_margins(const struct dataset *dataset, size_t set, BoosterHandle earlier,
+struct correction {
+    float *margins;
+    const float *exact, *binned;
+};
+
+static void correct(void *context, struct stretch cells) {
+    const struct correction *correction = context;
+    for (size_t i = cells.first; i < cells.end; i++)
+        correction->margins[i] += correction->exact[i] - correction->binned[i];
+}
+
+bool matrix_correct_margins(const struct dataset *dataset, size_t set, struct booster_pair earlier,
                             DMatrixHandle matrix, struct row_info *info, struct error *error) {
     if (info->rows == 0)
         return true;
     float_array exact = {0};
-    bool ok = predict_exactly(dataset, set, earlier, &exact, error);
+    bool ok = predict_exactly(dataset, set, earlier.ordinary, &exact, error);
     /* Any margin replaces the model's base score. Against margins of 0, the difference has it. */
     if (ok && info->margins.count == 0) {
         info->margin_count = exact.count / info->rows;
-        while (info->margins.count < exact.count)
-            array_push(&info->margins, 0);
+        info->margins =
+            (float_array){xcalloc(exact.count, sizeof(float)), exact.count, exact.count};
         struct xgb_array zeros =
             xgb_array(info->margins.items, "<f4", info->rows, info->margin_count);
         ok = xgb_ok(XGDMatrixSetInfoFromInterface(matrix, "base_margin", zeros.text), error);
     }
-    const float *binned;
+    const float *binned = NULL;
     size_t count = 0;
-    ok = ok && xgb_margins(earlier, matrix, &binned, &count, error);
+    ok = ok && xgb_margins(earlier.binned, matrix, &binned, &count, error);
     if (ok && (count != info->margins.count || count != exact.count))
         ok = fail(error, "--base-margin needs a column for each of the model's outputs");
-    for (size_t i = 0; ok && i < count; i++)
-        info->margins.items[i] += exact.items[i] - binned[i];
+    if (ok)
+        team_run(count, TEAM_ROWS_MIN, correct,
+                 &(struct correction){info->margins.items, exact.items, binned});
     array_free(&exact);
     return ok;
 }
 
-bool matrix_renew_margins(const struct dataset *dataset, size_t set, BoosterHandle booster,
+bool matrix_renew_margins(const struct dataset *dataset, size_t set, struct booster_pair model,
                           DMatrixHandle matrix, struct error *error) {
     struct row_info info;
     bool ok = row_info_read(dataset, set, &info, error) &&
               xgb_set_info(matrix, "base_margin", NULL, "<f4", 0, 0, error) &&
-              matrix_correct_margins(dataset, set, booster, matrix, &info, error) &&
+              matrix_correct_margins(dataset, set, model, matrix, &info, error) &&
               xgb_set_info(matrix, "base_margin", info.margins.items, "<f4", info.rows,
                            info.margin_count, error);
     row_info_free(&info);

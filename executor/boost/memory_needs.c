@@ -49,13 +49,6 @@ static double count_histograms(const json_t *params, uint64_t rows) {
     return count_nodes(params, fmin((double)rows / 4 + 1, cached));
 }
 
-static double count_row_cells(const struct summary *train, const struct schema *schema) {
-    double cells = 0;
-    for (size_t i = 0; i < schema->width; i++)
-        cells += (double)feature_present(train, schema, i) / (double)train->rows;
-    return cells;
-}
-
 /* On a GPU, bin numbers are packed into bits, and each row takes the room of the fullest. With
  * gaps, they may count over all features. The host's index is there too while XGBoost converts it.
  */
@@ -72,7 +65,8 @@ static double gpu_matrix_row_bytes(const struct summary *train, const struct sch
 }
 
 struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
-                                 const struct roles *roles, const json_t *params, size_t folds) {
+                                 const struct roles *roles, const json_t *params, size_t folds,
+                                 size_t twins) {
     const char *strategy = json_get_text(params, "multi_strategy");
     double outputs = (double)count_outputs(roles, params);
     double tree_outputs = strategy && strcmp(strategy, "multi_output_tree") == 0 ? outputs : 1;
@@ -88,16 +82,18 @@ struct memory_needs memory_needs(const struct summary *train, const struct schem
         .train_row = train_row,
         .valid_row = info + 8 + 8 * outputs,
         .info_row = 8 + 4 * (double)roles->info.count,
-        .matrix_row = training_bytes_per_row(train, schema) - ROW_STATE_BYTES,
+        .matrix_row = training_bytes_per_row(train, schema, twins) - ROW_STATE_BYTES,
         .gpu_row = gpu_matrix_row_bytes(train, schema, params_max_bin(params)) + train_row,
         .bin = BYTES_PER_BIN,
         .histogram_bin = 16 * tree_outputs,
-        .bins = count_bins(train, schema, params_max_bin(params)),
+        .bins = count_bins(train, schema, params_max_bin(params)) +
+                (double)(twins * params_max_bin(params)),
         .histograms = count_histograms(params, train->rows) * boosters};
 }
 
 struct round_work round_work(const struct summary *train, const struct schema *schema,
-                             const struct roles *roles, const json_t *params, size_t folds) {
+                             const struct roles *roles, const json_t *params, size_t folds,
+                             size_t twins) {
     /* Trees seldom grow leaves of fewer rows, however deep they may be. */
     enum { LEAF_ROWS = 64 };
     double trees = (double)count_outputs(roles, params) * (double)(1 + folds) *
@@ -106,5 +102,6 @@ struct round_work round_work(const struct summary *train, const struct schema *s
     return (struct round_work){.trees = trees,
                                .levels = trees * log2(fmax(nodes, 1) + 1),
                                .nodes = trees * fmax(nodes, 1),
-                               .row_cells = count_row_cells(train, schema)};
+                               .row_cells = twins > 0 ? (double)(schema->width + twins)
+                                                      : count_row_cells(train, schema)};
 }

@@ -2,7 +2,7 @@
  * rows. */
 #pragma once
 
-#include "executor/table/settle.h"
+#include "executor/table/layout.h"
 #include "proto/steps/steps.h"
 
 /* Sizes in bytes:
@@ -14,10 +14,12 @@
  *   histogram_bin  for each bin in each of the "histograms" that a tree keeps
  *   fixed          the rest */
 struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
-                                 const struct roles *roles, const json_t *params, size_t folds);
+                                 const struct roles *roles, const json_t *params, size_t folds,
+                                 size_t twins);
 
 struct round_work round_work(const struct summary *train, const struct schema *schema,
-                             const struct roles *roles, const json_t *params, size_t folds);
+                             const struct roles *roles, const json_t *params, size_t folds,
+                             size_t twins);
 
 /* The margins of a row: one for each class, target or quantile. */
 size_t count_outputs(const struct roles *roles, const json_t *params);

@@ -3,6 +3,7 @@
 #include "common/alloc.h"
 #include "common/text.h"
 #include "executor/boost/auc.h"
+#include "executor/team.h"
 
 #include <math.h>
 #include <string.h>
@@ -35,7 +36,52 @@ struct predictions {
     const float *margins, *labels, *weights;
     size_t rows, outputs;
     float *log_totals; /* of each row's softmax, for several classes */
+    /* Of one output, if there are several. */
+    size_t output;
+    float *scores, *truths;
 };
+
+static void count_other_labels(void *context, struct stretch cells, double *sum) {
+    const float *labels = context;
+    size_t count = 0;
+    for (size_t i = cells.first; i < cells.end; i++)
+        count += !(labels[i] >= 0 && labels[i] <= 1);
+    *sum += (double)count;
+}
+
+static void find_log_totals(void *context, struct stretch rows) {
+    const struct predictions *all = context;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        const float *margins = all->margins + row * all->outputs;
+        double most = -INFINITY, total = 0;
+        for (size_t i = 0; i < all->outputs; i++)
+            most = fmax(most, margins[i]);
+        for (size_t i = 0; i < all->outputs; i++)
+            total += exp(margins[i] - most);
+        all->log_totals[row] = (float)(most + log(total));
+    }
+}
+
+static void pick_output(void *context, struct stretch rows) {
+    const struct predictions *all = context;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        size_t cell = row * all->outputs + all->output;
+        all->scores[row] = all->margins[cell] - (all->log_totals ? all->log_totals[row] : 0);
+        all->truths[row] =
+            all->log_totals ? (float)(all->labels[row] == (float)all->output) : all->labels[cell];
+    }
+}
+
+static struct scored_rows rows_of_output(struct predictions *all) {
+    if (all->outputs == 1 && all->log_totals == NULL)
+        return (struct scored_rows){all->margins, all->labels, all->weights, all->rows};
+    if (all->scores == NULL) {
+        all->scores = xcalloc(2 * all->rows + 1, sizeof(float));
+        all->truths = all->scores + all->rows;
+    }
+    team_run(all->rows, TEAM_ROWS_MIN, pick_output, all);
+    return (struct scored_rows){all->scores, all->truths, all->weights, all->rows};
+}
 
 static bool predict(const struct metrics *metrics, BoosterHandle booster, DMatrixHandle matrix,
                     struct predictions *out, struct error *error) {
@@ -50,21 +96,14 @@ static bool predict(const struct metrics *metrics, BoosterHandle booster, DMatri
         return false;
     out->rows = rows;
     out->weights = weights > 0 ? out->weights : NULL;
-    bool fits = count == rows * out->outputs && labels == rows * metrics->label_count;
-    for (size_t i = 0; fits && metrics->class_count == 0 && i < labels; i++)
-        fits = out->labels[i] >= 0 && out->labels[i] <= 1;
-    if (!fits)
+    double other_labels = 0;
+    if (metrics->class_count == 0)
+        team_sum(labels, count_other_labels, (void *)out->labels, &other_labels, 1);
+    if (count != rows * out->outputs || labels != rows * metrics->label_count || other_labels > 0)
         return fail(error, "auc and aucpr need classes, or labels from 0 to 1");
-    if (metrics->class_count > 0)
+    if (metrics->class_count > 0) {
         out->log_totals = xcalloc(rows + 1, sizeof(float));
-    for (size_t row = 0; out->log_totals != NULL && row < rows; row++) {
-        const float *margins = out->margins + row * out->outputs;
-        double most = -INFINITY, total = 0;
-        for (size_t i = 0; i < out->outputs; i++)
-            most = fmax(most, margins[i]);
-        for (size_t i = 0; i < out->outputs; i++)
-            total += exp(margins[i] - most);
-        out->log_totals[row] = (float)(most + log(total));
+        team_run(rows, TEAM_ROWS_MIN, find_log_totals, out);
     }
     return true;
 }
@@ -76,20 +115,13 @@ static bool average_areas(const struct metrics *metrics, BoosterHandle booster,
     struct predictions all;
     if (!predict(metrics, booster, matrix, &all, error))
         return false;
-    float *scores = xcalloc(2 * all.rows + 1, sizeof(float)), *truths = scores + all.rows;
     double total = 0, counted = 0;
     bool ok = true;
     *mean = (struct areas){0};
-    for (size_t output = 0; ok && output < all.outputs; output++) {
-        for (size_t row = 0; row < all.rows; row++) {
-            size_t cell = row * all.outputs + output;
-            scores[row] = all.margins[cell] - (all.log_totals ? all.log_totals[row] : 0);
-            truths[row] =
-                all.log_totals ? (float)(all.labels[row] == (float)output) : all.labels[cell];
-        }
+    for (; ok && all.output < all.outputs; all.output++) {
+        struct scored_rows rows = rows_of_output(&all);
         struct areas areas;
-        ok = areas_under_curves(&(struct scored_rows){scores, truths, all.weights, all.rows},
-                                &areas, error);
+        ok = areas_under_curves(&rows, &areas, error);
         double weight = all.log_totals ? areas.positive_weight : 1;
         mean->roc += weight > 0 ? weight * areas.roc : 0;
         mean->pr += weight > 0 ? areas.pr : 0;
@@ -98,7 +130,7 @@ static bool average_areas(const struct metrics *metrics, BoosterHandle booster,
     }
     mean->roc /= total;
     mean->pr /= counted;
-    free(scores);
+    free(all.scores);
     free(all.log_totals);
     return ok;
 }

@@ -44,11 +44,6 @@ bool model_load_measured(struct bytes model, BoosterHandle *out, struct model_si
     return fail_in(error, "not a whole XGBoost model");
 }
 
-static const void *array_data(const json_t *array) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return (const void *)json_integer_value(json_array_get(json_object_get(array, "data"), 0));
-}
-
 static size_t array_size(const json_t *array) {
     return json_integer_value(json_array_get(json_object_get(array, "shape"), 0));
 }
@@ -57,11 +52,11 @@ static size_t array_size(const json_t *array) {
 static bool read_categories(const json_t *exported, struct feature *feature, struct error *error) {
     const json_t *offsets = json_object_get(exported, "offsets");
     size_t count = offsets ? array_size(offsets) - 1 : array_size(exported);
-    struct column names = {.values = array_data(exported)};
+    struct column names = {.values = xgb_array_data(exported)};
     if (offsets != NULL)
-        names =
-            (struct column){field_make("", "u"), NULL,
-                            array_data(json_object_get(exported, "values")), array_data(offsets)};
+        names = (struct column){field_make("", "u"), NULL,
+                                xgb_array_data(json_object_get(exported, "values")),
+                                xgb_array_data(offsets)};
     for (size_t i = 0; offsets == NULL && i < COUNT_OF(integer_types); i++)
         if (strcmp(integer_types[i].name + 1, json_get_text(exported, "typestr") + 1) == 0)
             names.field = field_make("", integer_types[i].format);

@@ -53,6 +53,9 @@ static double rank_bytes(const struct model_growth *growth, size_t rank, struct 
         growth->boosters * model_trained_bytes(size) + growth->copies * model_loaded_bytes(size);
     if (rank > 0)
         return bytes;
+    /* An ordinary copy is loaded from a file, while the trained model's own file is still there. */
+    if (growth->has_twins)
+        bytes += model_loaded_bytes(size) + growth->boosters * 2 * model_file_bytes(size, false);
     return bytes + growth->first_copies * model_loaded_bytes(size) +
            model_saving_bytes(size, growth->is_json) +
            growth->carried * CARRIED_COPIES * model_file_bytes(size, true);
@@ -116,14 +119,16 @@ bool model_growth_start(struct model_growth *growth, const struct growth_setting
     bool drops = params_drop_trees(setting->params), has_start = setting->starting_model.size > 0;
     /* With folds it is a fold that is measured, and the model of all rows is larger. */
     double own = setting->only_folds ? 0 : folds > 1 ? folds / (folds - 1) : 1;
-    *growth = (struct model_growth){.boosters = folds + own,
-                                    .copies = drops && has_start,
-                                    .first_copies = keeps_best * (1 + drops),
-                                    .carried = folds + (keeps_best && drops),
-                                    .is_json = spec_wants_json_model(spec),
-                                    .size = size_of_names(&setting->dataset->schema),
-                                    .has_earlier_rounds = has_start,
-                                    .worst_round = size_of_worst_round(setting)};
+    *growth =
+        (struct model_growth){.boosters = folds + own,
+                              .copies = drops && has_start,
+                              .first_copies = keeps_best * (1 + drops),
+                              .carried = folds + (keeps_best && drops),
+                              .is_json = spec_wants_json_model(spec),
+                              .has_twins = json_get_bool(setting->dataset->settled, "has_twins"),
+                              .size = size_of_names(&setting->dataset->schema),
+                              .has_earlier_rounds = has_start,
+                              .worst_round = size_of_worst_round(setting)};
     while (growth->ranks.count < (size_t)XGCommunicatorGetWorldSize())
         array_push(&growth->ranks, (struct rank_memory){0});
     growth->ranks.items[XGCommunicatorGetRank()] =
@@ -136,24 +141,14 @@ bool model_growth_start(struct model_growth *growth, const struct growth_setting
            check_start(growth, setting->starting_model, error);
 }
 
-/* Before XGBoost 3.4, dropout wraps the trees' booster in one of its own. */
-static const struct item *trees_of(const struct item *document) {
-    const struct item *booster = item_member(item_member(document, "learner"), "gradient_booster");
-    const struct item *inner = item_member(booster, "gbtree");
-    return item_member(item_member(inner ? inner : booster, "model"), "trees");
-}
-
 static bool measure_rounds(BoosterHandle booster, int first, int end, struct model_size *out,
                            struct error *error) {
     BoosterHandle slice = NULL;
-    const char *data = NULL;
-    bst_ulong size = 0;
+    struct bytes saved;
     struct item document = {0};
-    bool ok =
-        xgb_ok(XGBoosterSlice(booster, first, end, 1, &slice), error) &&
-        xgb_ok(XGBoosterSaveModelToBuffer(slice, "{\"format\":\"ubj\"}", &size, &data), error) &&
-        document_read((struct bytes){(const uint8_t *)data, size}, &document, error);
-    *out = model_size_of(trees_of(&document));
+    bool ok = xgb_ok(XGBoosterSlice(booster, first, end, 1, &slice), error) &&
+              xgb_save(slice, false, &saved, error) && document_read(saved, &document, error);
+    *out = model_size_of(item_member(document_forest(&document), "trees"));
     document_free(&document);
     if (slice != NULL)
         XGBoosterFree(slice);

@@ -20,7 +20,7 @@ struct model_growth {
     /* How many models of one size each rank trains, and has as copies. The first rank also has
      * more copies, and some that a checkpoint carries as text. */
     double boosters, copies, first_copies, carried;
-    bool is_json;
+    bool is_json, has_twins;
     struct model_size size; /* of `measured_rounds`, with names and categories */
     int measured_rounds;
     bool has_earlier_rounds; /* that are yet to be measured, and may be of any size */

@@ -1,15 +1,34 @@
 #include "executor/boost/row_info.h"
 
 #include "executor/boost/collective.h"
+#include "executor/team.h"
+
+void floats_append(float_array *array, const float *values, size_t count) {
+    array_reserve(array, array->count + count + 1);
+    memcpy(array->items + array->count, values, count * sizeof(float));
+    array->count += count;
+}
 
 static void add_block(const struct roles *roles, const struct block *block, struct row_info *info) {
     float_array *arrays[] = {[ROLE_LABEL] = &info->labels,
                              [ROLE_UPPER] = &info->uppers,
                              [ROLE_WEIGHT] = &info->weights,
                              [ROLE_MARGIN] = &info->margins};
-    for (size_t row = 0; row < block->rows; row++)
-        for (size_t i = 0; i < roles->info.count; i++)
-            array_push(arrays[roles->info.items[i].role], block->info[i * block->stride + row]);
+    for (size_t role = 0; role < COUNT_OF(arrays); role++) {
+        size_t width = arrays[role] ? roles_count(roles, role) : 0;
+        if (width == 0)
+            continue;
+        float_array *array = arrays[role];
+        float *column = array_reserve(array, array->count + width * block->rows) + array->count;
+        array->count += width * block->rows;
+        for (size_t i = 0; i < roles->info.count; i++) {
+            if (roles->info.items[i].role != role)
+                continue;
+            for (size_t row = 0; row < block->rows; row++)
+                column[row * width] = block->info[i * block->stride + row];
+            column++;
+        }
+    }
     info->rows += block->rows;
 }
 
@@ -38,21 +57,42 @@ bool row_info_read(const struct dataset *dataset, size_t set, struct row_info *o
     return ok;
 }
 
+struct balancing {
+    const struct row_info *info;
+    bool has_weights;
+    double *factors; /* by class */
+};
+
+static void sum_classes(void *context, struct stretch rows, double *totals) {
+    const struct row_info *info = context;
+    for (size_t row = rows.first; row < rows.end; row++)
+        totals[(size_t)info->labels.items[row]] += row_weight(info, row);
+}
+
+static void scale_weights(void *context, struct stretch rows) {
+    const struct balancing *balancing = context;
+    const struct row_info *info = balancing->info;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        float weight = balancing->has_weights ? info->weights.items[row] : 1;
+        if (weight > 0)
+            info->weights.items[row] = weight * balancing->factors[(size_t)info->labels.items[row]];
+    }
+}
+
 bool row_info_balance(struct row_info *info, size_t class_count, struct error *error) {
     double *totals = xcalloc(class_count, sizeof(double)), all = 0, classes_seen = 0;
-    while (info->weights.count < info->rows)
-        array_push(&info->weights, 1);
-    for (size_t row = 0; row < info->rows; row++)
-        totals[(size_t)info->labels.items[row]] += info->weights.items[row];
+    team_sum(info->rows, sum_classes, info, totals, class_count);
     bool ok = sum_over_ranks(totals, class_count, error);
     for (size_t i = 0; i < class_count; i++) {
         all += totals[i];
         classes_seen += totals[i] > 0;
     }
-    for (size_t row = 0; row < info->rows; row++)
-        if (info->weights.items[row] > 0)
-            info->weights.items[row] *=
-                all / classes_seen / totals[(size_t)info->labels.items[row]];
+    struct balancing balancing = {info, info->weights.count > 0, .factors = totals};
+    for (size_t i = 0; i < class_count; i++)
+        balancing.factors[i] = totals[i] > 0 ? all / classes_seen / totals[i] : 0;
+    array_reserve(&info->weights, info->rows);
+    info->weights.count = info->rows;
+    team_run(info->rows, TEAM_ROWS_MIN, scale_weights, &balancing);
     free(totals);
     return ok;
 }

@@ -7,6 +7,8 @@
 
 typedef ARRAY(float) float_array;
 
+void floats_append(float_array *array, const float *values, size_t count);
+
 /* Arrays go by row, and those that the job has no column for are empty. */
 struct row_info {
     size_t rows, label_count, margin_count;

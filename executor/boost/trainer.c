@@ -7,12 +7,11 @@
 #include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
 #include "executor/boost/intercept.h"
-#include "executor/boost/kept_params.h"
-#include "executor/boost/links.h"
 #include "executor/boost/model.h"
 #include "executor/boost/params.h"
 #include "executor/table/value_set.h"
 #include "executor/table/weighing.h"
+#include "executor/team.h"
 #include "proto/job_options.h"
 #include "proto/release.h"
 
@@ -31,6 +30,23 @@ static void free_reference(struct trainer *trainer) {
     if (trainer->options.reference != NULL)
         XGDMatrixFree(trainer->options.reference);
     trainer->options.reference = NULL;
+}
+
+static bool make_reference(struct trainer *trainer, struct error *error) {
+    const struct schema *columns = &trainer->dataset->schema;
+    struct bytes cuts = trainer->inputs.cuts;
+    if (!twins_new(trainer->dataset, cuts, &trainer->twins, error))
+        return false;
+    if (trainer->twins != NULL) {
+        twins_adapt_params(trainer->twins, trainer->params);
+        trainer->options.max_bin = params_max_bin(trainer->params);
+        trainer->options.twins = trainer->twins;
+        trainer->models = (struct twin_models){
+            trainer->twins, params_grow_by_level(trainer->params), trainer->inputs.earlier_model};
+        columns = &trainer->twins->columns;
+        cuts = buffer_bytes(&trainer->twins->cuts);
+    }
+    return matrix_from_cuts(columns, cuts, &trainer->options, &trainer->options.reference, error);
 }
 
 bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
@@ -58,8 +74,8 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
     /* Bins that are sketched anew would no longer fit the folds' trees. */
     if (cuts.size == 0 && json_object_get(dataset->spec, "folds") != NULL)
         trainer->inputs.checkpoint = (struct bytes){0};
-    return cuts.size == 0 || matrix_from_cuts(&dataset->schema, cuts, &trainer->options,
-                                              &trainer->options.reference, error);
+    team_set_size(inputs->threads);
+    return cuts.size == 0 || make_reference(trainer, error);
 }
 
 static bool count_rows(struct trainer *trainer, size_t set, const struct row_info *info,
@@ -82,12 +98,20 @@ static struct bytes starting_model(const struct trainer *trainer) {
     return inputs->checkpoint.size > 0 ? inputs->checkpoint : inputs->earlier_model;
 }
 
+/* The sum is exact, and so the same in any order. */
+static void sum_label_hashes(void *context, struct stretch cells, double *sum) {
+    const float *labels = context;
+    uint64_t total = 0;
+    for (size_t i = cells.first; i < cells.end; i++)
+        total += hash_u64(float_order(labels[i])) & 0xffff;
+    *sum += (double)total;
+}
+
 /* Notices what a listing cannot: a file that was rewritten with the same size. */
 static bool identify_values(struct trainer *trainer, const struct row_info *info,
                             struct error *error) {
-    double labels = 0; /* a sum that is exact, so the same in any order */
-    array_each (label, &info->labels)
-        labels += (double)(hash_u64(float_order(*label)) & 0xffff);
+    double labels;
+    team_sum(info->labels.count, sum_label_hashes, info->labels.items, &labels, 1);
     if (!sum_over_ranks(&labels, 1, error))
         return false;
     uint64_t hash = hash_u64(hash_u64((uint64_t)labels) ^ trainer->rows);
@@ -126,7 +150,7 @@ static bool get_matrix(struct trainer *trainer, size_t set, const struct row_inf
 }
 
 /* Labels and weights are set every time: they depend on more than the bins do. */
-static bool build_set(struct trainer *trainer, size_t set, BoosterHandle earlier,
+static bool build_set(struct trainer *trainer, size_t set, struct booster_pair earlier,
                       struct error *error) {
     const struct dataset *dataset = trainer->dataset;
     bool survival = strcmp(json_get_text(trainer->params, "objective"), "survival:aft") == 0;
@@ -140,7 +164,8 @@ static bool build_set(struct trainer *trainer, size_t set, BoosterHandle earlier
               (!prepares_first || prepare_training_rows(trainer, &info, error)) &&
               get_matrix(trainer, set, &info, &matrix, error) &&
               (!prepares_last || prepare_training_rows(trainer, &info, error)) &&
-              (!earlier || matrix_correct_margins(dataset, set, earlier, matrix, &info, error)) &&
+              (!earlier.ordinary ||
+               matrix_correct_margins(dataset, set, earlier, matrix, &info, error)) &&
               row_info_attach(&info, survival, matrix, error);
     row_info_free(&info);
     return ok;
@@ -161,6 +186,19 @@ static struct bytes model_of_other_bins(const struct trainer *trainer) {
     return trainer->inputs.cuts.size > 0 ? trainer->inputs.earlier_model : starting_model(trainer);
 }
 
+static bool give_threads(const struct trainer *trainer, BoosterHandle booster,
+                         struct error *error) {
+    char threads[24];
+    snprintf(threads, sizeof(threads), "%zu", trainer->options.threads);
+    return xgb_ok(XGBoosterSetParam(booster, "nthread", threads), error);
+}
+
+static void free_pair(struct booster_pair pair) {
+    if (pair.binned != pair.ordinary)
+        xgb_replace(&pair.binned, NULL);
+    xgb_replace(&pair.ordinary, NULL);
+}
+
 /* Dropout rescales the earlier model's trees, and with them the error that the margins correct.
  * Folds share the margins of the training rows, so those stay as they are. */
 static bool renew_margins(struct trainer *trainer, struct error *error) {
@@ -169,44 +207,55 @@ static bool renew_margins(struct trainer *trainer, struct error *error) {
         trainer->inputs.only_folds || trainer->progress.is_of_0_1)
         return true;
     /* A copy has no cached predictions, which would hold the margins that are being replaced. */
-    BoosterHandle copy = NULL;
+    struct booster_pair copy = {0};
     int rounds = 0;
     bool ok = xgb_ok(XGBoosterBoostedRounds(trainer->booster, &rounds), error) &&
-              xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &copy), error);
+              xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &copy.binned), error) &&
+              twin_model_export(&trainer->models, copy.binned, &copy.ordinary, error) &&
+              (copy.ordinary == NULL || give_threads(trainer, copy.ordinary, error));
+    copy.ordinary = copy.ordinary ? copy.ordinary : copy.binned;
     for (size_t set = trainer->folds != NULL; ok && set < matrices->sets.count; set++)
         ok = matrix_renew_margins(trainer->dataset, set, copy, matrices->sets.items[set], error);
-    if (copy != NULL)
-        XGBoosterFree(copy);
+    free_pair(copy);
+    return ok;
+}
+
+static bool load_pair(const struct trainer *trainer, struct bytes model, struct booster_pair *out,
+                      struct error *error) {
+    if (!model_load(model, &out->ordinary, error) || !give_threads(trainer, out->ordinary, error))
+        return false;
+    if (trainer->twins == NULL) {
+        out->binned = out->ordinary;
+        return true;
+    }
+    struct buffer room = {0};
+    bool ok = twin_model_import(&trainer->models, &model, &room, error) &&
+              model_load(model, &out->binned, error) && give_threads(trainer, out->binned, error);
+    buffer_free(&room);
     return ok;
 }
 
 static bool build_sets(struct trainer *trainer, struct error *error) {
-    BoosterHandle earlier = NULL;
-    bool ok = agree_to_build(trainer, error);
+    struct booster_pair earlier = {0};
     struct bytes other_bins = model_of_other_bins(trainer);
-    if (ok && other_bins.size > 0) {
-        char threads[24];
-        snprintf(threads, sizeof(threads), "%zu", trainer->options.threads);
-        ok = model_load(other_bins, &earlier, error) &&
-             xgb_ok(XGBoosterSetParam(earlier, "nthread", threads), error);
-    }
+    bool ok = agree_to_build(trainer, error) &&
+              (other_bins.size == 0 || load_pair(trainer, other_bins, &earlier, error));
     for (size_t set = 0; ok && set < spec_set_count(trainer->dataset->spec); set++)
         ok = build_set(trainer, set, earlier, error);
-    if (earlier != NULL)
-        XGBoosterFree(earlier);
+    free_pair(earlier);
     free_reference(trainer);
     malloc_trim(0);
     return ok;
 }
 
-static bool copies_best(const struct trainer *trainer) {
+bool trainer_copies_best(const struct trainer *trainer) {
     return trainer->progress.best_round >= 0 && params_drop_trees(trainer->params) &&
            !trainer->inputs.only_folds && XGCommunicatorGetRank() == 0;
 }
 
 static bool recall_best(struct trainer *trainer, struct error *error) {
     const struct progress *progress = &trainer->progress;
-    if (!copies_best(trainer))
+    if (!trainer_copies_best(trainer))
         return true;
     if (!best_model_read(trainer->booster, &trainer->best, error))
         return false;
@@ -231,7 +280,7 @@ static bool start_folds(struct trainer *trainer, const json_t *params, struct er
     struct row_info info;
     bool ok = row_info_read(trainer->dataset, SET_TRAIN, &info, error) &&
               folds_new(trainer->dataset, &info, inputs->matrices->sets.items[SET_TRAIN],
-                        &trainer->metrics, &trainer->folds, error) &&
+                        &trainer->metrics, &trainer->models, &trainer->folds, error) &&
               folds_start(trainer->folds, params, inputs->checkpoint.size ? trainer->booster : NULL,
                           inputs->earlier_model, error) &&
               (inputs->checkpoint.size == 0 ||
@@ -257,13 +306,22 @@ static size_t count_threads(const struct trainer *trainer) {
     return MAX(trainer->inputs.threads, threads > 0 ? (size_t)threads : machine_threads());
 }
 
-bool trainer_build(struct trainer *trainer, struct error *error) {
+static bool make_booster(struct trainer *trainer, struct error *error) {
     const struct matrices *matrices = trainer->inputs.matrices;
+    struct bytes model = starting_model(trainer);
+    struct buffer room = {0};
+    bool ok = twin_model_import(&trainer->models, &model, &room, error) &&
+              params_make_booster(trainer->params, matrices->sets.items, matrices->sets.count,
+                                  model, &trainer->booster, error);
+    buffer_free(&room);
+    return ok;
+}
+
+bool trainer_build(struct trainer *trainer, struct error *error) {
     json_t *without_base_score = json_copy(trainer->params);
     bool ok = spin_limit_agree(count_threads(trainer), &trainer->spin_limit, error) &&
               build_sets(trainer, error) && watch_growth(trainer, error) &&
-              params_make_booster(trainer->params, matrices->sets.items, matrices->sets.count,
-                                  starting_model(trainer), &trainer->booster, error) &&
+              make_booster(trainer, error) &&
               metrics_configure(&trainer->metrics, trainer->booster, error) &&
               find_progress(trainer, error) &&
               (json_object_get(trainer->dataset->spec, "folds") == NULL ||
@@ -380,7 +438,7 @@ static bool judge_round(struct trainer *trainer, int64_t patience, json_t *resul
         progress->best_score = score;
         keep_scores(progress, results, spreads);
         trainer->has_lost_best = false;
-        if (copies_best(trainer) &&
+        if (trainer_copies_best(trainer) &&
             !best_model_take(trainer->booster, progress->round + 1, &trainer->best, error))
             return false;
     }
@@ -423,70 +481,12 @@ bool trainer_refuse_growth(const struct trainer *trainer, struct error *error) {
     return model_growth_refuse(&trainer->growth, trainer->progress.first_round + rounds, error);
 }
 
-/* With no `checkpoint`, as a plain model. */
-static bool mark(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
-                 struct error *error) {
-    const struct dataset *dataset = trainer->dataset;
-    char round[16], score[32];
-    bool chosen = trainer->progress.best_round >= 0;
-    bool carries_best = checkpoint != NULL && checkpoint->best_round + 1 < checkpoint->round &&
-                        copies_best(trainer) && !trainer->has_lost_best;
-    snprintf(round, sizeof(round), "%d", trainer->progress.best_round);
-    snprintf(score, sizeof(score), "%.17g", trainer->progress.best_score);
-    /* Those of an earlier model would have Python's estimators ignore the new rounds. */
-    return xgb_ok(XGBoosterSetAttr(booster, "best_iteration", chosen ? round : NULL), error) &&
-           xgb_ok(XGBoosterSetAttr(booster, "best_score", chosen ? score : NULL), error) &&
-           model_write_schema(booster, &dataset->schema, error) &&
-           kept_params_write(booster, json_object_get(dataset->settled, "params"), dataset->spec,
-                             error) &&
-           checkpoint_mark(booster, checkpoint, trainer->identity, error) &&
-           best_model_mark(booster, carries_best ? trainer->best : NULL, error) &&
-           (!trainer->folds || folds_mark(trainer->folds, booster, checkpoint != NULL, error));
-}
-
-static bool save(struct trainer *trainer, BoosterHandle booster, const struct progress *checkpoint,
-                 struct bytes *out, struct error *error) {
-    const char *format = spec_wants_json_model(trainer->dataset->spec) ? "{\"format\":\"json\"}"
-                                                                       : "{\"format\":\"ubj\"}";
-    const char *data = NULL;
-    bst_ulong size = 0;
-    bool ok = mark(trainer, booster, checkpoint, error) &&
-              xgb_ok(XGBoosterSaveModelToBuffer(booster, format, &size, &data), error);
-    *out = (struct bytes){(const uint8_t *)data, size};
-    return ok;
-}
-
-/* Trees that are not finite would make a checkpoint that cannot be read back. Training has ended
- * then, so the best round is all that it needs. */
-bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error) {
-    struct progress progress = trainer->progress;
-    if (!trainer->has_diverged)
-        return (trainer->best == NULL || mark(trainer, trainer->best, NULL, error)) &&
-               save(trainer, trainer->booster, &progress, out, error);
-    progress.round = progress.best_round + 1;
-    return (trainer->best != NULL ||
-            best_model_take(trainer->booster, progress.round, &trainer->best, error)) &&
-           save(trainer, trainer->best, &progress, out, error);
-}
-
-bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error) {
-    links_forget(); /* The other ranks have finished. */
-    int rounds = trainer->progress.best_round + 1;
-    bool is_cut = trainer->best == NULL && rounds > 0 && rounds < trainer->progress.round &&
-                  !trainer->inputs.only_folds;
-    return (!is_cut || best_model_take(trainer->booster, rounds, &trainer->best, error)) &&
-           save(trainer, trainer_model(trainer), NULL, out, error);
-}
-
-BoosterHandle trainer_model(const struct trainer *trainer) {
-    return trainer->best ? trainer->best : trainer->booster;
-}
-
 void trainer_free(struct trainer *trainer) {
-    if (trainer->booster != NULL)
-        XGBoosterFree(trainer->booster);
-    if (trainer->best != NULL)
-        XGBoosterFree(trainer->best);
+    xgb_replace(&trainer->booster, NULL);
+    xgb_replace(&trainer->best, NULL);
+    xgb_replace(&trainer->saved, NULL);
+    twins_free(trainer->twins);
+    team_set_size(1);
     free_reference(trainer);
     folds_free(trainer->folds);
     model_growth_free(&trainer->growth);

@@ -7,6 +7,7 @@
 #include "executor/boost/metrics.h"
 #include "executor/boost/model_growth.h"
 #include "executor/boost/spinning.h"
+#include "executor/boost/twin_models.h"
 
 /* What a trainer builds, and a later one with the same rows and bins can use as it is. */
 struct matrices {
@@ -35,11 +36,14 @@ struct trainer {
     json_t *params;
     json_t *identity; /* for checkpoints */
     struct matrix_options options;
+    struct twins *twins; /* or NULL */
+    struct twin_models models;
     struct spin_limit *spin_limit;
     bool has_built;      /* the matrices were not there */
     struct folds *folds; /* NULL without --folds */
     BoosterHandle booster;
-    BoosterHandle best; /* on the first rank, if it has been copied: see best_model.h */
+    BoosterHandle best;  /* on the first rank, if it has been copied: see best_model.h */
+    BoosterHandle saved; /* an ordinary copy of `booster`, which holds the bytes of the last save */
     struct metrics metrics;
     struct progress progress;
     struct model_growth growth;
@@ -64,10 +68,6 @@ bool trainer_has_room(struct trainer *trainer, bool *has_room, struct error *err
 /* Says how much memory all rounds would need, and returns false. */
 bool trainer_refuse_growth(const struct trainer *trainer, struct error *error);
 
-/* These two involve no other rank. Their bytes are valid until the trainer is used again. */
-bool trainer_save_checkpoint(struct trainer *trainer, struct bytes *out, struct error *error);
-/* Of the best round, with early stopping. */
-bool trainer_save_model(struct trainer *trainer, struct bytes *out, struct error *error);
-/* The booster that was saved as the model. */
-BoosterHandle trainer_model(const struct trainer *trainer);
+/* Whether this rank keeps a copy of the best round's model as it goes. */
+bool trainer_copies_best(const struct trainer *trainer);
 void trainer_free(struct trainer *trainer);

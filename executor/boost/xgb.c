@@ -102,6 +102,51 @@ bool xgb_empty_rows(size_t rows, size_t width, DMatrixHandle *out, struct error 
     return ok;
 }
 
+const void *xgb_array_data(const json_t *array) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (const void *)json_integer_value(json_array_get(json_object_get(array, "data"), 0));
+}
+
+bool xgb_bin_bounds(DMatrixHandle matrix, const uint64_t **starts, const float **bounds,
+                    struct error *error) {
+    const char *starts_text, *bounds_text;
+    if (!xgb_ok(XGDMatrixGetQuantileCut(matrix, "{}", &starts_text, &bounds_text), error))
+        return false;
+    json_t *starts_array = json_from_bytes(bytes_of_text(starts_text), error);
+    json_t *bounds_array = json_from_bytes(bytes_of_text(bounds_text), error);
+    *starts = xgb_array_data(starts_array);
+    *bounds = xgb_array_data(bounds_array);
+    json_decref(starts_array);
+    json_decref(bounds_array);
+    return *starts != NULL && *bounds != NULL;
+}
+
+bool xgb_save(BoosterHandle booster, bool as_json, struct bytes *out, struct error *error) {
+    const char *format = as_json ? "{\"format\":\"json\"}" : "{\"format\":\"ubj\"}", *data = NULL;
+    bst_ulong size = 0;
+    bool ok = xgb_ok(XGBoosterSaveModelToBuffer(booster, format, &size, &data), error);
+    *out = (struct bytes){(const uint8_t *)data, size};
+    return ok;
+}
+
+/* As JSON, since an attribute is text. */
+bool xgb_carry(BoosterHandle carrier, const char *attribute, BoosterHandle model,
+               struct error *error) {
+    struct bytes saved;
+    if (model != NULL && !xgb_save(model, true, &saved, error))
+        return false;
+    char *text = model ? bytes_to_text(saved) : NULL;
+    bool ok = xgb_ok(XGBoosterSetAttr(carrier, attribute, text), error);
+    free(text);
+    return ok;
+}
+
+void xgb_replace(BoosterHandle *booster, BoosterHandle next) {
+    if (*booster != NULL)
+        XGBoosterFree(*booster);
+    *booster = next;
+}
+
 json_t *xgb_config(BoosterHandle booster, struct error *error) {
     bst_ulong size;
     const char *text;

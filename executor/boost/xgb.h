@@ -38,6 +38,21 @@ bool xgb_set_info(DMatrixHandle matrix, const char *field, const void *data, con
 /* A matrix in which every feature is missing. */
 bool xgb_empty_rows(size_t rows, size_t width, DMatrixHandle *out, struct error *error);
 
+/* The bounds of a quantile matrix's bins: those of feature i are from `starts[i]` up to
+ * `starts[i + 1]`. They are valid until the matrix is used again. */
+bool xgb_bin_bounds(DMatrixHandle matrix, const uint64_t **starts, const float **bounds,
+                    struct error *error);
+/* The data of an array that XGBoost has described in JSON. */
+const void *xgb_array_data(const json_t *array);
+
+/* As JSON or UBJSON. The bytes are valid until the booster is used again. */
+bool xgb_save(BoosterHandle booster, bool as_json, struct bytes *out, struct error *error);
+/* Puts `model` into an attribute of `carrier`, or removes that if `model` is NULL. */
+bool xgb_carry(BoosterHandle carrier, const char *attribute, BoosterHandle model,
+               struct error *error);
+/* Frees the booster, if there is one, and puts `next` in its place. */
+void xgb_replace(BoosterHandle *booster, BoosterHandle next);
+
 /* Applies the parameters set so far, and gives the whole configuration. */
 json_t *xgb_config(BoosterHandle booster, struct error *error);
 /* Margins by row, valid until this thread's next prediction. */

@@ -7,6 +7,7 @@
 #include "executor/table/cuts.h"
 #include "executor/table/spool.h"
 #include "executor/table/weighing.h"
+#include "executor/team.h"
 
 static bool cuts_are_sampled(const struct task *task) {
     const char *cuts = json_get_text(task_spec(task), "cuts");
@@ -184,9 +185,13 @@ bool cuts_step(struct task *task, const struct merge_arguments *arguments, struc
     bool ok = task_dataset(task, &(struct worker_rows){arguments->schema}, &dataset, error);
     if (ok && cuts_are_sampled(task)) {
         struct buffer cuts = {0};
-        cuts_from_surveys(&dataset.schema, max_bin_of(&dataset), surveys, arguments->results.count,
-                          &cuts);
-        task_report(task, STEP_REPORT(CUTS, cuts.size / sizeof(float)));
+        team_set_size(task_threads(task));
+        cuts_from_surveys(&dataset, max_bin_of(&dataset), surveys, arguments->results.count, &cuts);
+        team_set_size(1);
+        size_t bins = cuts.size / sizeof(float);
+        if (json_get_bool(dataset.settled, "has_twins"))
+            bins += cuts_count_gapped_bins(&dataset, buffer_bytes(&cuts));
+        task_report(task, STEP_REPORT(CUTS, bins));
         ok = task_attach_product(task, buffer_bytes(&cuts), error);
         buffer_free(&cuts);
     }

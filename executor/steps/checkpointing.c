@@ -1,6 +1,7 @@
 #include "executor/steps/checkpointing.h"
 
 #include "common/clock.h"
+#include "executor/boost/saving.h"
 #include "executor/store/store.h"
 
 #include <sys/param.h>

@@ -2,6 +2,7 @@
  */
 #include "executor/steps/pieces.h"
 #include "executor/steps/summaries.h"
+#include "executor/table/layout.h"
 #include "executor/table/loader.h"
 #include "executor/table/settle.h"
 #include "executor/table/text/census.h"
@@ -165,7 +166,8 @@ static void describe_rows(const struct summary *summary, const json_t *spec, jso
     struct schema schema = {0};
     struct error problem;
     if (!lacks_features && settle_features(&settling, &schema, &problem)) {
-        double bytes = training_bytes_per_row(summary, &schema) * (double)summary->rows;
+        double bytes = training_bytes_per_row(summary, &schema, count_twins(summary, &schema)) *
+                       (double)summary->rows;
         json_object_set_new(report, "features", json_integer((json_int_t)schema.width));
         json_object_set_new(report, "sparse", json_boolean(schema.sparse));
         json_object_set_new(report, "memory_bytes", json_integer((json_int_t)bytes));

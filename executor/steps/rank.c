@@ -3,9 +3,8 @@
 #include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
 #include "executor/boost/gpu.h"
-#include "executor/boost/model.h"
 #include "executor/boost/params.h"
-#include "executor/boost/trainer.h"
+#include "executor/boost/saving.h"
 #include "executor/steps/checkpointing.h"
 #include "executor/steps/functions.h"
 #include "executor/store/store.h"
@@ -210,7 +209,7 @@ static bool deliver(struct task *task, struct trainer *trainer, struct checkpoin
     struct error refusal;
     bool is_delivered = path == NULL || !strstr(path, "://") || store_put(path, model, &refusal);
     checkpointing_finish(checkpointing, task, trainer);
-    json_t *importance = model_importance(trainer_model(trainer), IMPORTANT_FEATURES_MAX, error);
+    json_t *importance = trainer_importance(trainer, IMPORTANT_FEATURES_MAX, error);
     if (importance == NULL)
         return false;
     tell_of_best_round(task, trainer);

@@ -21,6 +21,7 @@ struct schema_step {
     struct summaries summaries;
     struct earlier_model earlier;
     struct roles roles;
+    size_t twins;
 };
 
 /* Takes the reference. */
@@ -86,14 +87,19 @@ static bool has_exact_cuts(const json_t *spec) {
 }
 
 /* What a matrix depends on besides the rows, by the name under which a change is reported. */
-static json_t *describe_binning(const json_t *spec, const json_t *schema, const json_t *params) {
-    return json_pack("{sb sI sb sb sb sf so}", "the device", spec_wants_gpus(spec), "max_bin",
-                     (json_int_t)params_max_bin(params), "--cuts", has_exact_cuts(spec),
-                     "--balance", edges_follow_balance(spec), "the weighing of rows",
-                     edges_follow_weights(spec), "--valid-fraction",
-                     json_get_number(spec, "valid-fraction", 0), "the choice of features",
-                     hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
-                                       json_object_get(schema, "width"))));
+static json_t *describe_binning(const json_t *spec, const json_t *settled) {
+    const json_t *schema = json_object_get(settled, "schema");
+    size_t max_bin = params_max_bin(json_object_get(settled, "params"));
+    return json_pack(
+        "{sb sI sb sb sb sf so sb sb}", "the device", spec_wants_gpus(spec), "max_bin",
+        (json_int_t)max_bin, "--cuts", has_exact_cuts(spec), "--balance",
+        edges_follow_balance(spec), "the weighing of rows", edges_follow_weights(spec),
+        "--valid-fraction", json_get_number(spec, "valid-fraction", 0), "the choice of features",
+        hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
+                          json_object_get(schema, "width"))),
+        "the release",
+        spec_is_of_0_1(spec) && json_array_size(json_object_get(settled, "gapped")) > 0,
+        "the layout", json_get_bool(settled, "has_twins"));
 }
 
 static void raise_needs(struct memory_needs *most, const struct memory_needs *needs) {
@@ -117,8 +123,9 @@ static void report_costs(const struct schema_step *step, json_t *params,
     size_t folds = json_get_int(spec, "folds", 0), index;
     json_t *trials = search_parameter_sets(spec, params), *trial;
     json_array_foreach (trials, index, trial) {
-        struct memory_needs needs = memory_needs(train, schema, &step->roles, trial, folds);
-        struct round_work work = round_work(train, schema, &step->roles, trial, folds);
+        struct memory_needs needs =
+            memory_needs(train, schema, &step->roles, trial, folds, step->twins);
+        struct round_work work = round_work(train, schema, &step->roles, trial, folds, step->twins);
         raise_needs(&report->needs, &needs);
         report->work.trees += work.trees / (double)json_array_size(trials);
         report->work.levels += work.levels / (double)json_array_size(trials);
@@ -129,13 +136,13 @@ static void report_costs(const struct schema_step *step, json_t *params,
     json_decref(trials);
 }
 
-static void report(const struct schema_step *step, const json_t *schema_json, json_t *params) {
+static void report(const struct schema_step *step, const json_t *settled, json_t *params) {
     const json_t *spec = task_spec(step->task);
     const struct schema *schema = &step->earlier.schema;
     json_t *classes = hash_of(json_pack("[O?]", schema->classes));
     struct schema_report report = {.features = schema->width,
                                    .objective = json_get_text(params, "objective"),
-                                   .binning = describe_binning(spec, schema_json, params),
+                                   .binning = describe_binning(spec, settled),
                                    .classes = json_string_value(classes),
                                    .weighs_rows =
                                        edges_follow_weights(spec) && !has_exact_cuts(spec)};
@@ -150,17 +157,20 @@ static void report(const struct schema_step *step, const json_t *schema_json, js
 static void deliver(const struct schema_step *step, json_t *params) {
     const struct summary *train = step->summaries.sets.items;
     const struct schema *schema = &step->earlier.schema;
-    json_t *present = json_array();
+    json_t *present = json_array(), *gapped = json_array();
     double cells = (double)train->rows * (double)schema->width, missing = cells;
     for (size_t i = 0; i < schema->width; i++) {
         uint64_t count = feature_present(train, schema, i);
         json_array_append_new(present, json_integer((json_int_t)count));
+        if (feature_has_gaps(train, schema, i))
+            json_array_append_new(gapped, json_integer((json_int_t)i));
         missing -= (double)count;
     }
-    json_t *result = json_pack("{so sO so sf}", "schema", schema_to_json(schema), "params", params,
-                               "present", present, "missing_share", missing / cells);
+    json_t *result = json_pack("{so sO so sf so sb}", "schema", schema_to_json(schema), "params",
+                               params, "present", present, "missing_share", missing / cells,
+                               "gapped", gapped, "has_twins", step->twins > 0);
     task_write_json(step->task, result);
-    report(step, json_object_get(result, "schema"), params);
+    report(step, result, params);
     json_decref(result);
 }
 
@@ -174,6 +184,14 @@ static void inherit_params(const struct settling *settling, const json_t *spec,
     json_array_extend(settling->notes, notes);
     json_decref(notes);
     json_decref(inherited);
+}
+
+/* Nothing here depends on the workers, so a job keeps its layout whatever becomes of them. */
+static size_t plan_twins(const struct schema_step *step, json_t *params) {
+    const struct schema *schema = &step->earlier.schema;
+    bool is_allowed = params_allow_twins(params, task_spec(step->task)) &&
+                      constraints_can_spread(params, schema->width);
+    return is_allowed ? count_twins(step->summaries.sets.items, schema) : 0;
 }
 
 static bool make_schema(struct schema_step *step, struct error *error) {
@@ -205,8 +223,10 @@ static bool make_schema(struct schema_step *step, struct error *error) {
     json_decref(schema->margins);
     schema->margins = json_incref(json_object_get(spec, "base-margin"));
     pass_on_notes(step, settling.notes);
-    if (ok)
+    if (ok) {
+        step->twins = plan_twins(step, params);
         deliver(step, params);
+    }
     json_decref(borrowed);
     json_decref(params);
     return ok;

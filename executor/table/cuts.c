@@ -3,6 +3,8 @@
 #include "common/hash.h"
 #include "executor/table/value_set.h"
 #include "executor/table/weighing.h"
+#include "executor/team.h"
+#include "proto/release.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -171,6 +173,13 @@ void survey_finish(struct survey *survey, void (*write)(void *sink, const void *
     free(survey);
 }
 
+static void skip_feature(struct bytes *survey) {
+    const struct survey_header *header = (const struct survey_header *)survey->data;
+    size_t floats = (size_t)header->value_count + header->sample_count + header->weight_count;
+    size_t size = sizeof(*header) + floats * sizeof(float);
+    *survey = (struct bytes){survey->data + size, survey->size - size};
+}
+
 /* Takes the feature off the front of `survey`, if it is there. */
 static void merge_feature(struct feature_survey *merged, size_t feature, struct bytes *survey,
                           size_t max_bin) {
@@ -179,8 +188,7 @@ static void merge_feature(struct feature_survey *merged, size_t feature, struct 
         return;
     const float *values = (const float *)(header + 1), *sample = values + header->value_count;
     const float *weights = sample + header->sample_count;
-    size_t size = (const uint8_t *)(weights + header->weight_count) - survey->data;
-    *survey = (struct bytes){survey->data + size, survey->size - size};
+    skip_feature(survey);
     merged->min = fminf(merged->min, header->min);
     merged->max = fmaxf(merged->max, header->max);
     if (header->many)
@@ -250,27 +258,94 @@ static void append_values(struct buffer *out, const float *values, uint32_t coun
     buffer_append(out, values, count * sizeof(float));
 }
 
-static void append_codes(struct buffer *out, uint32_t count) {
+void cuts_append_codes(struct buffer *out, uint32_t count) {
     buffer_append(out, &count, sizeof(count));
     for (uint32_t code = 0; code < count; code++)
         buffer_append(out, &(float){code}, sizeof(float));
 }
 
-void cuts_from_surveys(const struct schema *schema, size_t max_bin, struct bytes *surveys,
-                       size_t survey_count, struct buffer *out) {
-    for (size_t i = 0; i < schema->width; i++) {
+/* The caller frees the array. */
+static bool *find_gapped(const struct dataset *dataset) {
+    const json_t *gapped = json_object_get(dataset->settled, "gapped");
+    bool *has_gaps = xcalloc(dataset->schema.width, sizeof(bool));
+    for (size_t i = 0; i < json_array_size(gapped); i++)
+        has_gaps[json_integer_value(json_array_get(gapped, i))] = true;
+    return has_gaps;
+}
+
+static void append_edges(struct feature_survey *feature, size_t bins, struct buffer *out) {
+    bool many = feature->values.many;
+    float *edges = many ? xcalloc(bins, sizeof(float)) : value_set_sorted(&feature->values);
+    size_t count = many ? choose_edges(feature, bins, edges) : feature->values.count;
+    /* With one value too many, two of them share a bin. */
+    if (count > bins) {
+        edges[bins - 1] = edges[bins];
+        count = bins;
+    }
+    append_values(out, edges, count);
+    free(edges);
+}
+
+struct cutting {
+    const struct schema *schema;
+    size_t max_bin, gapped_bins;
+    bool *has_gaps;
+    const struct bytes *surveys;
+    size_t survey_count;
+    struct buffer *parts;
+};
+
+static void cut_features(void *context, struct stretch features) {
+    const struct cutting *cutting = context;
+    const struct schema *schema = cutting->schema;
+    struct buffer *out = &cutting->parts[features.part];
+    ARRAY(struct bytes) surveys = {0};
+    for (size_t i = 0; i < cutting->survey_count; i++)
+        array_push(&surveys, cutting->surveys[i]);
+    array_each (survey, &surveys)
+        while (survey->size > 0 &&
+               ((const struct survey_header *)survey->data)->feature < features.first)
+            skip_feature(survey);
+    for (size_t i = features.first; i < features.end; i++) {
         if (is_categorical(schema, i)) {
-            append_codes(out, dictionary_count(&schema->features.items[i].categories));
+            cuts_append_codes(out, dictionary_count(&schema->features.items[i].categories));
             continue;
         }
         struct feature_survey merged = {INFINITY, -INFINITY};
-        for (size_t share = 0; share < survey_count; share++)
-            merge_feature(&merged, i, &surveys[share], max_bin);
-        bool many = merged.values.many;
-        float *edges = many ? xcalloc(max_bin, sizeof(float)) : value_set_sorted(&merged.values);
-        append_values(out, edges,
-                      many ? choose_edges(&merged, max_bin, edges) : merged.values.count);
-        free(edges);
+        array_each (survey, &surveys)
+            merge_feature(&merged, i, survey, cutting->max_bin);
+        append_edges(&merged, cutting->has_gaps[i] ? cutting->gapped_bins : cutting->max_bin, out);
         feature_survey_free(&merged);
     }
+    array_free(&surveys);
+}
+
+void cuts_from_surveys(const struct dataset *dataset, size_t max_bin, const struct bytes *surveys,
+                       size_t survey_count, struct buffer *out) {
+    size_t width = dataset->schema.width, parts = team_parts(width, 1);
+    bool leaves_room = max_bin == BINS_IN_A_BYTE && !spec_is_of_0_1(dataset->spec);
+    struct cutting cutting = {.schema = &dataset->schema,
+                              .max_bin = max_bin,
+                              .gapped_bins = max_bin - leaves_room,
+                              .has_gaps = find_gapped(dataset),
+                              .surveys = surveys,
+                              .survey_count = survey_count,
+                              .parts = xcalloc(parts, sizeof(struct buffer))};
+    team_run(width, 1, cut_features, &cutting);
+    for (size_t i = 0; i < parts; i++) {
+        buffer_append(out, cutting.parts[i].data, cutting.parts[i].size);
+        buffer_free(&cutting.parts[i]);
+    }
+    free(cutting.parts);
+    free(cutting.has_gaps);
+}
+
+size_t cuts_count_gapped_bins(const struct dataset *dataset, struct bytes cuts) {
+    const uint32_t *words = (const uint32_t *)cuts.data;
+    bool *has_gaps = find_gapped(dataset);
+    size_t bins = 0;
+    for (size_t i = 0; i < dataset->schema.width; i++, words += 1 + *words)
+        bins += has_gaps[i] ? *words : 0;
+    free(has_gaps);
+    return bins;
 }

@@ -10,6 +10,10 @@
 
 #include "executor/table/dataset.h"
 
+/* With this max_bin, a feature that has gaps gets one bin less, so that a byte has room for
+ * "missing". That is so in every layout, which thus makes no difference to the model. */
+#define BINS_IN_A_BYTE 256
+
 struct survey;
 
 /* Borrows `scales`, which are those of weight_sums_write_scales, or NULL if rows count equally. */
@@ -25,6 +29,10 @@ void surveys_merge(const struct schema *schema, size_t max_bin, struct bytes *su
                    void *sink);
 
 /* Appends, for each feature, a uint32 count and that many floats in rising order: its minimum, the
- * edges between and its maximum, or all codes of a categorical one. Uses up `surveys`. */
-void cuts_from_surveys(const struct schema *schema, size_t max_bin, struct bytes *surveys,
+ * edges between and its maximum, or all codes of a categorical one. Runs on the team. */
+void cuts_from_surveys(const struct dataset *dataset, size_t max_bin, const struct bytes *surveys,
                        size_t survey_count, struct buffer *out);
+/* Appends the cuts of a feature whose values are the whole numbers below `count`. */
+void cuts_append_codes(struct buffer *out, uint32_t count);
+/* How many bins the features with gaps have together. */
+size_t cuts_count_gapped_bins(const struct dataset *dataset, struct bytes cuts);

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "executor/table/records.h"
 #include "executor/table/spool.h"
+#include "executor/team.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -13,6 +14,7 @@
 #define BLOCK_CELLS_MAX (16U << 20)
 #define BLOCK_ROWS_MIN 2048
 #define BLOCK_ROWS_MAX 32768
+#define BLOCKS_MIN 64
 #define HOLD_OUT_SALT 0x68656c642d6f7574U
 
 bool dataset_init(struct dataset *dataset, const char *scratch, const json_t *spec,
@@ -111,10 +113,17 @@ static void index_classes(struct cursor *cursor) {
         cursor->class_values.count = 0;
 }
 
-static size_t block_rows(size_t columns, size_t page_cells) {
+/* For each block, one thread of XGBoost's clears the counters of all, so blocks grow with the team.
+ * They stay a small part of the set, which keeps them within the memory planned for its rows. */
+static size_t block_growth(uint64_t set_rows, size_t block_rows) {
+    return MAX(MIN(team_size(), set_rows / block_rows / BLOCKS_MIN), 1);
+}
+
+static size_t block_rows(size_t columns, uint64_t set_rows, size_t page_cells) {
     size_t rows = BLOCK_CELLS / columns;
     rows = rows < BLOCK_ROWS_MIN ? BLOCK_ROWS_MIN : rows > BLOCK_ROWS_MAX ? BLOCK_ROWS_MAX : rows;
     rows = rows * columns > BLOCK_CELLS_MAX ? BLOCK_CELLS_MAX / columns : rows;
+    rows *= block_growth(set_rows, MAX(rows, 1));
     /* A row's key, number and start take as much as eight cells. */
     rows = page_cells > 0 ? page_cells / (columns + 8) : rows;
     /* An odd number of cache lines, as in a chunk. */
@@ -149,8 +158,10 @@ static struct cursor *make_cursor(const struct dataset *dataset, size_t set, boo
     index_classes(cursor);
     find_portion(cursor);
     cursor->records = records_find(dataset, set);
-    size_t rows = cursor->capacity = block_rows(cursor->column_count, page_cells);
-    cursor->entries_max = page_cells > 0 ? page_cells : BLOCK_CELLS;
+    uint64_t set_rows = cursor->end_spooled - cursor->first_spooled + cursor->records.count;
+    size_t rows = cursor->capacity = block_rows(cursor->column_count, set_rows, page_cells);
+    cursor->entries_max =
+        page_cells > 0 ? page_cells : BLOCK_CELLS * block_growth(set_rows, BLOCK_ROWS_MAX);
     cursor->picks = xcalloc(rows, sizeof(uint32_t));
     cursor->sources = xcalloc(cursor->column_count, sizeof(struct source));
     float *columns = xcalloc(rows * cursor->column_count, sizeof(float));
@@ -325,23 +336,62 @@ static bool chunk_lends(const struct cursor *cursor) {
            cursor->chunk.header.rows >= cursor->capacity / 2;
 }
 
+struct taking {
+    const struct cursor *cursor;
+    size_t count;
+    bool lends;
+};
+
+static void take_columns(void *context, struct stretch columns) {
+    const struct taking *taking = context;
+    const struct cursor *cursor = taking->cursor;
+    size_t info_count = cursor->dataset->roles.info.count;
+    for (size_t i = columns.first; i < columns.end; i++) {
+        const struct source *source = &cursor->sources[i];
+        if (taking->lends && i >= info_count && source->codes == NULL)
+            cursor->block.features[i - info_count] =
+                cursor->slot_values.items[source->slot] + cursor->picks[0];
+        else
+            copy_column(cursor, i, taking->count);
+    }
+}
+
 static void take_rows(struct cursor *cursor) {
     struct block *block = &cursor->block;
     size_t left = cursor->chunk.header.rows - cursor->chunk_row,
            room = cursor->capacity - block->rows;
-    size_t pieces = (left + room - 1) / room, info_count = cursor->dataset->roles.info.count;
+    size_t pieces = (left + room - 1) / room;
     bool lends = chunk_lends(cursor);
     size_t count = pick_rows(cursor, lends ? left / pieces : left < room ? left : room);
-    for (size_t i = 0; count > 0 && i < cursor->column_count; i++) {
-        const struct source *source = &cursor->sources[i];
-        if (lends && i >= info_count && source->codes == NULL)
-            block->features[i - info_count] =
-                cursor->slot_values.items[source->slot] + cursor->picks[0];
-        else
-            copy_column(cursor, i, count);
-    }
+    if (count > 0)
+        team_run(cursor->column_count, TEAM_ROWS_MIN / count, take_columns,
+                 &(struct taking){cursor, count, lends});
     if (cursor->sparse)
         copy_sparse(cursor, count);
+    block->rows += count;
+}
+
+static void read_records(void *context, struct stretch stretch) {
+    const struct cursor *cursor = context;
+    struct block rest = cursor->block;
+    rest.rows += stretch.first;
+    for (size_t i = stretch.first; i < stretch.end; i++)
+        record_read(cursor->dataset, cursor->records.items[cursor->next_record + i].record, &rest);
+}
+
+/* A sparse row starts where the one before has ended, so those are read in turn. */
+static void take_records(struct cursor *cursor) {
+    enum { RECORDS_MIN = 256 };
+    struct block *block = &cursor->block;
+    if (cursor->dataset->schema.sparse) {
+        while (!block_is_full(cursor) && cursor->next_record < cursor->records.count)
+            record_read(cursor->dataset, cursor->records.items[cursor->next_record++].record,
+                        block);
+        return;
+    }
+    size_t count = MIN(cursor->capacity - block->rows, cursor->records.count - cursor->next_record);
+    team_run(count, RECORDS_MIN, read_records, cursor);
+    cursor->next_record += count;
     block->rows += count;
 }
 
@@ -362,8 +412,7 @@ bool cursor_next(struct cursor *cursor, const struct block **out, struct error *
         if (chunk_lends(cursor))
             return true;
     }
-    while (!block_is_full(cursor) && cursor->next_record < cursor->records.count)
-        record_read(cursor->dataset, cursor->records.items[cursor->next_record++].record, block);
+    take_records(cursor);
     *out = block->rows > 0 ? block : NULL;
     return true;
 }

@@ -379,24 +379,3 @@ uint64_t feature_present(const struct summary *train, const struct schema *schem
     const struct column_summary *column = summary_find(train, schema->features.items[feature].name);
     return column ? column->present : 0;
 }
-
-/* XGBoost keeps each bin number by row and by column. There is a bit for "missing" too. By row it
- * takes 4 bytes as soon as one value is missing; by column, 8 more for every value as soon as one
- * column is under 20% present. */
-double training_bytes_per_row(const struct summary *train, const struct schema *schema) {
-
-    double present = 0, by_column = 0, bin_bytes = 1;
-    bool any_sparse = false;
-    for (size_t i = 0; i < schema->width; i++) {
-        double share = (double)feature_present(train, schema, i) / (double)train->rows;
-        present += share;
-        by_column += share < 0.2 ? share : 1;
-        any_sparse |= share < 0.2;
-    }
-    array_each (feature, &schema->features)
-        if (dictionary_count(&feature->categories) > 256)
-            bin_bytes = 2;
-    double by_row = present < (double)schema->width ? 4 : bin_bytes;
-    return ROW_STATE_BYTES + present * by_row +
-           by_column * (bin_bytes + 0.125 + (any_sparse ? 8 : 0));
-}

@@ -23,8 +23,5 @@ bool settle_kind(const struct settling *settling, const char *name, enum column_
 /* A column's names in the order of its categories or classes: by value if they are integers. */
 struct dictionary settle_names(const struct dictionary *names, bool integers);
 
-#define ROW_STATE_BYTES 62 /* what XGBoost keeps for a row besides its bins */
-/* About how much memory XGBoost needs for each training row. */
-double training_bytes_per_row(const struct summary *train, const struct schema *schema);
 /* How many training rows have the feature. */
 uint64_t feature_present(const struct summary *train, const struct schema *schema, size_t feature);

@@ -87,6 +87,18 @@ struct float_tally floats_tally(const float *values, size_t count) {
     return tally;
 }
 
+/* A binary search without branches to mispredict. Each step waits for the one before, so all values
+ * take one step before any takes the next. */
+void floats_count_below(const float *edges, size_t edge_count, const float *values, size_t count,
+                        uint32_t *out) {
+    memset(out, 0, count * sizeof(*out));
+    for (uint32_t span = edge_count + 1; span > 1; span -= span / 2) {
+        uint32_t step = span / 2;
+        for (size_t i = 0; i < count; i++)
+            out[i] += step & -(uint32_t)(edges[out[i] + step - 1] < values[i]);
+    }
+}
+
 static int compare_floats(const void *a, const void *b) {
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }

@@ -41,6 +41,9 @@ struct float_tally {
 };
 
 struct float_tally floats_tally(const float *values, size_t count);
+/* For each value, how many of the rising `edges` are less than it. That is 0 for NaN. */
+void floats_count_below(const float *edges, size_t edge_count, const float *values, size_t count,
+                        uint32_t *out);
 /* None may be NaN. */
 void floats_sort(float *values, size_t count);
 /* Moves each of `companions`, unless that is NULL, along with its value. */

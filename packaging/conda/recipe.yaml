@@ -17,6 +17,7 @@ requirements:
     - make
   host:
     - libxgboost 3.2.* cpu*
+    - libgomp
     - libparquet 25.*
     - libarrow 25.*
     - zeromq 4.3.*

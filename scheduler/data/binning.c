@@ -23,15 +23,25 @@ static void take_cuts(struct job *job, struct step_result *result) {
     dataset->bins = dataset->cuts ? REPORT_OF(CUTS, result)->bins : 0;
 }
 
+/* A thread is not worth its buffers for less. */
+static uint32_t threads_for_spools(const struct job *job, const struct worker_plan *plan) {
+    enum { BYTES_PER_THREAD_MIN = MIB };
+    uint32_t threads = job_worker_at(job, job_worker_index(job, plan->worker))->threads;
+    return (uint32_t)MIN(threads, plan->spooled_bytes / BYTES_PER_THREAD_MIN + 1);
+}
+
 static void choose_edges(struct job *job, struct dataset *dataset) {
     static const struct step_hooks hooks = {take_cuts};
     if (!dataset_reduce(job, dataset, STEP_MERGE_SAMPLES, choose_edges))
         return;
     struct merge_arguments samples = dataset_reduced(dataset);
-    job_add_step(job, &(struct job_step){{STEP_CUTS, &samples},
-                                         .hooks = &hooks,
-                                         .context = dataset,
-                                         .spec = dataset->work.terms.spec});
+    job_add_step(job,
+                 &(struct job_step){{STEP_CUTS, &samples},
+                                    .worker = dataset->workers.items[0].worker,
+                                    .hooks = &hooks,
+                                    .context = dataset,
+                                    .spec = dataset->work.terms.spec,
+                                    .threads = threads_for_spools(job, dataset->workers.items)});
     dataset->work.next = count_rows;
 }
 
@@ -43,13 +53,6 @@ static void take_counts(struct job *job, struct step_result *result) {
     plan->valid_rows = report->valid_rows;
     plan->scratch_free = report->scratch_free_bytes;
     plan->scratch_in_memory = report->scratch_is_memory ? plan->spooled_bytes : 0;
-}
-
-/* A thread is not worth its buffers for less. */
-static uint32_t threads_for_spools(const struct job *job, const struct worker_plan *plan) {
-    enum { BYTES_PER_THREAD_MIN = MIB };
-    uint32_t threads = job_worker_at(job, job_worker_index(job, plan->worker))->threads;
-    return (uint32_t)MIN(threads, plan->spooled_bytes / BYTES_PER_THREAD_MIN + 1);
 }
 
 static void sample(struct job *job, struct dataset *dataset) {

@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "proto/job_spec.h"
+#include "proto/params.h"
 #include "proto/release.h"
 #include "scheduler/kinds/kinds.h"
 #include "scheduler/kinds/sizing.h"
@@ -56,6 +57,8 @@ static json_t *spec_for(const struct tune *tune, const json_t *base, const json_
     json_object_foreach (json_object_get(trial, "params"), key, value)
         json_array_append_new(params, json_sprintf("%s=%s", key, json_string_value(value)));
     json_object_set_new(spec, "param", params);
+    if (tune->has_plain_layout)
+        json_object_set_new(spec, "layout", json_string("plain"));
     for (size_t i = 0; i < COUNT_OF(searching); i++)
         json_object_del(spec, searching[i]);
     return spec;
@@ -224,6 +227,9 @@ static void start(struct job *job) {
     }
     job_keep(job, KEPT_SEARCH, 0, tune->search);
     tune->trial_count = json_array_size(json_object_get(tune->search, "trials"));
+    json_t *params = params_from_spec(job_spec(job));
+    tune->has_plain_layout = !params_allow_twins(params, job_spec(job));
+    json_decref(params);
     tune->slots = xcalloc(tune->trial_count, sizeof(*tune->slots));
     recall_running_trials(job, tune);
     if (spec_is_of_0_1(job_spec(job)))

@@ -49,6 +49,7 @@ struct tune {
     json_t *search;
     struct trial_slot *slots; /* as the trials */
     size_t trial_count;
+    bool has_plain_layout; /* all trials need it if one does, or matrices would be built in turn */
     ARRAY(struct runner *) runners; /* none until the data is loaded */
     struct runner *finisher;        /* that refits or publishes the best model, or NULL */
 };

@@ -60,6 +60,12 @@ def sandbox(tmp_path, tmp_path_factory, scratch, monkeypatch) -> Iterator[None]:
 
 
 @pytest.fixture
+def scratch_of_the_dead_is_elsewhere(sandbox, tmp_path, monkeypatch) -> None:
+    """Only the next worker on a machine removes a killed one's scratch."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+
+@pytest.fixture
 def new_cluster(tmp_path_factory, sandbox) -> Iterator[Cluster]:
     """A cluster with nothing started yet."""
     cluster = Cluster(tmp_path_factory.mktemp("cluster") / "logs")

@@ -18,9 +18,7 @@ BAND_OPACITY = 0x33
 HELD_OUT = ["--label", "y", "--valid-fraction", 0.2, "--model", "m.ubj"]
 
 
-@pytest.fixture(autouse=True)
-def scratch_of_the_dead_is_elsewhere(sandbox, tmp_path, monkeypatch) -> None:
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
 
 
 @pytest.fixture

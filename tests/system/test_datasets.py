@@ -17,9 +17,7 @@ from training import Trained, Trainer, table
 from web import Server, ranged
 
 
-@pytest.fixture(autouse=True)
-def scratch_of_the_dead_is_elsewhere(sandbox, tmp_path, monkeypatch) -> None:
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
 
 
 @pytest.fixture

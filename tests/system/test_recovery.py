@@ -72,10 +72,7 @@ def kill(cluster: Cluster, name: str) -> None:
     cluster.workers[name].wait()
 
 
-@pytest.fixture(autouse=True)
-def scratch_of_the_dead_is_elsewhere(sandbox, tmp_path, monkeypatch) -> None:
-    """Only the next worker on a machine removes a killed one's scratch."""
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
 
 
 @pytest.fixture

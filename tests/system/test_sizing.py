@@ -22,9 +22,7 @@ LONG_ROWS, SHALLOW = 200_000, "--label y -p max_depth=2 -p eta=0.02"
 GRID = "--valid-fraction 0.3 --search eta=0.05,0.1,0.3 --search max_depth=2,4,6"
 
 
-@pytest.fixture(autouse=True)
-def scratch_of_the_dead_is_elsewhere(sandbox, tmp_path, monkeypatch) -> None:
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
 
 
 @pytest.fixture

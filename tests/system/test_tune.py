@@ -18,9 +18,7 @@ from test_recovery import Running, kill
 from training import XGBOOST, Trained, Trainer, table
 
 
-@pytest.fixture(autouse=True)
-def scratch_of_the_dead_is_elsewhere(sandbox, tmp_path, monkeypatch) -> None:
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ static struct buffer cuts_over(const struct dataset *dataset, size_t shares) {
             survey_rows(dataset, ROWS * i / shares, ROWS * (i + 1) / shares - ROWS * i / shares);
         views[i] = buffer_bytes(&surveys[i]);
     }
-    cuts_from_surveys(&dataset->schema, MAX_BIN, views, shares, &cuts);
+    cuts_from_surveys(dataset, MAX_BIN, views, shares, &cuts);
     for (size_t i = 0; i < shares; i++)
         buffer_free(&surveys[i]);
     return cuts;
