@@ -73,7 +73,7 @@ def main() -> None:
     for rows, features in SHAPES:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            table = partition(1, rows, features + 3, 0).drop_columns(["f0", "f1", "f2"])
+            table = partition(1, rows, features + 3, 0, 1).drop_columns(["f0", "f1", "f2"])
             pq.write_table(table, folder / "rows.parquet", row_group_size=rows // 8)
             for depth, workers in itertools.product(DEPTHS, [1, 2]):
                 runs.append(Run(rows, features, depth, workers, VALID_FRACTION * (depth % 4 == 0)))

@@ -46,6 +46,8 @@ def with_dask(n: int) -> None:
     import dask
     from distributed import Client, LocalCluster
 
+    # Queuing saves memory, which these tasks do not need, and costs a round trip for each.
+    dask.config.set({"distributed.scheduler.worker-saturation": "inf"})
     options = {"host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,

@@ -319,7 +319,7 @@ static bool make_booster(struct trainer *trainer, struct error *error) {
 
 bool trainer_build(struct trainer *trainer, struct error *error) {
     json_t *without_base_score = json_copy(trainer->params);
-    bool ok = spin_limit_agree(count_threads(trainer), &trainer->spin_limit, error) &&
+    bool ok = cpu_sharing_agree(count_threads(trainer), &trainer->cpus, error) &&
               build_sets(trainer, error) && watch_growth(trainer, error) &&
               make_booster(trainer, error) &&
               metrics_configure(&trainer->metrics, trainer->booster, error) &&
@@ -490,7 +490,7 @@ void trainer_free(struct trainer *trainer) {
     free_reference(trainer);
     folds_free(trainer->folds);
     model_growth_free(&trainer->growth);
-    spin_limit_free(trainer->spin_limit);
+    cpu_sharing_end(&trainer->cpus);
     json_decref(trainer->params);
     json_decref(trainer->identity);
     json_decref(trainer->metrics.names);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "executor/boost/checkpoint.h"
+#include "executor/boost/cpu_sharing.h"
 #include "executor/boost/folds.h"
 #include "executor/boost/matrix.h"
 #include "executor/boost/metrics.h"
 #include "executor/boost/model_growth.h"
-#include "executor/boost/spinning.h"
 #include "executor/boost/twin_models.h"
 
 /* What a trainer builds, and a later one with the same rows and bins can use as it is. */
@@ -38,7 +38,7 @@ struct trainer {
     struct matrix_options options;
     struct twins *twins; /* or NULL */
     struct twin_models models;
-    struct spin_limit *spin_limit;
+    struct cpu_sharing cpus;
     bool has_built;      /* the matrices were not there */
     struct folds *folds; /* NULL without --folds */
     BoosterHandle booster;

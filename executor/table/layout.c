@@ -1,7 +1,8 @@
 #include "executor/table/layout.h"
 
-/* A value costs a round this many times as much in the sparse layout as in the dense one. */
-#define SPARSE_CELL_COST 1.4
+/* Twins are used if a row then has at most this many cells for each of its values. A round costs
+ * about the same at 1.2, with one thread to a rank, and memory is then little more than half. */
+#define CELLS_PER_VALUE_MAX 1.3
 
 bool feature_has_gaps(const struct summary *train, const struct schema *schema, size_t feature) {
     return !schema->sparse && feature_present(train, schema, feature) < train->rows;
@@ -25,7 +26,7 @@ size_t count_twins(const struct summary *train, const struct schema *schema) {
             return 0;
         twins++;
     }
-    return (double)(schema->width + twins) <= SPARSE_CELL_COST * count_row_cells(train, schema)
+    return (double)(schema->width + twins) <= CELLS_PER_VALUE_MAX * count_row_cells(train, schema)
                ? twins
                : 0;
 }

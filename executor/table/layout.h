@@ -10,7 +10,7 @@
 bool feature_has_gaps(const struct summary *train, const struct schema *schema, size_t feature);
 /* The values that a training row has, on average. */
 double count_row_cells(const struct summary *train, const struct schema *schema);
-/* How many features would get a twin: none unless that is possible, and makes rounds quicker. */
+/* How many features would get a twin: none unless that is possible, and a gain. */
 size_t count_twins(const struct summary *train, const struct schema *schema);
 /* About how much memory XGBoost needs for each training row. */
 double training_bytes_per_row(const struct summary *train, const struct schema *schema,

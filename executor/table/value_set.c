@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#define SEARCH_LANES 8
+
 static uint32_t *slot_of(const struct value_set *set, uint32_t key) {
     for (size_t at = (key * 0x9e3779b97f4a7c15U) >> 36;; at++) {
         uint32_t *slot = &set->slots[at & (set->slot_count - 1)];
@@ -87,16 +89,28 @@ struct float_tally floats_tally(const float *values, size_t count) {
     return tally;
 }
 
-/* A binary search without branches to mispredict. Each step waits for the one before, so all values
- * take one step before any takes the next. */
+/* Binary searches without branches to mispredict. Each step of one waits for the step before, so
+ * several go side by side. */
+static inline void search_lanes(const float *edges, size_t edge_count, const float *values,
+                                size_t lanes, uint32_t *out) {
+    size_t below[SEARCH_LANES] = {0};
+    for (size_t span = edge_count + 1; span > 1; span -= span / 2) {
+        size_t step = span / 2;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < lanes; i++)
+            below[i] += step & -(size_t)(edges[below[i] + step - 1] < values[i]);
+    }
+    for (size_t i = 0; i < lanes; i++)
+        out[i] = below[i];
+}
+
 void floats_count_below(const float *edges, size_t edge_count, const float *values, size_t count,
                         uint32_t *out) {
-    memset(out, 0, count * sizeof(*out));
-    for (uint32_t span = edge_count + 1; span > 1; span -= span / 2) {
-        uint32_t step = span / 2;
-        for (size_t i = 0; i < count; i++)
-            out[i] += step & -(uint32_t)(edges[out[i] + step - 1] < values[i]);
-    }
+    size_t done = 0;
+    for (; done + SEARCH_LANES <= count; done += SEARCH_LANES)
+        search_lanes(edges, edge_count, values + done, SEARCH_LANES, out + done);
+    for (; done < count; done++)
+        search_lanes(edges, edge_count, values + done, 1, out + done);
 }
 
 static int compare_floats(const void *a, const void *b) {

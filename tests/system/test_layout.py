@@ -22,7 +22,7 @@ def gappy_table(seed: int, rows: int = 4000, *, is_new: bool = False) -> pd.Data
     """
     plan, rng = np.random.default_rng(seed), np.random.default_rng([seed, is_new])
     reach = 30 if is_new else 1
-    columns = {f"x{i}": rng.normal(size=rows) * rng.choice([1, reach], rows) for i in range(14)}
+    columns = {f"x{i}": rng.normal(size=rows) * rng.choice([1, reach], rows) for i in range(19)}
     columns["byte"] = rng.integers(0, 256 * reach, rows).astype(float)
     columns["flag"] = rng.integers(0, 2, rows) * rng.choice([1.0, -reach if is_new else 1], rows)
     columns["constant"] = rng.choice([3.0, 3.0 * reach], rows)
@@ -178,7 +178,7 @@ def test_a_checkpoint_resumes_in_the_other_layout(
     job.process.communicate()
     checkpoint = xgb.Booster(model_file="kept/checkpoint.ubj")
     fold = xgb.Booster(model_file=bytearray(checkpoint.attr("copse_fold_1").encode()))
-    assert checkpoint.num_features() == fold.num_features() == 20
+    assert checkpoint.num_features() == fold.num_features() == 25
     resumed = trainer.train(data, f"{kept} --layout {second}", rounds=300)
     whole = trainer.train(data, flags, rounds=300)
     assert len(resumed.history("valid-logloss")) < 300
@@ -208,7 +208,7 @@ def test_a_dataset_is_built_again_for_a_job_that_needs_the_other_layout(
 def test_external_memory_has_the_layout_too(trainer: Trainer) -> None:
     data = trainer.split("data", labelled(gappy_table(7, 600_000), "binary"))
     job = ("train", data, "--label", "y", "--rounds", 3, "--local", 1, "--threads", 1)
-    said = copse(*job, "--model", "m.json", "--memory", "90M").stderr
+    said = copse(*job, "--model", "m.json", "--memory", "95M").stderr
     assert "external memory" in said
     copse(*job, "--model", "plain.json", "--layout", "plain")
     ours, plain = (json.loads(Path(name).read_text()) for name in ("m.json", "plain.json"))
