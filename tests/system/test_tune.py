@@ -174,7 +174,7 @@ def test_only_the_best_model_goes_to_a_bucket(s3: Folder, data: Path, monkeypatc
 
 
 def test_a_terminal_shows_the_leaderboard(data: Path) -> None:
-    flags = ["--label", "y", "--folds", "2", "--search", "eta=0.1,0.5", "--rounds", "40"]
+    flags = ["--label", "y", "--folds", "2", "--search", "eta=0.1,0.5", "--rounds", "400"]
     flags += ["--parallel", "1"]
     reader, terminal = pty.openpty()
     command = [BUILD / "bin/copse", "tune", data, *flags, "--local", "2"]
