@@ -1,6 +1,7 @@
 # make            the programs (build/bin), libcopse (build/lib) and the examples
 # make demo       generate a data set and train on it with two workers
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
+# make test-python  the tests of the Python package, and some of Dask's and CPython's own
 # make test-deploy  the tests of packaging/ and deploy/, with Kubernetes and Slurm (needs root)
 # make test-upgrade  builds release 0.1.0 from the history, and opens what it stores
 # make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
@@ -8,6 +9,7 @@
 # make lint       formatters, linters and the type checker; `make format` mends the layout
 # make bench-tasks  build/bench/tasks, scale and simulate
 # make install    into PREFIX (/usr/local), under DESTDIR if given; `make uninstall` undoes it
+# make python     the Python package, in build/python; `make wheel` packs it with the programs
 # make dist       build/copse-RELEASE-linux-ARCH.tar.gz, which runs wherever it is unpacked
 #
 # DEPS=prefix uses libraries found there instead of installing them into .deps/.
@@ -60,7 +62,7 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo fuzz fuzzers old-release test test-deploy test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
+.PHONY: all chaos demo fuzz fuzzers old-release test test-deploy test-python test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -78,7 +80,7 @@ announce = @echo "  $@"; mkdir -p $(@D)
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/lib/copse
 	$(announce)
-	@$(CC) -std=c11 -Wstrict-prototypes $(compile) $(CFLAGS) -c -o $@ $<
+	@$(CC) -std=c11 -Wstrict-prototypes $(compile) $(python_includes) $(CFLAGS) -c -o $@ $<
 $(BUILD)/obj/%.o: %.cc | $(BUILD)/lib/copse
 	$(announce)
 	@$(CXX) -std=c++20 $(compile) $(CXXFLAGS) -c -o $@ $<
@@ -176,10 +178,16 @@ test-unit: $(unit_tests) $(fuzzers)
 test-system: $(system_test_needs)
 	@$(run_system_tests)
 
+# Python loads a sanitized module only if the sanitizer is there first.
+sanitizer_library = $(if $(findstring address,$(SANITIZE)),$(shell $(CC) -print-file-name=libasan.so) libstdc++.so.6)
+test-python: all python $(test_deps_ready)
+	@LD_PRELOAD='$(sanitizer_library)' LSAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(abspath $(BUILD))/python \
+		$(run_system_tests) $(or $(PYTHON_TESTS),tests/system/python)
+
 .deps-deploy/made-from.yml: tests/deploy-environment.yml
 	@scripts/make-env $(@D) $<
 # Tests run `make install` side by side, so it must find nothing left to build.
-test-deploy: all installable $(test_deps_ready) .deps-deploy/made-from.yml
+test-deploy: all installable python $(test_deps_ready) .deps-deploy/made-from.yml
 	@COPSE_DEPLOY_TOOLS=$(abspath .deps-deploy) $(run_system_tests) -m deploy
 
 # Release 0.1.0, with today's libraries. Without the history it is not built, and its tests skip.
@@ -197,15 +205,15 @@ test-upgrade: all old-release $(test_deps_ready)
 chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py
 
-code_folders := $(wildcard common proto scheduler worker executor client examples bench tests)
+code_folders := $(wildcard common proto scheduler worker executor client python examples bench tests)
 c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc' -o -name '*.hh' | grep -v /node_modules/)
-python_sources := $(wildcard bench/*.py)
+python_sources := $(wildcard bench/*.py python/*.py)
 shell_scripts := $(wildcard .ci/run scripts/* bench/python packaging/*.bash packaging/bundle-* deploy/slurm/*)
 
 # A file is checked again only when its object is rebuilt.
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
 	$(announce)
-	@clang-tidy --quiet $< -- -std=c11 $(includes) 2> $@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- -std=c11 $(includes) $(python_includes) 2> $@.log || { cat $@.log; exit 1; }
 	@mv $@.log $@
 
 lint: lint-c lint-page lint-scripts
@@ -220,6 +228,7 @@ lint-scripts: $(test_deps_ready)
 	$(TEST_DEPS)/bin/ruff format --check .
 	$(TEST_DEPS)/bin/ruff check .
 	$(TEST_DEPS)/bin/mypy $(python_sources)
+	$(TEST_DEPS)/bin/mypy --strict --follow-imports=silent python/copse
 	$(TEST_DEPS)/bin/shellcheck $(shell_scripts)
 format: $(test_deps_ready) $(page_tools)
 	@npm run --prefix scheduler/web --silent format
@@ -229,5 +238,5 @@ format: $(test_deps_ready) $(page_tools)
 clean:
 	rm -rf build
 
-include packaging/install.mk
+include packaging/install.mk packaging/python.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2> /dev/null)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Scheduler overhead of Dask and Ray on two single-threaded workers, with tasks that add numbers.
+"""Scheduler overhead of Copse, Dask and Ray on two one-thread workers, with tasks that add numbers.
 
 Prints tasks per second for independent tasks and for a binary reduction tree (submission and
 gathering included, start-up not), and the median time of one task submitted and awaited alone.
@@ -77,12 +77,25 @@ def with_ray(n: int) -> None:
     )
 
 
+def with_copse(n: int) -> None:
+    import copse
+
+    with copse.Client(workers=2, threads=1) as c:
+        report(
+            "copse-python",
+            n,
+            spread=lambda: c.gather(c.map(add, range(n), [1] * n)),
+            tree=lambda: reduce_pairs(list(range(n)), partial(c.submit, add)).result(),
+            one=lambda i: c.submit(add, i, 1).result(),
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["dask", "ray"])
+    parser.add_argument("peer", choices=["copse", "dask", "ray"])
     parser.add_argument("--log2-tasks", type=int, default=14)
     args = parser.parse_args()
-    {"dask": with_dask, "ray": with_ray}[args.peer](1 << args.log2_tasks)
+    {"copse": with_copse, "dask": with_dask, "ray": with_ray}[args.peer](1 << args.log2_tasks)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 /* libcopse's insides. There is no thread of its own: messages are read while a call waits. */
 #pragma once
 
+#include "client/observer.h"
 #include "common/alloc.h"
 #include "common/id_map.h"
 #include "common/json.h"
@@ -14,8 +15,11 @@ struct future {
     uint64_t task;
     struct link link; /* among the finished that copse_next_finished has yet to give */
     uint64_t size;
-    uint8_t *data;         /* the result or the error's text; NULL until it is here */
-    uint32_t window_bytes; /* what it counts for while unfinished */
+    uint8_t *data;             /* the result or the error's text; NULL until it is here */
+    struct bytes upload;       /* of a value, until the scheduler has it */
+    struct download *download; /* or NULL */
+    void *watcher;             /* for the observer's use */
+    uint32_t window_bytes;     /* what it counts for while unfinished */
     uint8_t code;
     bool finished, released;
     bool is_value, is_plugin;
@@ -27,13 +31,6 @@ struct answer {
     bool whole;
     enum error_code code;
     struct buffer text;
-};
-
-struct download {
-    uint64_t tag, blob;
-    struct future *future;
-    struct buffer received;
-    bool answered, is_postponed;
 };
 
 struct copse_client {
@@ -57,8 +54,9 @@ struct copse_client {
     struct id_map futures;
     struct list finished;
     uint64_t unfinished, unfinished_bytes, awaited, ever_finished;
-    struct bytes upload;
-    struct download download;
+    struct list downloads;
+    const struct client_observer *observer; /* or NULL */
+    void *observer_context;
 
     struct id_map streams; /* of events, by job */
     uint64_t followed_job;
@@ -78,7 +76,9 @@ bool client_read(copse_client *client, struct error *error);
 /* Waits a while for more to arrive, and fails with ERROR_TIMEOUT past the deadline. Call it in a
  * loop, until what is awaited has happened. */
 bool client_await(copse_client *client, uint64_t deadline_ms, struct error *error);
-/* Takes the reference to `request`. */
+/* Both take the reference to `request`. The second also sends it. */
+bool client_queue_request(copse_client *client, json_t *request, struct answer *answer,
+                          struct error *error);
 bool client_ask(copse_client *client, json_t *request, struct answer *answer, struct error *error);
 json_t *answer_take(struct answer *answer, struct error *error);
 /* Asks and waits. */
@@ -105,14 +105,28 @@ void futures_on_finished(copse_client *client, const struct msg_finished *finish
 void futures_lose_all(copse_client *client);
 void futures_free(copse_client *client);
 
-/* transfer.c */
+/* tasks.c */
+bool client_window_is_full(const copse_client *client, uint64_t tasks);
+/* Only queues it, and the window must have room. */
+struct future *client_queue_task(copse_client *client, const copse_task *task, struct error *error);
+
+/* uploads.c */
+/* Only queues it. The bytes must last until the future has finished. */
+struct future *upload_begin(copse_client *client, struct bytes bytes);
 struct future *client_upload(copse_client *client, struct bytes bytes, struct error *error);
 struct future *client_upload_file(copse_client *client, const char *path, struct error *error);
+void uploads_on_get(copse_client *client, const struct msg_get *get);
+
+/* downloads.c */
 /* Brings a finished future's result or error here, and fails if it has failed. */
 bool future_fetch(copse_client *client, struct future *future, uint64_t deadline_ms,
                   struct error *error);
-void transfer_on_get(copse_client *client, const struct msg_get *get);
-void transfer_on_chunk(copse_client *client, const struct msg_chunk *chunk);
+/* Only begins that, and client_await carries it on. */
+void download_begin(copse_client *client, struct future *future);
+void download_drop(copse_client *client, struct future *future);
+/* Queues the requests that are due, and returns the milliseconds until the next is. */
+uint64_t downloads_ask(copse_client *client);
+void downloads_on_chunk(copse_client *client, const struct msg_chunk *chunk);
 
 /* events.c */
 /* --job-key has found the job. Its events start anew, with `notice`, and the last says so too. */

@@ -79,8 +79,12 @@ static void take_message(copse_client *client, const struct message *message) {
         take_reply(&client->answer, &message->reply);
         take_reply(&client->events, &message->reply);
         break;
-    case MSG_GET: transfer_on_get(client, &message->get); break;
-    case MSG_CHUNK: transfer_on_chunk(client, &message->chunk); break;
+    case MSG_GET: uploads_on_get(client, &message->get); break;
+    case MSG_CHUNK: downloads_on_chunk(client, &message->chunk); break;
+    case MSG_NOTE:
+        if (client->observer != NULL)
+            client->observer->on_note(client, &message->note);
+        break;
     default: break;
     }
 }
@@ -121,12 +125,17 @@ bool client_read(copse_client *client, struct error *error) {
 /* Returns whether any message came. */
 static bool poll_once(copse_client *client, uint64_t wait_ms) {
     struct dialer *dialer = &client->dialer;
+    uint64_t next_request_ms = downloads_ask(client);
+    wait_ms = MIN(wait_ms, next_request_ms);
     bool is_held_up = !dialer_flush(dialer) && dialer->state == DIALER_OPEN;
     zmq_pollitem_t items[] = {
         {dialer->socket, 0, is_held_up ? ZMQ_POLLIN | ZMQ_POLLOUT : ZMQ_POLLIN},
         {dialer->monitor, 0, ZMQ_POLLIN}};
     uint64_t began_ms = clock_ms();
-    zmq_poll(items, COUNT_OF(items), (long)wait_ms);
+    if (client->observer != NULL)
+        client->observer->wait(client, items, COUNT_OF(items), (long)wait_ms);
+    else
+        zmq_poll(items, COUNT_OF(items), (long)wait_ms);
     bool any = take_messages(client);
     if (items[1].revents != 0 || dialer->state == DIALER_LOST)
         look_at_monitor(client);
@@ -166,7 +175,8 @@ bool client_flush(copse_client *client, struct error *error) {
     return check_connection(client, error);
 }
 
-bool client_ask(copse_client *client, json_t *request, struct answer *answer, struct error *error) {
+bool client_queue_request(copse_client *client, json_t *request, struct answer *answer,
+                          struct error *error) {
     struct buffer text = {0};
     json_write(&text, request);
     json_decref(request);
@@ -182,7 +192,11 @@ bool client_ask(copse_client *client, json_t *request, struct answer *answer, st
                           "the job's options are past the limit of %s: name folders or globs "
                           "instead of many files",
                           format_bytes(DOCUMENT_BYTES_MAX).text);
-    return client_flush(client, error);
+    return true;
+}
+
+bool client_ask(copse_client *client, json_t *request, struct answer *answer, struct error *error) {
+    return client_queue_request(client, request, answer, error) && client_flush(client, error);
 }
 
 json_t *answer_take(struct answer *answer, struct error *error) {

@@ -36,6 +36,7 @@ struct future *future_find(const copse_client *client, copse_future handle, stru
 static void future_free(copse_client *client, struct future *future) {
     list_include(&client->finished, &future->link, false);
     id_map_take(&client->futures, future->task);
+    download_drop(client, future);
     free(future->data);
     free(future);
 }
@@ -72,15 +73,15 @@ void futures_on_finished(copse_client *client, const struct msg_finished *finish
     if (future == NULL || future->finished)
         return;
     leave_window(client, future);
-    if (future->released) {
-        future_free(client, future);
-        return;
-    }
     future->code = (uint8_t)finished->code;
     future->size = finished->size;
     if (finished->bytes.size == finished->size)
         future->data = xmemdup(finished->bytes.data, finished->size);
-    if (!future->is_value)
+    if (client->observer != NULL)
+        client->observer->on_news(client, future);
+    if (future->released)
+        future_free(client, future);
+    else if (!future->is_value)
         list_append(&client->finished, &future->link);
 }
 
@@ -99,6 +100,7 @@ void futures_lose_all(copse_client *client) {
 
 void futures_free(copse_client *client) {
     id_map_each (future, &client->futures, struct future) {
+        download_drop(client, future);
         free(future->data);
         free(future);
     }

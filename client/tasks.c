@@ -80,12 +80,12 @@ static bool describe(const copse_client *client, const copse_task *task, struct 
 }
 
 /* Leaves a place for an upload, which does not wait. */
-static bool is_window_full(const copse_client *client, uint64_t tasks) {
+bool client_window_is_full(const copse_client *client, uint64_t tasks) {
     return client->unfinished + tasks >= WINDOW_TASKS || client->unfinished_bytes >= WINDOW_BYTES;
 }
 
 static bool await_window(copse_client *client, uint64_t tasks, struct error *error) {
-    while (is_window_full(client, tasks)) {
+    while (client_window_is_full(client, tasks)) {
         uint64_t deadline_ms = deadline_after(WINDOW_WAIT_MS);
         for (uint64_t seen = client->ever_finished; seen == client->ever_finished;) {
             if (client_await(client, deadline_ms, error))
@@ -102,17 +102,35 @@ static bool await_window(copse_client *client, uint64_t tasks, struct error *err
     return true;
 }
 
+/* Its futures, one for each member of a gang, have the numbers from `submit->task` on. */
+static void queue_task(copse_client *client, struct msg_submit *submit, copse_bytes argument) {
+    submit->task = client->last_task + 1;
+    submit->argument = (struct bytes){argument.data, argument.size};
+    for (uint64_t i = 0; i == 0 || i < submit->gang_size; i++)
+        future_new(client, (uint32_t)(argument.size + submit->inputs.size), false);
+    client_queue(client, &(struct message){MSG_SUBMIT, .submit = *submit});
+}
+
+struct future *client_queue_task(copse_client *client, const copse_task *task,
+                                 struct error *error) {
+    struct buffer inputs = {0};
+    struct msg_submit submit;
+    bool ok =
+        check_argument(task->argument, error) && describe(client, task, &inputs, &submit, error);
+    if (ok)
+        queue_task(client, &submit, task->argument);
+    buffer_free(&inputs);
+    return ok ? id_map_get(&client->futures, submit.task) : NULL;
+}
+
 static bool send_task(copse_client *client, struct msg_submit *submit, copse_bytes argument,
                       copse_future *out, struct error *error) {
     uint64_t count = submit->gang_size ? submit->gang_size : 1;
     if (!await_window(client, count, error))
         return false;
-    submit->task = client->last_task + 1;
-    submit->argument = (struct bytes){argument.data, argument.size};
+    queue_task(client, submit, argument);
     for (uint64_t i = 0; i < count; i++)
-        out[i] = future_handle(
-            client, future_new(client, (uint32_t)(argument.size + submit->inputs.size), false));
-    client_queue(client, &(struct message){MSG_SUBMIT, .submit = *submit});
+        out[i] = client->brand | (submit->task + i);
     if (submit->task % TASKS_BETWEEN_READS == 0 || client->dialer.outbox.size >= FRAME_BYTES_FULL)
         return client_flush(client, error) && client_read(client, error);
     return true;

@@ -27,6 +27,20 @@ struct task {
     struct error trouble;
 };
 
+/* serve.c */
+struct runtime {
+    /* The bytes are valid only during the call. */
+    void (*remember_plugin)(uint64_t id, struct bytes object);
+    /* Sets `began_ns` when the task's own time starts. */
+    bool (*call)(struct task *task, uint64_t *began_ns, struct error *error);
+};
+/* What the worker starts an executor with. */
+struct executor_setting {
+    const char *worker_name, *host, *folder, *gpus, *ports;
+};
+/* Returns, with an exit status, only if it cannot begin. */
+int executor_serve(const struct runtime *runtime, const struct executor_setting *setting);
+
 /* line.c. Both end the process if the worker is gone. */
 void line_send(const struct message *message);
 /* The message is valid until the next call. A negative timeout waits for ever. */

@@ -8,6 +8,10 @@ dependencies:
   - pandas<3
   - scikit-learn
   - psutil
+  - cloudpickle
+  - dask-core
+  - ipykernel
+  - nbclient
   - pyzmq
   - msgpack-python
   - cryptography

@@ -4,6 +4,7 @@
 #include "worker/worker.h"
 
 #include "common/text.h"
+#include "proto/python.h"
 
 #include <sys/param.h>
 
@@ -13,6 +14,8 @@ enum {
     /* How long an executor may be idle: a spare one, and a client's last. */
     SPARE_IDLE_MS = 1000,
     LAST_IDLE_MS = 30000,
+    /* Importing pandas and the like takes seconds, so all of these stay. */
+    PYTHON_IDLE_MS = 600000,
 };
 
 static struct run *first_run(const struct executor *executor) {
@@ -22,6 +25,10 @@ static struct run *first_run(const struct executor *executor) {
 static uint64_t seat_of(const struct run *run) {
     return run->tenant->id < OWNER_FIRST_CLIENT && run->terms.gang_size > 0 ? run->terms.rank + 1
                                                                             : 0;
+}
+
+static uint64_t python_threads_of(const struct run *run) {
+    return function_is_python(run->terms.function) ? run->terms.threads : 0;
 }
 
 static void send_blob(struct executor *executor, const struct blob *blob) {
@@ -68,11 +75,12 @@ static void send_run(struct executor *executor, struct run *run) {
 /* The one that has the seat, if it is not 0, and never another rank's. Otherwise one with any seat,
  * which stays anyway, or else the one used last, so that the others can retire. */
 static struct executor *find_idle(const struct worker *worker, const struct tenant *tenant,
-                                  uint64_t seat) {
+                                  uint64_t seat, uint64_t python_threads) {
     struct executor *best = NULL;
     list_each (executor, &worker->executors, struct executor, link) {
         if (executor->tenant != tenant || executor->dying || executor->is_evicted ||
             executor->gpus != 0 || executor->run_count > 0 ||
+            executor->python_threads != python_threads ||
             (seat != 0 && executor->seat != 0 && executor->seat != seat))
             continue;
         if (executor->seat != 0)
@@ -110,15 +118,17 @@ static struct executor *find_on_gpu(const struct worker *worker, const struct ru
 
 static void start(struct worker *worker, struct run *run) {
     uint64_t gpus = 0;
-    struct executor *executor = run->terms.gpus > 0 ? find_on_gpu(worker, run)
-                                                    : find_idle(worker, run->tenant, seat_of(run));
+    struct executor *executor =
+        run->terms.gpus > 0 ? find_on_gpu(worker, run)
+                            : find_idle(worker, run->tenant, seat_of(run), python_threads_of(run));
     if (executor == NULL && !choose_gpus(worker, run->terms.gpus, &gpus)) {
         list_each (idler, &worker->executors, struct executor, link)
             idler->is_evicted |= idles_on_gpu(idler);
         return;
     }
     struct error error;
-    if (executor != NULL || (executor = executor_spawn(worker, run->tenant, gpus, &error)) != NULL)
+    if (executor != NULL || (executor = executor_spawn(worker, run->tenant, gpus,
+                                                       python_threads_of(run), &error)) != NULL)
         send_run(executor, run);
     else
         run_fail(worker, run, &error);
@@ -143,8 +153,8 @@ static struct executor *find_shortest_line(const struct worker *worker, const st
     list_each (executor, &worker->executors, struct executor, link) {
         const struct run *last = LIST_ITEM(executor->runs.last, struct run, link);
         if (run->terms.brief && executor->tenant == run->tenant && !executor->dying &&
-            last != NULL && last->terms.brief &&
-            (best == NULL || executor->run_count < best->run_count))
+            executor->python_threads == python_threads_of(run) && last != NULL &&
+            last->terms.brief && (best == NULL || executor->run_count < best->run_count))
             best = executor;
     }
     return best;
@@ -259,10 +269,11 @@ static void watch_busy(struct executor *executor, uint64_t now_ms) {
 static void watch_idle(struct executor *executor, uint64_t now_ms) {
     uint64_t idle_ms = now_ms - executor->since_ms;
     bool is_client = executor->tenant->id >= OWNER_FIRST_CLIENT;
-    if (executor->is_evicted ||
-        (idle_ms > SPARE_IDLE_MS && executor->seat == 0 &&
-         find_idle(executor->worker, executor->tenant, 0) != executor) ||
-        (idle_ms > LAST_IDLE_MS && is_client))
+    bool is_spare = executor->python_threads == 0 && executor->seat == 0 &&
+                    idle_ms > SPARE_IDLE_MS &&
+                    find_idle(executor->worker, executor->tenant, 0, 0) != executor;
+    uint64_t idle_ms_max = executor->python_threads > 0 ? PYTHON_IDLE_MS : LAST_IDLE_MS;
+    if (executor->is_evicted || is_spare || (is_client && idle_ms > idle_ms_max))
         executor_kill(executor, NULL);
 }
 

@@ -89,7 +89,7 @@ static void on_exit_seen(uv_process_t *process, int64_t status, int signal_numbe
         error_set(cause, is_killed_job ? ERROR_KILLED : ERROR_CRASHED,
                   "its process was killed by SIG%s%s", signal_name ? signal_name : "RT",
                   signal_number == SIGKILL ? ", perhaps for lack of memory" : "");
-    else if (cause->code == ERROR_NONE)
+    else if (cause->code == ERROR_NONE && !python_explain_exit(executor, status, cause))
         error_set(cause, ERROR_CRASHED, "its process exited with status %d", (int)status);
     dispatch_on_exit(executor, cause);
     worker->gpus_used &= ~executor->gpus;
@@ -129,17 +129,37 @@ static void list_gpus(const struct worker *worker, uint64_t gpus, struct buffer 
             buffer_printf(out, "%s%s", out->size > 0 ? "," : "", json_string_value(id));
 }
 
-static int launch(struct executor *executor, int counter_fd) {
-    struct worker *worker = executor->worker;
+static void make_command(const struct executor *executor, word_list *out) {
+    const struct worker *worker = executor->worker;
     struct buffer gpus = {0};
     list_gpus(worker, executor->gpus, &gpus);
-    char *arguments[] = {worker->settings.executor_program,
-                         worker->settings.name,
-                         worker->address.host,
-                         executor->tenant->folder,
-                         buffer_text(&gpus),
-                         worker->settings.ports_text ? (char *)worker->settings.ports_text : "",
-                         NULL};
+    const char *ports = worker->settings.ports_text ? worker->settings.ports_text : "";
+    const char *arguments[] = {worker->settings.name, worker->address.host,
+                               executor->tenant->folder, buffer_text(&gpus), ports};
+    if (executor->python_threads > 0)
+        python_start_command(worker, out);
+    else
+        array_push(out, xstrdup(worker->settings.executor_program));
+    for (size_t i = 0; i < COUNT_OF(arguments); i++)
+        array_push(out, xstrdup(arguments[i]));
+    array_push(out, NULL);
+    buffer_free(&gpus);
+}
+
+static void free_words(word_list *words) {
+    array_each (word, words)
+        free(*word);
+    array_free(words);
+}
+
+static int launch(struct executor *executor, int counter_fd) {
+    struct worker *worker = executor->worker;
+    word_list arguments = {0}, environment = {0};
+    make_command(executor, &arguments);
+    if (executor->python_threads > 0) {
+        python_environment(executor->python_threads, &environment);
+        array_push(&environment, NULL);
+    }
     /* Standard output joins the worker's log. */
     uv_stdio_container_t descriptors[] = {
         [STDIN_FILENO] = {UV_IGNORE},
@@ -150,20 +170,22 @@ static int launch(struct executor *executor, int counter_fd) {
         [COUNTER_FD] = {UV_INHERIT_FD, .data.fd = counter_fd},
     };
     uv_process_options_t options = {.exit_cb = on_exit_seen,
-                                    .file = arguments[0],
-                                    .args = arguments,
+                                    .file = arguments.items[0],
+                                    .args = arguments.items,
+                                    .env = environment.items,
                                     .flags = UV_PROCESS_DETACHED,
                                     .stdio_count = COUNT_OF(descriptors),
                                     .stdio = descriptors};
     uv_pipe_init(&worker->loop.uv, &executor->pipe, 0);
     int outcome = uv_spawn(&worker->loop.uv, &executor->process, &options);
     executor->process.data = executor->pipe.data = executor;
-    buffer_free(&gpus);
+    free_words(&arguments);
+    free_words(&environment);
     return outcome;
 }
 
 struct executor *executor_spawn(struct worker *worker, struct tenant *tenant, uint64_t gpus,
-                                struct error *error) {
+                                uint64_t python_threads, struct error *error) {
     void *counter = MAP_FAILED;
     int fd = memfd_create("copse-counter", MFD_CLOEXEC);
     if (fd >= 0 && ftruncate(fd, sizeof(uint64_t)) == 0)
@@ -172,15 +194,23 @@ struct executor *executor_spawn(struct worker *worker, struct tenant *tenant, ui
     struct executor *executor = NULL;
     if (counter != MAP_FAILED) {
         executor = NEW(struct executor);
-        *executor =
-            (struct executor){.worker = worker, .tenant = tenant, .counter = counter, .gpus = gpus};
+        *executor = (struct executor){.worker = worker,
+                                      .tenant = tenant,
+                                      .counter = counter,
+                                      .python_threads = python_threads,
+                                      .gpus = gpus};
         if ((outcome = launch(executor, fd)) != 0)
             close_handles(executor);
     }
     if (fd >= 0)
         close(fd);
+    if (python_threads > 0 && (outcome == UV_ENOENT || outcome == UV_EACCES)) {
+        python_explain_no_start(worker, uv_strerror(outcome), error);
+        return NULL;
+    }
     if (executor == NULL || outcome != 0) {
-        error_set(error, ERROR_CRASHED, "cannot start %s: %s", worker->settings.executor_program,
+        error_set(error, ERROR_CRASHED, "cannot start %s: %s",
+                  python_threads > 0 ? worker->settings.python : worker->settings.executor_program,
                   uv_strerror(outcome));
         return NULL;
     }

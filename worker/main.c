@@ -22,6 +22,8 @@ static const struct flag worker_flags[] = {
      "the ids of its GPUs, as CUDA_VISIBLE_DEVICES has them; training takes a rank on each",
      OPTION_TEXT, OPTION_REPEATS | OPTION_COMMAS},
     {"resources", "A=N,B=N", "named resources that tasks may ask for", OPTION_TEXT},
+    {"python", "PROGRAM", "what runs Python tasks (default: $COPSE_PYTHON, or python3)",
+     OPTION_TEXT},
     {"listen", "HOST:PORT",
      "where to serve other workers (default: the address that reaches the scheduler, any port)",
      OPTION_TEXT},
@@ -45,8 +47,11 @@ static char *default_name(void) {
 
 static bool read_settings(const json_t *flags, struct worker_settings *out, struct error *error) {
     const char *name = json_get_text(flags, "name"), *listen = json_get_text(flags, "listen");
+    const char *python = json_get_text(flags, "python");
+    python = python ? python : getenv("COPSE_PYTHON");
     *out = (struct worker_settings){
         .key_file = json_get_text(flags, "key"),
+        .python = python && *python ? python : "python3",
         .advertise = json_get_text(flags, "advertise"),
         .resources = json_get_text(flags, "resources"),
         .name = name ? xstrdup(name) : default_name(),

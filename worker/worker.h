@@ -17,7 +17,7 @@ enum { GPUS_MAX = 64, ROUTE_SCHEDULER = 0 };
 struct worker_settings {
     struct address scheduler,
         listen; /* with no host, listens where it reaches the scheduler from */
-    const char *key_file, *advertise, *resources, *ports_text;
+    const char *key_file, *python, *advertise, *resources, *ports_text;
     struct ports ports;
     uint64_t grace_ms;
     char *name, *executor_program;
@@ -66,7 +66,9 @@ struct executor {
     size_t run_count;
     uint64_t since_ms; /* when its first run began, or it fell idle */
     uint64_t plugin;   /* the last one sent */
-    uint64_t gpus;     /* a bit for each of the worker's */
+    /* Not 0 for a Python process, whose libraries are set up for tasks of so many threads. */
+    uint64_t python_threads;
+    uint64_t gpus; /* a bit for each of the worker's */
     /* One more than its rank in a job's last gang, or 0. It may hold matrices for the next. */
     uint64_t seat;
     bool is_evicted; /* it ends as soon as it is idle */
@@ -174,7 +176,17 @@ void watchdog_tick(struct worker *worker);
 
 /* executors.c: the processes */
 struct executor *executor_spawn(struct worker *worker, struct tenant *tenant, uint64_t gpus,
-                                struct error *error);
+                                uint64_t python_threads, struct error *error);
 void executor_flush(struct executor *executor);
 /* Kills it and whatever it started. `verdict` is what its current run fails with, or NULL. */
 void executor_kill(struct executor *executor, const struct error *verdict);
+
+/* python.c */
+typedef ARRAY(char *) word_list;
+/* These two append words that the caller frees. The executor's usual arguments follow the command.
+ */
+void python_start_command(const struct worker *worker, word_list *command);
+void python_environment(uint64_t threads, word_list *environment);
+void python_explain_no_start(const struct worker *worker, const char *why, struct error *error);
+/* Returns false unless the status says that the executor lacks the package. */
+bool python_explain_exit(const struct executor *executor, int64_t status, struct error *error);

@@ -32,7 +32,7 @@ _Noreturn static void become_daemon(char **arguments, const char *log_file, pid_
 /* `arguments` starts with the program's name. */
 static bool spawn(struct local_cluster *cluster, char **arguments, struct error *error) {
     char *name = xasprintf("%s%s", cluster->program_folder, arguments[0]);
-    arguments[0] = sibling_program(name);
+    arguments[0] = name[0] == '/' ? xstrdup(name) : sibling_program(name);
     free(name);
     pid_t parent = getpid(), child = fork();
     if (child == 0)
@@ -92,12 +92,15 @@ static bool start_worker(struct local_cluster *cluster, const struct local_clust
     for (size_t i = number - 1; i < json_array_size(shape->gpus); i += shape->workers)
         buffer_printf(&gpus, "%s%s", gpus.size ? "," : "--gpus=",
                       json_string_value(json_array_get(shape->gpus, i)));
+    char *python = xasprintf("--python=%s", shape->python ? shape->python : "");
+    char *optional[] = {shape->python ? python : NULL, gpus.size ? buffer_text(&gpus) : NULL, NULL};
+    char **rest = optional + (optional[0] == NULL);
     bool ok = spawn(cluster,
                     (char *[]){"copse-worker", "--scheduler", cluster->address, "--key",
                                cluster->key_file, "--name", name, "--threads", threads, "--memory",
-                               memory, "--scratch", cluster->scratch.path,
-                               gpus.size ? buffer_text(&gpus) : NULL, NULL},
+                               memory, "--scratch", cluster->scratch.path, rest[0], rest[1], NULL},
                     error);
+    free(python);
     buffer_free(&gpus);
     return ok;
 }

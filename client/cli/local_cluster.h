@@ -11,8 +11,9 @@
 struct local_cluster_shape {
     uint64_t workers, threads, memory_bytes; /* the last two for each worker */
     const char *scratch;                     /* may be NULL */
-    const char *program_folder; /* from this program's, with a final slash; NULL for the same */
+    const char *program_folder; /* with a final slash; absolute, from this program's, or NULL */
     const json_t *gpus;         /* ids, dealt out among the workers; may be NULL */
+    const char *python;         /* the workers' --python; may be NULL */
 };
 
 /* A zeroed one is not running. */
@@ -23,7 +24,7 @@ struct local_cluster {
     ARRAY(pid_t) daemons;
 };
 
-/* Returns once the scheduler listens. Call it before any thread starts. */
+/* Returns once the scheduler listens. The daemons end when the calling thread does. */
 bool local_cluster_start(struct local_cluster *cluster, const struct local_cluster_shape *shape,
                          struct error *error);
 /* Fails, with the last line of the daemons' log, if one has ended. */

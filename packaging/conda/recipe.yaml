@@ -7,7 +7,7 @@ source:
   path: ../..
 
 build:
-  script: make install DEPS="$PREFIX" PREFIX="$PREFIX"
+  script: make install install-python DEPS="$PREFIX" PREFIX="$PREFIX" PYTHON="$PYTHON"
 
 requirements:
   build:
@@ -33,7 +33,10 @@ requirements:
     - zlib 1.*
     - ncurses 6.*
     - libmicrohttpd 1.*
+    - python 3.11.*
   run:
+    - python
+    - cloudpickle >=3
     # Built against the oldest that works, so that the CUDA build may be chosen.
     - libxgboost >=3.2,<3.5
   ignore_run_exports:
@@ -43,6 +46,7 @@ tests:
   - script:
       - copse generate data --rows 2000 --features 5
       - copse train data --label label --model model.ubj --rounds 3 --local 2
+      - python -c "import copse; assert copse.Client().submit(abs, -1).result() == 1"
 
 about:
   summary: Train XGBoost and run task graphs across machines

@@ -45,6 +45,11 @@ void client_on_finished(struct client *client, const struct outcome *outcome) {
                                 .finished = {outcome->task, outcome->code, outcome->size, bytes}});
 }
 
+void client_on_note(struct client *client, uint64_t task, struct bytes json) {
+    if (client->peer->outbox.size < TERSE_BACKLOG_BYTES)
+        peer_send(client->peer, &(struct message){MSG_NOTE, .note = {task, json}});
+}
+
 void client_refuse_task(struct client *client, uint64_t task, const struct error *error) {
     struct bytes text = bytes_of_text(error->message);
     client->unfinished--;

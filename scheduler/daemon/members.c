@@ -128,8 +128,11 @@ void members_dismiss(struct scheduler *scheduler) {
 static void on_note(struct scheduler *scheduler, struct member *member,
                     const struct msg_note *note) {
     struct run_facts run;
-    bool is_current = graph_find_run(scheduler->graph, note->run, &run) && run.is_job;
-    if (is_current && note->blob != 0)
+    bool is_running = graph_find_run(scheduler->graph, note->run, &run);
+    bool is_current = is_running && run.is_job;
+    if (is_running && !run.is_job && note->blob == 0)
+        client_on_note(run.owner_link, run.task, note->json);
+    else if (is_current && note->blob != 0)
         keep_attachment(scheduler, member, &run, note);
     else if (is_current)
         jobs_on_note(scheduler->jobs, job_id(run.owner_link), run.task, note->json, 0);

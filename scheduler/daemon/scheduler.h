@@ -105,6 +105,8 @@ void client_on_finished(struct client *client, const struct outcome *outcome);
 /* Gives the client a finished task that holds `blob`; takes a reference to it. */
 void client_add_value(struct scheduler *scheduler, struct client *client, uint64_t task,
                       blob_id blob);
+/* Passes on what its task has printed or raised, unless the client is far behind. */
+void client_on_note(struct client *client, uint64_t task, struct bytes json);
 void client_refuse_task(struct client *client, uint64_t task, const struct error *error);
 /* For jobs_host. */
 uint64_t clients_first_unread(void *scheduler, uint64_t job);

@@ -32,6 +32,7 @@ struct owner *graph_add_owner(struct graph *graph, uint64_t id, bool is_job, voi
     struct owner *owner = NEW(struct owner);
     *owner =
         (struct owner){.id = id, .link = link, .is_job = is_job, .spent_us = graph->virtual_us};
+    list_include(&graph->clients, &owner->in_clients, !is_job);
     return owner;
 }
 
@@ -49,6 +50,7 @@ void graph_remove_owner(struct graph *graph, struct owner *owner) {
         task_discard(graph, task);
     queues_free(owner);
     list_include(&graph->in_line, &owner->in_graph, false);
+    list_include(&graph->clients, &owner->in_clients, false);
     graph->changed = true;
     id_map_free(&owner->tasks);
     array_free(&owner->candidates);
@@ -204,4 +206,15 @@ struct graph_counts graph_count(const struct graph *graph) {
     return (struct graph_counts){graph->in_state[TASK_WAITING], graph->in_state[TASK_READY],
                                  graph->in_state[TASK_RUNNING], graph->ever_done,
                                  graph->ever_failed};
+}
+
+void graph_count_by_function(const struct graph *graph,
+                             void (*report)(void *context, const char *function,
+                                            const struct graph_counts *counts),
+                             void *context) {
+    list_each (owner, &graph->clients, struct owner, in_clients)
+        id_map_each (alike, &owner->queues, struct list)
+            list_each (queue, alike, struct queue, in_owner)
+                if (queue->function[0] != '\0')
+                    report(context, queue->function, &queue->counts);
 }

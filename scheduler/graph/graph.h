@@ -143,6 +143,11 @@ struct graph_counts {
     uint64_t waiting, ready, running, done, failed; /* the last two since the start */
 };
 struct graph_counts graph_count(const struct graph *graph);
+/* For the tasks of the clients that are connected. A function may be reported several times. */
+void graph_count_by_function(const struct graph *graph,
+                             void (*report)(void *context, const char *function,
+                                            const struct graph_counts *counts),
+                             void *context);
 size_t graph_worker_runs(const struct worker *worker);
 /* Whether the worker of that id runs a client's task. */
 bool graph_worker_serves_clients(const struct graph *graph, uint32_t worker);

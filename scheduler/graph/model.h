@@ -111,6 +111,7 @@ struct queue {
 
     uint64_t mean_us; /* 0 until one has run */
     bool makes_blobs;
+    struct graph_counts counts;
 
     uint64_t checked_epoch; /* when these two were worked out: */
     bool feasible;
@@ -127,7 +128,7 @@ struct owner {
     size_t queue_count;
     uint64_t bytes;
     struct list in_line; /* its queues that have ready tasks */
-    struct link in_graph;
+    struct link in_graph, in_clients;
     ARRAY(struct queue *) candidates; /* during a round: the best is last */
 
     uint64_t threads_used, spent_us;
@@ -178,6 +179,7 @@ struct graph {
     struct list roomy; /* workers that can queue more brief tasks */
     struct id_map workers_by_id, runs;
     uint64_t threads;
+    struct list clients;        /* the owners that are no jobs */
     struct list in_line;        /* owners that have ready tasks */
     struct list caching_owners; /* that have cached matrices, the longest unused first */
     uint64_t virtual_us;        /* what the owner last served had spent */

@@ -77,7 +77,9 @@ static struct worker *find_holder(const struct graph *graph, const struct task *
     size_t count = 0;
     for (uint32_t i = 0; i < MIN(task->input_count, INPUTS_EXAMINED); i++) {
         const struct result *result = task->inputs[i].input->result;
-        const struct link *at = result->copies.first;
+        /* A small value, such as a Python function, is as good as everywhere. */
+        bool is_slight = result->kept && result->size <= RESIDENT_BYTES_MAX;
+        const struct link *at = is_slight ? NULL : result->copies.first;
         for (int seen = 0; at != NULL && seen < COPIES_EXAMINED; at = at->next, seen++) {
             struct worker *worker = LIST_ITEM(at, struct copy, link)->worker;
             if (worker->local_bytes == 0)

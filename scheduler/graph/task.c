@@ -69,12 +69,22 @@ static void inform_dependents(struct graph *graph, struct task *task, bool was_d
     }
 }
 
+static void count_in_queue(const struct task *task, int sign) {
+    struct graph_counts *counts = &task->queue->counts;
+    uint64_t change = (uint64_t)(int64_t)sign;
+    counts->waiting += task->state == TASK_WAITING ? change : 0;
+    counts->ready += task->state == TASK_READY ? change : 0;
+    counts->running += task->state == TASK_RUNNING ? change : 0;
+}
+
 void task_move(struct graph *graph, struct task *task, enum task_state to) {
     assert(legal_moves[task->state] & (1U << to));
     bool was_active = task_is_active(task), was_done = task->state == TASK_DONE;
     leave_state(graph, task);
     graph->in_state[task->state]--;
+    count_in_queue(task, -1);
     graph->in_state[task->state = to]++;
+    count_in_queue(task, 1);
     if (to == TASK_READY)
         queue_enter(graph, task);
     for (uint32_t i = 0; was_active != task_is_active(task) && i < task->input_count; i++) {
@@ -116,6 +126,7 @@ static void tell_owner(struct graph *graph, struct task *task, struct bytes repo
     task->told = true;
     outcome.report = report;
     *(outcome.code == ERROR_NONE ? &graph->ever_done : &graph->ever_failed) += 1;
+    *(outcome.code == ERROR_NONE ? &task->queue->counts.done : &task->queue->counts.failed) += 1;
     if (task->state == TASK_FAILED)
         task->failure->told = true;
     graph->sink.finished(graph->sink.context, task->queue->owner->link, &outcome);

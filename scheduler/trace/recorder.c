@@ -1,6 +1,7 @@
 #include "scheduler/trace/recorder.h"
 
 #include "common/storage_usage.h"
+#include "proto/python.h"
 #include "scheduler/trace/straggler.h"
 
 #include <sys/param.h>
@@ -116,8 +117,8 @@ static void on_run(struct recorder *recorder, struct lane *worker, uint64_t now_
     struct span span = {now_ms, .owner = owner, run->run, 1,
                         .is_rank = trace != NULL && run->gang_size > 0};
     /* A rank is one long task, so it is shown by what its job is doing. */
-    span_set_work(&span,
-                  span.is_rank && trace->phase[0] ? bytes_of_text(trace->phase) : run->function);
+    span_set_work(&span, span.is_rank && trace->phase[0] ? bytes_of_text(trace->phase)
+                                                         : function_shown(run->function));
     if (trace != NULL)
         end_span(recorder, worker, BARRIER_RUN(owner), 0, now_ms, SPAN_DONE);
     begin_span(recorder, worker, span);

@@ -1,4 +1,5 @@
 #include "common/version.h"
+#include "scheduler/web/functions.h"
 #include "scheduler/web/views.h"
 
 static void add_stuck(void *all, size_t tasks, const char *why) {
@@ -17,6 +18,7 @@ json_t *status_describe(struct scheduler *scheduler) {
         (json_int_t)scheduler->client_count, "tasks", "waiting", (json_int_t)counts.waiting,
         "ready", (json_int_t)counts.ready, "running", (json_int_t)counts.running, "done",
         (json_int_t)counts.done, "failed", (json_int_t)counts.failed, "stuck", stuck);
+    json_object_set_new(status, "functions", functions_describe(scheduler->graph));
     json_object_set_new(status, "datasets", jobs_describe_datasets(scheduler->jobs));
     json_object_set_new(status, "workers_wanted",
                         json_integer((json_int_t)members_count_wanted(scheduler)));

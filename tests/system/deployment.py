@@ -47,5 +47,6 @@ def daemon(log: Path, *command: object, **options) -> Iterator[subprocess.Popen]
 def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """The prefix, as the container image has it."""
     stage = tmp_path_factory.mktemp("stage")
-    make("install", f"DESTDIR={stage}", "PREFIX=/opt/copse")
+    places = (f"DESTDIR={stage}", "PREFIX=/opt/copse", "PYTHON_SITE=/opt/copse/python")
+    make("install", "install-python", *places)
     return stage / "opt/copse"

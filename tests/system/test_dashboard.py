@@ -12,6 +12,15 @@ from web import free_port
 MARKUP = "<img src=x onerror=alert(1)><!--<script>"
 
 
+def test_the_page_counts_tasks_by_name(cluster: Cluster, connect, browser: Browser) -> None:
+    client = connect()
+    cluster.add_workers("a")
+    client.gather(*client.map("join", ["x"] * 3))
+    client.map("join", ["x"] * 2, worker="absent")
+    browser.driver.get(Api(cluster).url)
+    assert re.search(r"join\s+3\s+0\s+2\s+0", browser.await_text("#functions", "join"))
+
+
 def test_page_and_top_follow_a_job_that_loses_a_worker(
     new_cluster: Cluster, trainer: Trainer, browser: Browser, open_top
 ) -> None:

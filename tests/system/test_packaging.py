@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 import tarfile
 from pathlib import Path
 
@@ -28,6 +29,11 @@ def test_make_install_trains(installed):
     assert_trains(installed)
 
 
+def test_make_install_python_runs_tasks(installed):
+    script = "import copse; print(copse.Client().submit(abs, -1).result())"
+    assert run("env", f"PYTHONPATH={installed}/python", sys.executable, "-c", script) == "1\n"
+
+
 def test_the_archive_trains_and_has_the_licences_of_what_it_bundles(tmp_path):
     make("dist")
     (archive,) = BUILD.glob("copse-*.tar.gz")
@@ -50,6 +56,8 @@ def test_the_conda_package_trains(tmp_path):
     wanted = ["copse", "libxgboost=*=cpu*"]
     run("micromamba", "create", "-yq", "-p", tmp_path / "env", *channels, *wanted, env=BUILDER)
     assert_trains(tmp_path / "env")
+    script = "import copse; print(copse.Client().submit(abs, -1).result())"
+    assert run(*AWAY, tmp_path / "env/bin/python", "-c", script) == "1\n"
     release = run(BUILD / "bin/copse", "--version").split()[1]
     assert list((tmp_path / "env/conda-meta").glob(f"copse-{release}-*"))
 

@@ -17,7 +17,6 @@ from test_journal import restart
 from test_recovery import Running, kill
 from training import XGBOOST, Trained, Trainer, table
 
-
 pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
 
 

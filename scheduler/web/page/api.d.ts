@@ -170,9 +170,17 @@ interface Status {
   jobs: Job[];
   job_counts: Record<JobState, number>;
   datasets?: Dataset[];
-  tasks: Record<"waiting" | "ready" | "running" | "done" | "failed", number>;
+  tasks: TaskCounts;
+  /** Of the clients that are connected: at most 50, with the most unfinished tasks first. */
+  functions: FunctionTasks[];
   stuck: { tasks: number; reason: string }[];
   storage?: StoreUsage;
+}
+
+type TaskCounts = Record<"waiting" | "ready" | "running" | "done" | "failed", number>;
+
+interface FunctionTasks extends TaskCounts {
+  name: string;
 }
 
 interface Span {

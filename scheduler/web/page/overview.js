@@ -67,6 +67,20 @@ const WORKER_COLUMNS = [
   },
 ];
 
+/** @param {TaskCounts} tasks */
+function shareDone({ waiting, ready, running, done, failed }) {
+  return done / (waiting + ready + running + done + failed);
+}
+
+/** @type {Column<FunctionTasks>[]} */
+const FUNCTION_COLUMNS = [
+  { title: "Function", cell: (tasks) => tasks.name, look: "name" },
+  { title: "Done", cell: (tasks) => [bar(shareDone(tasks)), formatCount(tasks.done)] },
+  { title: "Running", cell: (tasks) => formatCount(tasks.running), look: "number" },
+  { title: "Queued", cell: (tasks) => formatCount(tasks.ready + tasks.waiting), look: "number" },
+  { title: "Failed or cancelled", cell: (tasks) => formatCount(tasks.failed), look: "number" },
+];
+
 /** @type {Column<Dataset>[]} */
 const DATASET_COLUMNS = [
   { title: "Dataset", cell: (dataset) => `@${dataset.name}`, look: "name" },
@@ -121,6 +135,8 @@ class Overview {
     );
     this.jobs.show(status, found);
     this.showWorkers(status.workers);
+    showIf("functions-panel", status.functions.length);
+    fill("functions", table(FUNCTION_COLUMNS, status.functions));
     this.showCharts(timeline, status.started_ms / 1000);
     const noDatasets = emptyState(
       "No datasets. Load one to train many models without reading it again:",

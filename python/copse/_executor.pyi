@@ -1,0 +1,13 @@
+"""An executor's loop, from native/executor.c."""
+
+from typing import Any, Protocol
+
+class Runner(Protocol):
+    def remember(self, setup: int, data: bytes) -> None: ...
+    # Gives the parts of the result, or a status and its message.
+    def run(self, argument: bytes, inputs: tuple[Any, ...]) -> list[Any] | tuple[int, bytes]: ...
+
+def serve(runner: Runner, *arguments: bytes) -> int: ...
+
+# False if no task is running, or the note is too long.
+def note(json: str, /) -> bool: ...

@@ -1,0 +1,3 @@
+"""`make` writes the module from common/version.h."""
+
+RELEASE: str
