@@ -11,6 +11,7 @@ import json
 import operator
 import time
 from collections.abc import Callable
+from typing import Any
 
 import dask
 import dask.array as da
@@ -21,7 +22,7 @@ import pandas as pd
 
 
 def tree() -> float:
-    level = list(range(1 << 13))
+    level: list[Any] = list(range(1 << 13))
     while len(level) > 1:
         level = [
             dask.delayed(operator.add)(a, b) for a, b in zip(level[::2], level[1::2], strict=True)
