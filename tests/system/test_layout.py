@@ -120,7 +120,7 @@ def test_validation_rows_may_have_other_gaps_and_values(trainer: Trainer) -> Non
     assert ours.history("valid-rmse") == pytest.approx(plain.history("valid-rmse"))
 
 
-@pytest.mark.parametrize("flags", ["", "-p rate_drop=0.2", "--folds 2"])
+@pytest.mark.parametrize("flags", ["", "-p booster=dart -p rate_drop=0.2", "--folds 2"])
 def test_an_earlier_model_keeps_its_own_thresholds(trainer: Trainer, flags: str) -> None:
     other = gappy_table(2, 500)
     matrix = xgb.DMatrix(
