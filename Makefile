@@ -41,9 +41,9 @@ link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(f
 	-Wl,--end-group $(LDFLAGS) -Wl,--as-needed -L$(prefix_lib) -Wl,-rpath-link,$(prefix_lib) \
 	-Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../lib/copse'
 
-messaging_libs := -lzmq -lmsgpack-c -luv -ljansson -lz -lm
-scheduler_libs := -lsqlite3 -lsodium -lmicrohttpd
-executor_libs := -lxgboost -lgomp -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -lsodium -ldl $(messaging_libs)
+messaging_libs := -lzmq -lsodium -lmsgpack-c -luv -ljansson -lz -lm
+scheduler_libs := -lsqlite3 -lmicrohttpd
+executor_libs := -lxgboost -lgomp -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -ldl $(messaging_libs)
 libcopse := -L$(BUILD)/lib -lcopse
 release := $(shell sed -n 's/.*COPSE_RELEASE "\(.*\)"/\1/p' common/version.h)
 soname := libcopse.so.0
@@ -114,7 +114,7 @@ $(BUILD)/lib/libcopse.so: $(library_parts) packaging/libcopse.map
 	@ln -sf libcopse.so $(@D)/$(soname)
 $(BUILD)/bin/copse: $(call objects,client/cli/main) $(call archives,cli shared) $(BUILD)/lib/libcopse.so
 	$(announce)
-	@$(link) -lncursesw -ltinfow -lsodium $(libcopse) $(messaging_libs)
+	@$(link) -lncursesw -ltinfow $(libcopse) $(messaging_libs)
 
 # Examples, test programs and benchmarks are built as a user's program or plug-in would be.
 define user_programs

@@ -1,13 +1,11 @@
-/* Specs, and submitting, cancelling and collecting jobs. */
-#include "client/client.h"
+/* Submitting, cancelling and collecting jobs. */
+#include "client/spec.h"
 
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/text.h"
-#include "common/url.h"
 #include "proto/job_files.h"
 #include "proto/job_record.h"
-#include "proto/job_spec.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,68 +13,6 @@
 #include <unistd.h>
 #include <uv.h>
 #include <zlib.h>
-
-struct copse_spec {
-    const struct job_schema *schema;
-    json_t *values;
-};
-
-copse_status copse_spec_new(const char *kind, copse_spec **out, copse_error *error) {
-    struct error cause;
-    const struct job_schema *schema = job_schema_find(kind, &cause);
-    *out = schema ? xmemdup(&(copse_spec){schema, json_object()}, sizeof(copse_spec)) : NULL;
-    return client_result(schema != NULL, &cause, error);
-}
-
-void copse_spec_free(copse_spec *spec) {
-    if (spec != NULL)
-        json_decref(spec->values);
-    free(spec);
-}
-
-copse_status copse_spec_set(copse_spec *spec, const char *option, const char *value,
-                            copse_error *error) {
-    struct error cause;
-    struct job_flags flags = job_flags_of(spec->schema);
-    const struct flag *flag = flags_find(flags.groups, option, &cause);
-    /* The workers have another working folder. @NAME is a dataset. */
-    bool is_relative = flag != NULL && flag->type == OPTION_PATH && value != NULL &&
-                       value[0] != '\0' && !path_is_url(value) &&
-                       !(value[0] == '@' && (flag->traits & OPTION_REPEATS));
-    char *absolute = is_relative ? path_absolute(value) : NULL;
-    bool ok = flag != NULL && flag_set(flag, absolute ? absolute : value, spec->values, &cause);
-    free(absolute);
-    return client_result(ok, &cause, error);
-}
-
-/* Appends to `tasks` the number of each value's upload, or 0 for a URL. */
-static bool upload_values(copse_client *client, const json_t *given, json_t *tasks,
-                          struct error *error) {
-    for (size_t i = 0; i < (json_is_array(given) ? json_array_size(given) : 1); i++) {
-        const char *path =
-            json_string_value(json_is_array(given) ? json_array_get(given, i) : given);
-        const struct future *upload = NULL;
-        if (!path_is_url(path) && (upload = client_upload_file(client, path, error)) == NULL)
-            return false;
-        json_array_append_new(tasks, json_integer(upload ? (json_int_t)upload->task : 0));
-    }
-    return true;
-}
-
-static bool upload_files(copse_client *client, const copse_spec *spec, json_t *uploads,
-                         struct error *error) {
-    struct job_flags flags = job_flags_of(spec->schema);
-    const char *name;
-    json_t *given;
-    json_object_foreach (spec->values, name, given) {
-        if (flags_find(flags.groups, name, error)->type != OPTION_UPLOAD)
-            continue;
-        json_object_set_new(uploads, name, json_array());
-        if (!upload_values(client, given, json_object_get(uploads, name), error))
-            return fail_in(error, "--%s", name);
-    }
-    return true;
-}
 
 /* A finished job with the same --job-key is checked first. That ends within the job's --wait,
  * unless the workers are busy, and always within its --timeout. */
@@ -98,7 +34,7 @@ static copse_job try_submit(copse_client *client, const copse_spec *spec, json_t
     uint64_t first_upload = client->last_task + 1;
     json_object_set_new(request, "uploads", json_object());
     bool ok = client_mend(client, NO_DEADLINE, error) &&
-              upload_files(client, spec, json_object_get(request, "uploads"), error);
+              spec_upload(client, spec, json_object_get(request, "uploads"), error);
     json_t *answer = ok ? ask_until_admitted(client, request, error) : NULL;
     for (uint64_t task = first_upload; task <= client->last_task; task++)
         if (id_map_get(&client->futures, task) != NULL)
@@ -159,7 +95,8 @@ static copse_job submit(copse_client *client, const copse_spec *spec, struct err
 copse_status copse_job_submit(copse_client *client, const copse_spec *spec, copse_job *out,
                               copse_error *error) {
     struct error cause;
-    copse_spec whole = {spec->schema, json_deep_copy(spec->values)};
+    copse_spec whole = *spec;
+    whole.values = json_deep_copy(spec->values);
     bool is_sound = spec_take_record(whole.values, &cause) &&
                     job_spec_complete(whole.schema, whole.values, &cause) &&
                     check_outputs(whole.values, &cause);
@@ -189,12 +126,12 @@ copse_status copse_job_resume(copse_client *client, copse_job job, copse_error *
     return order(client, "resume", job, error);
 }
 
-static bool try_fetch_model(copse_client *client, copse_job job, struct error *error) {
+/* Takes `request`, which asks for the blob that `what` describes. */
+static bool try_fetch(copse_client *client, json_t *request, const char *what,
+                      struct error *error) {
     struct future *future = future_new(client, 0, true);
-    json_t *answer = client_request(client,
-                                    json_pack("{ss sI sI}", "ask", "model", "job", (json_int_t)job,
-                                              "task", (json_int_t)future->task),
-                                    error);
+    json_object_set_new(request, "task", json_integer((json_int_t)future->task));
+    json_t *answer = client_request(client, request, error);
     if (answer == NULL) {
         future_withdraw(client, future);
         return false;
@@ -204,8 +141,7 @@ static bool try_fetch_model(copse_client *client, copse_job job, struct error *e
                (crc32_z(0, future->data, future->size) == (uLong)json_get_int(answer, "crc32", 0) ||
                 fail(error, "it is damaged: its checksum is wrong")));
     if (!ok && error->code == ERROR_FAILED)
-        error_prefix(error, "the model of job %" PRIu64 ", in the scheduler's %s", job,
-                     file ? file : "memory");
+        error_prefix(error, "%s, in the scheduler's %s", what, file ? file : "memory");
     json_decref(answer);
     if (ok) {
         buffer_free(&client->lent);
@@ -219,11 +155,20 @@ static bool try_fetch_model(copse_client *client, copse_job job, struct error *e
 }
 
 static bool fetch_model(copse_client *client, copse_job job, struct error *error) {
+    char *what = xasprintf("the model of job %" PRIu64, job);
     bool ok;
     do
-        ok = client_mend(client, NO_DEADLINE, error) && try_fetch_model(client, job, error);
+        ok = client_mend(client, NO_DEADLINE, error) &&
+             try_fetch(client, json_pack("{ss sI}", "ask", "model", "job", (json_int_t)job), what,
+                       error);
     while (!ok && client_may_retry(client));
+    free(what);
     return ok;
+}
+
+bool client_collect_frame(copse_client *client, const char *frame, struct error *error) {
+    return try_fetch(client, json_pack("{ss ss}", "ask", "collect", "frame", frame),
+                     "the predictions", error);
 }
 
 copse_status copse_job_fetch_model(copse_client *client, copse_job job, copse_bytes *out,

@@ -29,7 +29,7 @@ const struct flag *flags_find(flag_groups groups, const char *name, struct error
     EACH_FLAG (flag, groups) {
         if (strcmp(flag->name, name) == 0)
             return flag;
-        if (!(flag->traits & OPTION_OPERAND))
+        if (!(flag->traits & (OPTION_OPERAND | OPTION_INTERNAL)))
             nearest_offer(&nearest, flag->name);
     }
     if (nearest.best != NULL)
@@ -203,8 +203,11 @@ static const struct flag *find_typed(flag_groups groups, const char *typed, cons
     *text = typed[2 + size] == '=' ? typed + 3 + size : NULL;
     char *name = xstrndup(typed + 2, size);
     const struct flag *flag = flags_find(groups, name, error);
+    bool is_internal = flag != NULL && (flag->traits & OPTION_INTERNAL);
+    if (is_internal)
+        error_set(error, ERROR_USAGE, "unknown option --%s", name);
     free(name);
-    return flag;
+    return is_internal ? NULL : flag;
 }
 
 bool flags_read(flag_groups groups, char *const *arguments, flag_handler *handle, void *context,
@@ -254,6 +257,8 @@ void flags_print_help(const char *command, const char *summary, flag_groups grou
     }
     puts(" [OPTION]...");
     EACH_FLAG (flag, groups) {
+        if (flag->traits & OPTION_INTERNAL)
+            continue;
         bool has_value = flag->value != NULL && !(flag->traits & OPTION_OPERAND);
         printf("%s  ", flag == *group ? "\n" : "");
         int width = flag->letter ? printf("-%c, ", flag->letter) : 0;

@@ -12,15 +12,17 @@ enum option_type {
     OPTION_TEXT,     /* a string; one of `choices` if there are any */
     OPTION_PATH,     /* a URL, or a path on the workers' disk, which the client makes absolute */
     OPTION_UPLOAD,   /* a URL, or a file of the client's, which it uploads: see job_upload */
+    OPTION_CODE,     /* FILE:NAME, a function in a file of the client's: see proto/user_code.h */
     OPTION_DOWNLOAD, /* a URL, or the client's file for the model, which the CLI checks and writes
                       */
 };
 
 enum option_traits {
     OPTION_REQUIRED = 1,
-    OPTION_REPEATS = 2, /* may be given several times; an array */
-    OPTION_COMMAS = 4,  /* with OPTION_REPEATS: "a,b" is two values */
-    OPTION_OPERAND = 8, /* a command line gives it as operands, not as a flag */
+    OPTION_REPEATS = 2,   /* may be given several times; an array */
+    OPTION_COMMAS = 4,    /* with OPTION_REPEATS: "a,b" is two values */
+    OPTION_OPERAND = 8,   /* a command line gives it as operands, not as a flag */
+    OPTION_INTERNAL = 16, /* only Copse's own clients set it, and no user sees it */
 };
 
 struct flag {

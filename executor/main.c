@@ -1,9 +1,11 @@
 /* copse-executor WORKER HOST FOLDER GPUS PORTS: runs one job's or one client's tasks for a worker.
- */
+ * It has two more modes, for a job's own function and for scoring without a cluster. */
 #include "executor/executor.h"
 
 #include "common/clock.h"
+#include "executor/function/process.h"
 #include "executor/memory_budget.h"
+#include "executor/score/service.h"
 #include "executor/steps/functions.h"
 #include "executor/store/store.h"
 #include "proto/command.h"
@@ -48,6 +50,10 @@ static bool call(struct task *task, uint64_t *began_ns, struct error *error) {
 
 int main(int argc, char **argv) {
     static const struct runtime native = {plugin_remember, call};
+    if (argc == 5 && strcmp(argv[1], FUNCTION_HOST_MODE) == 0)
+        return function_host_main(argv[2], argv[3]);
+    if (argc == 2 && strcmp(argv[1], SCORING_SERVICE_MODE) == 0)
+        return scoring_service_main();
     if (argc != 6) {
         fputs("copse-executor is started by copse-worker, not by hand\n", stderr);
         return 2;

@@ -32,7 +32,7 @@ $(package)/lib:
 
 link_extension = $(link) -shared -Wl,--gc-sections,--version-script,packaging/extension.map \
 	-Wl,-rpath,'$$ORIGIN/lib/copse' $(messaging_libs)
-$(package)/_client.abi3.so: $(call objects,$(addprefix python/native/,session requests memory)) \
+$(package)/_client.abi3.so: $(call objects,$(addprefix python/native/,session requests jobs memory)) \
 		$(call objects,client/cli/local_cluster) $(library_parts)
 	$(announce)
 	@$(link_extension)

@@ -3,7 +3,9 @@
 #include "common/conditions.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "proto/frames.h"
 #include "proto/search.h"
+#include "proto/user_code.h"
 
 #include <string.h>
 
@@ -37,11 +39,23 @@ static bool check_name(const char *name, struct error *error) {
                       name, NAME_CHARACTERS_MAX);
 }
 
+static bool check_frame(const json_t *spec, const char *option, struct error *error) {
+    if (strcmp(option, "data") == 0 && json_array_size(json_object_get(spec, option)) > 1)
+        return fail_usage(error, "a frame can only be the whole DATA");
+    if (has(spec, "from-record"))
+        return fail_usage(error, "--from-record: that job read a frame, which it did not keep");
+    return !has(spec, "job-key") ||
+           fail_usage(error,
+                      "--job-key needs files, as it cannot tell whether a frame has changed");
+}
+
 static bool check_files(const json_t *spec, const char *option, struct error *error) {
     size_t i;
     const json_t *value;
     json_array_foreach (json_object_get(spec, option), i, value) {
         const char *path = json_string_value(value);
+        if (frame_name(path) != NULL && !check_frame(spec, option, error))
+            return false;
         if (path[0] == '@')
             return fail_usage(error,
                               "%s: a dataset can only be the whole DATA of train or tune; for a "
@@ -144,11 +158,34 @@ static bool check_validated(const json_t *spec, const char *what, struct error *
                       what, has(spec, "name") ? "load the dataset with " : "");
 }
 
+/* It is easily taken for the XGBoost parameter of a similar name. */
+static bool check_code(const json_t *spec, const char *option, const char *parameter,
+                       struct error *error) {
+    const char *value = json_get_text(spec, option);
+    return value == NULL ||
+           (code_function_name(value) != NULL &&
+            (strstr(value, ".so") != NULL || text_starts_with(value, PYTHON_CODE_FILE ":"))) ||
+           fail_usage(
+               error,
+               "--%s %.200s: name a plug-in and its function, as in losses.so:focal; for one "
+               "of XGBoost's own, write -p %s=%.200s",
+               option, value, parameter, value);
+}
+
+static bool check_functions(const json_t *spec, struct error *error) {
+    return check_code(spec, "objective", "objective", error) &&
+           check_code(spec, "metric", "eval_metric", error) &&
+           (has(spec, "metric") || !has(spec, "maximize") ||
+            fail_usage(error,
+                       "--maximize needs --metric; XGBoost's own metrics go by their names"));
+}
+
 bool check_train(const json_t *spec, struct error *error) {
     const char *model = json_get_text(spec, "model"), *dataset = spec_dataset(spec);
     bool is_alone = dataset != NULL && json_array_size(json_object_get(spec, "data")) == 1;
     if (!(is_alone ? check_name(dataset, error) : check_files(spec, "data", error)) ||
         !check_building(spec, error) || !check_folds(spec, error) ||
+        !check_functions(spec, error) ||
         (has(spec, "early-stopping") && !check_validated(spec, "--early-stopping", error)))
         return false;
     if (has(spec, "fold-by") && !has(spec, "folds") && !has(spec, "name"))
@@ -162,6 +199,8 @@ bool check_train(const json_t *spec, struct error *error) {
 bool check_tune(const json_t *spec, struct error *error) {
     int64_t groups = json_get_int(spec, "parallel", 1),
             workers = json_get_int(spec, "workers", groups);
+    if (has(spec, "steered"))
+        return fail_usage(error, "a search takes no callbacks");
     if (groups > workers)
         return fail_usage(error, "--parallel %d needs a worker for each group, and --workers is %d",
                           (int)groups, (int)workers);
@@ -178,6 +217,8 @@ enum output_form output_form_of(const char *path) {
                  {".txt", OUTPUT_UNKNOWN}, {".json", OUTPUT_UNKNOWN},    {".xlsx", OUTPUT_UNKNOWN},
                  {".gz", OUTPUT_UNKNOWN},  {".zst", OUTPUT_UNKNOWN}};
     const char *end = url_query(path);
+    if (frame_name(path) != NULL)
+        return OUTPUT_PARQUET;
     for (size_t i = 0; i < sizeof(forms) / sizeof(*forms); i++) {
         size_t size = strlen(forms[i].suffix);
         if ((size_t)(end - path) >= size && strncasecmp(end - size, forms[i].suffix, size) == 0)
@@ -192,6 +233,8 @@ bool check_predict(const json_t *spec, struct error *error) {
         return fail_usage(error, "give only one of --margin, --contributions and --leaf");
     if (output_form_of(json_get_text(spec, "out")) == OUTPUT_UNKNOWN)
         return fail_usage(error, "--out: a file's name must end in .csv or .parquet");
+    if (frame_name(json_get_text(spec, "out")) != NULL && has(spec, "job-key"))
+        return fail_usage(error, "--job-key needs --out, as predictions in a frame are not kept");
     for (size_t i = 0; i < json_array_size(keep); i++)
         for (size_t other = 0; other < i; other++)
             if (json_equal(json_array_get(keep, i), json_array_get(keep, other)))

@@ -87,6 +87,24 @@ static const struct flag training[] = {
     {0},
 };
 
+static const struct flag customising[] = {
+    {"objective", "FILE:NAME", "take gradients from this function of a plug-in", OPTION_CODE},
+    {"metric", "FILE:NAME", "score with this function of a plug-in; it decides early stopping",
+     OPTION_CODE},
+    {"maximize", NULL, "a higher --metric is better", OPTION_SWITCH},
+    {"function-timeout", "TIME",
+     "fail if one call of --objective or --metric takes longer (default: 10m)", OPTION_DURATION,
+     .min = 1},
+    {0},
+};
+
+const struct flag internal_options[] = {
+    {"objective-key", "KEY", "opens the upload of --objective", OPTION_TEXT, OPTION_INTERNAL},
+    {"metric-key", "KEY", "opens the upload of --metric", OPTION_TEXT, OPTION_INTERNAL},
+    {"steered", NULL, "each round waits for the client's word", OPTION_SWITCH, OPTION_INTERNAL},
+    {0},
+};
+
 static const struct flag continuing[] = {
     {"score-training", NULL, "also score the training rows each round, to compare the curves",
      OPTION_SWITCH},

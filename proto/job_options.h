@@ -25,6 +25,9 @@ extern const struct job_schema job_schemas[];
 /* Those that `load` settles for all jobs on its dataset. */
 extern const flag_groups dataset_fixed_options;
 
+/* What users never see of a spec. Some of it is secret. */
+extern const struct flag internal_options[];
+
 /* The NAME of DATA that is @NAME, or NULL. */
 const char *spec_dataset(const json_t *spec);
 /* The dataset of a load or unload job, without an @. */

@@ -179,6 +179,8 @@ json_t *job_spec_shown(const json_t *spec) {
             json_array_append_new(copy, without_secret(json_array_get(value, i)));
         json_object_set_new(shown, name, copy);
     }
+    for (const struct flag *flag = internal_options; flag->name != NULL; flag++)
+        json_object_del(shown, flag->name);
     return shown;
 }
 

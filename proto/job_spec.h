@@ -21,7 +21,7 @@ json_t *job_spec_on_dataset(const char *kind, const json_t *spec, const json_t *
                             struct error *error);
 /* The `copse` command that submits it, quoted for a shell, and without secrets or defaults. */
 json_t *job_spec_command(const char *kind, const json_t *spec);
-/* A copy without the secrets in its URLs. */
+/* A copy without the secrets in its URLs, and without internal options. */
 json_t *job_spec_shown(const json_t *spec);
 /* The same, and without the options that only say how it is scheduled. */
 json_t *job_spec_work(const json_t *spec);

@@ -6,6 +6,7 @@
 #include "common/hash.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "scheduler/daemon/frames.h"
 #include "scheduler/daemon/shelf.h"
 #include "scheduler/journal/journal.h"
 #include "scheduler/requests.h"
@@ -95,6 +96,7 @@ static void end_turn(void *context) {
     while (jobs_step(scheduler->jobs, now_ms));
     journal_flush(scheduler->journal);
     requests_catch_up(scheduler);
+    frames_flush(scheduler);
     shelf_flush(scheduler->shelf);
     members_release_drained(scheduler);
     listener_flush(scheduler->listener);
@@ -127,11 +129,12 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->identity = hash_u64(scheduler->clock_offset_ms ^ clock_ns()) >> 1;
     scheduler->graph =
         graph_new(&(struct graph_sink){scheduler, send_to_member, on_finished, keep_release});
-    scheduler->jobs = jobs_new(
-        scheduler->graph,
-        &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release, on_job_event,
-                            state ? journal_note_change : NULL, keep_fingerprint, job_kind_find,
-                            shelf_store, shelf_recall, clients_first_unread});
+    scheduler->jobs =
+        jobs_new(scheduler->graph,
+                 &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
+                                     on_job_event, state ? journal_note_change : NULL,
+                                     keep_fingerprint, job_kind_find, shelf_store, shelf_recall,
+                                     clients_first_unread, frames_find, frames_want, frames_fill});
     recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
     struct retention retention;
     if (!retention_read(flags, &retention, error) ||
@@ -193,6 +196,7 @@ static void shut_down(struct scheduler *scheduler) {
     recorder_close(&scheduler->recorder);
     loop_close(&scheduler->loop);
     id_map_free(&scheduler->kept);
+    id_map_free(&scheduler->frames);
     id_map_free(&scheduler->members_by_name);
     scratch_close(&scheduler->scratch);
     free(scheduler->worker_command);

@@ -1,6 +1,7 @@
 /* What clients ask in JSON: everything that is not about a single task's course. */
 #include "scheduler/requests.h"
 
+#include "scheduler/daemon/frames.h"
 #include "scheduler/journal/journal.h"
 #include "scheduler/web/views.h"
 
@@ -155,16 +156,52 @@ static bool on_drain(const struct request *request, struct error *error) {
     return reply_with(request, json_object());
 }
 
-static bool on_model(const struct request *request, struct error *error) {
-    if (!job_check_model(request->job, error))
-        return false;
-    const struct blob *model = keep_find(request->scheduler, job_model(request->job));
+/* The blob becomes the result of the client's task that the request names. */
+static bool reply_with_blob(const struct request *request, blob_id id) {
+    const struct blob *blob = keep_find(request->scheduler, id);
     request->client->unfinished++;
     client_add_value(request->scheduler, request->client,
-                     (uint64_t)json_get_int(request->json, "task", 0), model->id);
+                     (uint64_t)json_get_int(request->json, "task", 0), id);
     return reply_with(request,
-                      json_pack("{sI so*}", "crc32", (json_int_t)model->crc, "file",
-                                model->path ? json_readable(bytes_of_text(model->path)) : NULL));
+                      json_pack("{sI so*}", "crc32", (json_int_t)blob->crc, "file",
+                                blob->path ? json_readable(bytes_of_text(blob->path)) : NULL));
+}
+
+static bool on_model(const struct request *request, struct error *error) {
+    return job_check_model(request->job, error) &&
+           reply_with_blob(request, job_model(request->job));
+}
+
+static bool on_steer(const struct request *request, struct error *error) {
+    (void)error;
+    struct steer steer = {.client = request->client->peer->id,
+                          .first_round = (uint64_t)json_get_int(request->json, "first_round", 0),
+                          .learning_rates = json_object_get(request->json, "learning_rates"),
+                          .finishes = json_get_bool(request->json, "finishes")};
+    return reply_with(request,
+                      json_pack("{sI}", "rounds", (json_int_t)job_steer(request->job, &steer)));
+}
+
+static bool on_offer(const struct request *request, struct error *error) {
+    return frames_offer(request->scheduler, request->client, request->json, error) &&
+           reply_with(request, json_object());
+}
+
+static bool on_supply(const struct request *request, struct error *error) {
+    (void)error;
+    frames_supply(request->scheduler, request->client, request->json);
+    return reply_with(request, json_object());
+}
+
+static bool on_withdraw(const struct request *request, struct error *error) {
+    (void)error;
+    frames_withdraw(request->scheduler, request->json);
+    return reply_with(request, json_object());
+}
+
+static bool on_collect(const struct request *request, struct error *error) {
+    blob_id contents = frames_find_contents(request->scheduler, request->json, error);
+    return contents != 0 && reply_with_blob(request, contents);
 }
 
 static bool on_events(const struct request *request, struct error *error) {
@@ -228,7 +265,8 @@ static bool dispatch(struct request *request, struct error *error) {
         {"status", on_status},       {"submit", on_submit},       {"explain", on_explain},
         {"drain", on_drain},         {"cancel", on_cancel, true}, {"model", on_model, true},
         {"events", on_events},       {"view", on_view},           {"pause", on_pause, true},
-        {"resume", on_resume, true},
+        {"resume", on_resume, true}, {"steer", on_steer, true},   {"offer", on_offer},
+        {"supply", on_supply},       {"withdraw", on_withdraw},   {"collect", on_collect},
     };
     const char *name = json_get_text(request->json, "ask");
     for (size_t i = 0; name != NULL && i < COUNT_OF(handlers); i++) {

@@ -24,3 +24,7 @@ dependencies:
   - minio-server
   - selenium
   - prometheus
+  - polars
+  - python-duckdb
+  - optuna
+  - mlflow-skinny

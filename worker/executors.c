@@ -137,19 +137,13 @@ static void make_command(const struct executor *executor, word_list *out) {
     const char *arguments[] = {worker->settings.name, worker->address.host,
                                executor->tenant->folder, buffer_text(&gpus), ports};
     if (executor->python_threads > 0)
-        python_start_command(worker, out);
+        python_start_command(worker->settings.python, "_serving", out);
     else
         array_push(out, xstrdup(worker->settings.executor_program));
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
         array_push(out, xstrdup(arguments[i]));
     array_push(out, NULL);
     buffer_free(&gpus);
-}
-
-static void free_words(word_list *words) {
-    array_each (word, words)
-        free(*word);
-    array_free(words);
 }
 
 static int launch(struct executor *executor, int counter_fd) {
@@ -179,8 +173,8 @@ static int launch(struct executor *executor, int counter_fd) {
     uv_pipe_init(&worker->loop.uv, &executor->pipe, 0);
     int outcome = uv_spawn(&worker->loop.uv, &executor->process, &options);
     executor->process.data = executor->pipe.data = executor;
-    free_words(&arguments);
-    free_words(&environment);
+    word_list_free(&arguments);
+    word_list_free(&environment);
     return outcome;
 }
 
@@ -205,7 +199,7 @@ struct executor *executor_spawn(struct worker *worker, struct tenant *tenant, ui
     if (fd >= 0)
         close(fd);
     if (python_threads > 0 && (outcome == UV_ENOENT || outcome == UV_EACCES)) {
-        python_explain_no_start(worker, uv_strerror(outcome), error);
+        python_explain_no_start(worker->settings.python, uv_strerror(outcome), error);
         return NULL;
     }
     if (executor == NULL || outcome != 0) {

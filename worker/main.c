@@ -22,7 +22,7 @@ static const struct flag worker_flags[] = {
      "the ids of its GPUs, as CUDA_VISIBLE_DEVICES has them; training takes a rank on each",
      OPTION_TEXT, OPTION_REPEATS | OPTION_COMMAS},
     {"resources", "A=N,B=N", "named resources that tasks may ask for", OPTION_TEXT},
-    {"python", "PROGRAM", "what runs Python tasks (default: $COPSE_PYTHON, or python3)",
+    {"python", "PROGRAM", "what runs Python functions (default: $COPSE_PYTHON, or python3)",
      OPTION_TEXT},
     {"listen", "HOST:PORT",
      "where to serve other workers (default: the address that reaches the scheduler, any port)",
@@ -48,10 +48,11 @@ static char *default_name(void) {
 static bool read_settings(const json_t *flags, struct worker_settings *out, struct error *error) {
     const char *name = json_get_text(flags, "name"), *listen = json_get_text(flags, "listen");
     const char *python = json_get_text(flags, "python");
-    python = python ? python : getenv("COPSE_PYTHON");
+    python = python ? python : getenv(PYTHON_VARIABLE);
+    setenv(PYTHON_VARIABLE, python && *python ? python : "python3", 1);
     *out = (struct worker_settings){
         .key_file = json_get_text(flags, "key"),
-        .python = python && *python ? python : "python3",
+        .python = getenv(PYTHON_VARIABLE),
         .advertise = json_get_text(flags, "advertise"),
         .resources = json_get_text(flags, "resources"),
         .name = name ? xstrdup(name) : default_name(),

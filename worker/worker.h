@@ -10,6 +10,7 @@
 #include "proto/dialer.h"
 #include "proto/listener.h"
 #include "proto/ports.h"
+#include "proto/python.h"
 #include "worker/gauges.h"
 
 enum { GPUS_MAX = 64, ROUTE_SCHEDULER = 0 };
@@ -182,11 +183,7 @@ void executor_flush(struct executor *executor);
 void executor_kill(struct executor *executor, const struct error *verdict);
 
 /* python.c */
-typedef ARRAY(char *) word_list;
-/* These two append words that the caller frees. The executor's usual arguments follow the command.
- */
-void python_start_command(const struct worker *worker, word_list *command);
+/* Appends words that the caller frees. */
 void python_environment(uint64_t threads, word_list *environment);
-void python_explain_no_start(const struct worker *worker, const char *why, struct error *error);
 /* Returns false unless the status says that the executor lacks the package. */
 bool python_explain_exit(const struct executor *executor, int64_t status, struct error *error);

@@ -46,6 +46,24 @@ typedef struct copse_call {
         __attribute__((format(printf, 2, 3)));
 } copse_call;
 
+/* The rows that a job's own objective or metric gets: see docs/training.md. Arrays go by row, and
+ * are valid until the function returns. Later releases only add members at the end. */
+typedef struct copse_rows {
+    size_t count;
+    size_t outputs, label_count; /* for each row */
+    const float *predictions;    /* margins, for an objective and for the metric beside one */
+    const float *labels;         /* a class is its number */
+    const float *upper_labels;   /* NULL but for survival:aft */
+    const float *weights;        /* NULL if all are 1 */
+    const uint32_t *query_sizes; /* NULL without --group; a query's rows follow each other */
+    size_t query_count;
+    uint32_t threads; /* that it may use */
+
+    /* As in copse_call. */
+    int (*fail)(struct copse_rows *rows, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+} copse_rows;
+
 #ifdef __cplusplus
 #define COPSE_PLUGIN_EXPORT extern "C" __attribute__((visibility("default")))
 #else
@@ -56,5 +74,18 @@ typedef struct copse_call {
 #define COPSE_FUNCTION(name)                                                                       \
     COPSE_PLUGIN_EXPORT int copse_function_##name(copse_call *call);                               \
     COPSE_PLUGIN_EXPORT int copse_function_##name(copse_call *call)
+
+/* For --objective FILE:NAME. It gets some of the `rows`, sets one of the `gradients` and one of the
+ * `hessians` for each prediction, and returns 0 if it succeeds. */
+#define COPSE_OBJECTIVE(name)                                                                      \
+    COPSE_PLUGIN_EXPORT int copse_objective_##name(copse_rows *, float *, float *);                \
+    COPSE_PLUGIN_EXPORT int copse_objective_##name(copse_rows *rows, float *gradients,             \
+                                                   float *hessians)
+
+/* For --metric FILE:NAME. It gets all `rows` of a set, sets `*score`, and returns 0 if it succeeds.
+ */
+#define COPSE_METRIC(name)                                                                         \
+    COPSE_PLUGIN_EXPORT int copse_metric_##name(copse_rows *, double *);                           \
+    COPSE_PLUGIN_EXPORT int copse_metric_##name(copse_rows *rows, double *score)
 
 #endif

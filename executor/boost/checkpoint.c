@@ -8,9 +8,13 @@
 
 /* Paths and uploads are told apart by their contents, and the rest only says where things go. */
 static bool shapes_the_model(const struct flag *flag) {
-    return flag->type != OPTION_PATH && flag->type != OPTION_UPLOAD &&
-           flag->type != OPTION_DOWNLOAD && strcmp(flag->name, "attempts") != 0 &&
-           strcmp(flag->name, "score-training") != 0 && strcmp(flag->name, "layout") != 0;
+    static const char *const others[] = {"attempts", "score-training", "layout",
+                                         "function-timeout"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (strcmp(flag->name, others[i]) == 0)
+            return false;
+    return flag->type != OPTION_PATH && flag->type != OPTION_UPLOAD && flag->type != OPTION_CODE &&
+           flag->type != OPTION_DOWNLOAD && !(flag->traits & OPTION_INTERNAL);
 }
 
 json_t *checkpoint_identity(const json_t *spec, const char *files) {
@@ -68,7 +72,8 @@ static bool check_identity(const json_t *now, const json_t *then, struct error *
     return part == NULL ||
            fail(error, "the data has changed since the checkpoint was made: %s",
                 strcmp(part, "files") == 0 ? "the files have other names, sizes or versions"
-                                           : "its values, or the model of --init, are others");
+                                           : "its values, the model of --init, or the code of "
+                                             "--objective or --metric are others");
 }
 
 bool checkpoint_read(BoosterHandle booster, const json_t *identity, struct progress *out,

@@ -98,3 +98,8 @@ bool sum_over_ranks(double *values, size_t count, struct error *error) {
     return count == 0 || !XGCommunicatorIsDistributed() ||
            xgb_ok(XGCommunicatorAllreduce(values, count, TYPE_F64, OPERATION_SUM), error);
 }
+
+bool send_from_rank(size_t rank, void *bytes, size_t size, struct error *error) {
+    return !XGCommunicatorIsDistributed() ||
+           xgb_ok(XGCommunicatorBroadcast(bytes, size, (int)rank), error);
+}

@@ -16,3 +16,5 @@ bool collective_join(const json_t *address, struct ports ports, uint32_t rank, u
 void collective_leave(void);
 
 bool sum_over_ranks(double *values, size_t count, struct error *error);
+/* All other ranks get the bytes that this one has. */
+bool send_from_rank(size_t rank, void *bytes, size_t size, struct error *error);

@@ -1,6 +1,7 @@
 #include "executor/boost/folds.h"
 
 #include "common/text.h"
+#include "executor/boost/gradients.h"
 #include "executor/boost/intercept.h"
 #include "executor/boost/objective.h"
 #include "executor/boost/params.h"
@@ -18,12 +19,12 @@ struct fold {
     BoosterHandle booster;
     DMatrixHandle held_out;
     ARRAY(uint32_t) rows; /* of that matrix, in the training matrix */
+    bool has_stand_in;    /* for want of any such row on this rank */
 };
 
 struct folds {
     const struct dataset *dataset;
-    const struct metrics *metrics;
-    const struct twin_models *models;
+    struct fold_terms terms;
     DMatrixHandle matrix;
     struct row_info info;
     uint8_t *slices; /* by row */
@@ -55,11 +56,12 @@ static void hold_out_row(const struct row_info *info, size_t row, struct fold *f
 /* XGBoost takes a rank without rows for one more query, with a perfect score. */
 static void hold_out_nothing(const struct folds *folds, struct fold *fold, struct row_info *held) {
     hold_out_row(&folds->info, 0, fold, held);
+    fold->has_stand_in = true;
     held->weights.count = 0;
     array_push(&held->weights, 0);
     if (folds->info.query_sizes.count > 0)
         array_push(&held->query_sizes, 1);
-    if (folds->info.query_sizes.count > 0 && folds->metrics->class_count == 0)
+    if (folds->info.query_sizes.count > 0 && folds->terms.metrics->class_count == 0)
         held->labels.items[0] = 1;
 }
 
@@ -119,13 +121,11 @@ static bool part_queries(const struct folds *folds, struct error *error) {
 }
 
 bool folds_new(const struct dataset *dataset, struct row_info *info, DMatrixHandle matrix,
-               const struct metrics *metrics, const struct twin_models *models, struct folds **out,
-               struct error *error) {
+               const struct fold_terms *terms, struct folds **out, struct error *error) {
     const char *objective = json_get_text(json_object_get(dataset->settled, "params"), "objective");
     struct folds *folds = *out = NEW(struct folds);
     *folds = (struct folds){dataset,
-                            metrics,
-                            models,
+                            *terms,
                             matrix,
                             *info,
                             xcalloc(info->rows, 1),
@@ -229,8 +229,8 @@ static bool start_fold(struct folds *folds, size_t index, const json_t *params, 
     struct row_info seen;
     struct buffer room = {0};
     bool ok =
-        twin_model_import(folds->models, &model, &room, error) &&
-        (model.size > 0 ||
+        twin_model_import(folds->terms.models, &model, &room, error) &&
+        (model.size > 0 || folds->terms.objective != NULL ||
          (weigh_rows(folds, index, &seen, error) && intercept_settle(&seen, own, error))) &&
         params_make_booster(own, &folds->matrix, 1, model, &folds->all.items[index].booster, error);
     buffer_free(&room);
@@ -255,7 +255,7 @@ bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkp
         array_push(&judged, fold->held_out);
     bool ok = params_make_booster(params, judged.items, judged.count, (struct bytes){0},
                                   &folds->judge, error) &&
-              metrics_configure(folds->metrics, folds->judge, error);
+              metrics_configure(folds->terms.metrics, folds->judge, error);
     array_free(&judged);
     return ok && show_rows(folds, folds->all.count, error);
 }
@@ -272,7 +272,22 @@ static bool score_fold(struct folds *folds, const struct fold *fold, json_t *res
              &(struct fold_pass){folds, fold - folds->all.items, margins, outputs});
     return xgb_set_info(fold->held_out, "base_margin", folds->margins.items, "<f4",
                         fold->rows.count, outputs, error) &&
-           metrics_evaluate(folds->metrics, folds->judge, fold->held_out, "valid", results, error);
+           metrics_evaluate(folds->terms.metrics, folds->judge, fold->held_out, "valid", results,
+                            error) &&
+           (folds->terms.own_metric == NULL ||
+            own_metric_evaluate(folds->terms.own_metric, folds->judge, fold->held_out,
+                                !fold->has_stand_in, "valid", results, error));
+}
+
+static bool boost_fold(struct folds *folds, size_t fold, int round, struct error *error) {
+    bool *is_seen = folds->terms.objective ? xcalloc(folds->info.rows + 1, sizeof(bool)) : NULL;
+    for (size_t row = 0; is_seen != NULL && row < folds->info.rows; row++)
+        is_seen[row] = trains_on(folds, fold, row);
+    bool ok = show_rows(folds, fold, error) &&
+              boost_once(folds->all.items[fold].booster, round, folds->matrix,
+                         folds->terms.objective, is_seen, error);
+    free(is_seen);
+    return ok;
 }
 
 /* A metric that one fold lacks has no mean. */
@@ -298,14 +313,20 @@ bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
     for (size_t i = 0; ok && i < folds->all.count; i++) {
         const struct fold *fold = &folds->all.items[i];
         json_array_append_new(by_fold, json_object());
-        ok = (show_rows(folds, i, error) &&
-              xgb_ok(XGBoosterUpdateOneIter(fold->booster, round, folds->matrix), error) &&
+        ok = (boost_fold(folds, i, round, error) &&
               score_fold(folds, fold, json_array_get(by_fold, i), error)) ||
              fail_in(error, "fold %zu of %zu", i + 1, folds->all.count);
     }
     summarise(by_fold, means, spreads);
     json_decref(by_fold);
     return ok && show_rows(folds, folds->all.count, error);
+}
+
+bool folds_apply_params(const struct folds *folds, const json_t *params, struct error *error) {
+    bool ok = true;
+    array_each (fold, &folds->all)
+        ok = ok && params_apply(params, fold->booster, error);
+    return ok;
 }
 
 BoosterHandle folds_last_booster(const struct folds *folds) {
@@ -321,7 +342,7 @@ bool folds_mark(const struct folds *folds, BoosterHandle checkpoint, bool presen
     bool ok = true;
     for (size_t i = 0; ok && i < folds->all.count; i++) {
         BoosterHandle booster = present ? folds->all.items[i].booster : NULL, copy = NULL;
-        ok = (!present || twin_model_export(folds->models, booster, &copy, error)) &&
+        ok = (!present || twin_model_export(folds->terms.models, booster, &copy, error)) &&
              xgb_carry(checkpoint, attribute_of(i).text, copy ? copy : booster, error);
         xgb_replace(&copy, NULL);
     }

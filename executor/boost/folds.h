@@ -3,16 +3,23 @@
 #pragma once
 
 #include "executor/boost/metrics.h"
+#include "executor/boost/own_metric.h"
 #include "executor/boost/row_info.h"
 #include "executor/boost/twin_models.h"
 
 struct folds;
 
+struct fold_terms {
+    const struct metrics *metrics;
+    const struct twin_models *models;
+    struct user_function *objective;     /* or NULL */
+    const struct own_metric *own_metric; /* or NULL */
+};
+
 /* Takes over `info`, which is of the training rows and not balanced. Borrows the rest. Free `*out`
  * also after a failure, which is ERROR_USAGE on all ranks if the rows cannot be cut so. */
 bool folds_new(const struct dataset *dataset, struct row_info *info, DMatrixHandle matrix,
-               const struct metrics *metrics, const struct twin_models *models, struct folds **out,
-               struct error *error);
+               const struct fold_terms *terms, struct folds **out, struct error *error);
 /* Makes the boosters: from `checkpoint` if that is not NULL, and else from `earlier_model` if that
  * is not empty. */
 bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkpoint,
@@ -21,6 +28,7 @@ bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkp
  * `means`, and their standard deviation to `spreads`. */
 bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
                  struct error *error);
+bool folds_apply_params(const struct folds *folds, const json_t *params, struct error *error);
 /* No other fold trains on many more rows. */
 BoosterHandle folds_last_booster(const struct folds *folds);
 bool folds_boosted_rounds(const struct folds *folds, int *out, struct error *error);

@@ -91,6 +91,18 @@ struct memory_needs memory_needs(const struct summary *train, const struct schem
         .histograms = count_histograms(params, train->rows) * boosters};
 }
 
+void memory_needs_add_functions(struct memory_needs *needs, const json_t *spec,
+                                const struct roles *roles, const json_t *params) {
+    /* The second is a guess at the arrays that an objective makes on its way, in doubles. */
+    enum { PYTHON_BYTES = 48 << 20, WORKING_CELL_BYTES = 32, SHARED_CELL_BYTES = 12 };
+    bool has_objective = json_object_get(spec, "objective") != NULL;
+    needs->fixed += PYTHON_BYTES * (has_objective + (json_object_get(spec, "metric") != NULL));
+    if (has_objective)
+        needs->train_row +=
+            4 * (double)roles->info.count +
+            (SHARED_CELL_BYTES + WORKING_CELL_BYTES) * (double)count_outputs(roles, params);
+}
+
 struct round_work round_work(const struct summary *train, const struct schema *schema,
                              const struct roles *roles, const json_t *params, size_t folds,
                              size_t twins) {

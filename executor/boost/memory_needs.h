@@ -23,3 +23,7 @@ struct round_work round_work(const struct summary *train, const struct schema *s
 
 /* The margins of a row: one for each class, target or quantile. */
 size_t count_outputs(const struct roles *roles, const json_t *params);
+/* Adds what the processes of --objective and --metric take, but for the rows that a metric gathers.
+ */
+void memory_needs_add_functions(struct memory_needs *needs, const json_t *spec,
+                                const struct roles *roles, const json_t *params);

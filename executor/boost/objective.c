@@ -62,7 +62,10 @@ const char *objective_implied(const json_t *spec, const json_t *params) {
         return "survival:aft";
     if (json_get_text(params, "quantile_alpha") != NULL)
         return "reg:quantileerror";
-    return params_integer(params, "num_class", 0) > 0 ? "multi:softprob" : NULL;
+    if (params_integer(params, "num_class", 0) > 0)
+        return "multi:softprob";
+    /* A guess would give the model a link that the job's own objective does not expect. */
+    return json_object_get(spec, "objective") != NULL ? "reg:squarederror" : NULL;
 }
 
 bool objective_check_options(const char *name, const json_t *spec, struct error *error) {
@@ -198,7 +201,11 @@ static bool settle_objective(const struct settling *settling, const json_t *spec
     if (margins > 0 && margins != outputs && objective->labels != LABELS_NUMBERS)
         return fail_usage(error, "--base-margin needs %zu column%s, one for each output", outputs,
                           plural(outputs));
-    say_objective(settling, name, guessed, label, schema->classes);
+    if (guessed && !classes && json_object_get(spec, "objective") != NULL)
+        settling_note(settling, "say",
+                      "the model will predict margins, as no -p objective names a link");
+    else
+        say_objective(settling, name, guessed, label, schema->classes);
     if (objective->labels == LABELS_RANKS && !json_object_get(params, "ndcg_exp_gain") &&
         (!label->whole || summary_find(settling->sets, label->name)->max > EXPONENTIAL_GAIN_MAX)) {
         json_object_set_new(params, "ndcg_exp_gain", json_string("false"));

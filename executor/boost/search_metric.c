@@ -69,6 +69,8 @@ static bool is_ranked_by(const struct definition *definition, const json_t *spec
 
 bool search_metric_check(const json_t *spec, const json_t *trials, const char **warning,
                          struct error *error) {
+    if (json_object_get(spec, "metric") != NULL)
+        return true;
     for (const struct definition *rule = definitions; rule < definitions + COUNT_OF(definitions);
          rule++) {
         size_t count = varies(trials, rule->key) ? json_array_size(trials) : 0;

@@ -6,9 +6,11 @@
 #include "executor/boost/best_model.h"
 #include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
+#include "executor/boost/gradients.h"
 #include "executor/boost/intercept.h"
 #include "executor/boost/model.h"
 #include "executor/boost/params.h"
+#include "executor/memory_budget.h"
 #include "executor/table/value_set.h"
 #include "executor/table/weighing.h"
 #include "executor/team.h"
@@ -70,6 +72,12 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
         {params_max_bin(params), inputs->threads, .page_cells = inputs->page_cells},
         .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
                     params_integer(params, "num_class", 0), dataset->roles.group != NULL},
+        .own_metric = {.function = inputs->metric,
+                       .takes_margins = inputs->objective != NULL,
+                       .is_maximised = json_get_bool(dataset->spec, "maximize"),
+                       .room_bytes = memory_budget() - MIN(memory_budget(), inputs->planned_bytes),
+                       .higher_is_better =
+                           json_object_get(dataset->spec, "metric") ? json_object() : NULL},
         .progress = {.best_round = -1, .is_of_0_1 = spec_is_of_0_1(dataset->spec)}};
     /* Bins that are sketched anew would no longer fit the folds' trees. */
     if (cuts.size == 0 && json_object_get(dataset->spec, "folds") != NULL)
@@ -114,7 +122,11 @@ static bool identify_values(struct trainer *trainer, const struct row_info *info
     team_sum(info->labels.count, sum_label_hashes, info->labels.items, &labels, 1);
     if (!sum_over_ranks(&labels, 1, error))
         return false;
-    uint64_t hash = hash_u64(hash_u64((uint64_t)labels) ^ trainer->rows);
+    uint64_t code = user_function_hash(trainer->inputs.objective) +
+                    3 * user_function_hash(trainer->inputs.metric);
+    if (!send_from_rank(0, &code, sizeof(code), error))
+        return false;
+    uint64_t hash = hash_u64(hash_u64((uint64_t)labels) ^ trainer->rows) ^ code;
     hash = hash_u64(hash ^ hash_bytes(trainer->inputs.cuts)) ^
            hash_bytes(trainer->inputs.earlier_model);
     json_object_set_new(trainer->identity, "values", json_hash(hash));
@@ -131,7 +143,7 @@ static bool prepare_training_rows(struct trainer *trainer, struct row_info *info
         return false;
     /* One rank with --cuts exact is plain XGBoost, to the last bit. */
     bool plain = trainer->options.reference == NULL && !XGCommunicatorIsDistributed();
-    return plain || starting_model(trainer).size > 0 ||
+    return plain || starting_model(trainer).size > 0 || trainer->inputs.objective != NULL ||
            intercept_settle(info, trainer->params, error);
 }
 
@@ -275,12 +287,21 @@ static bool find_progress(struct trainer *trainer, struct error *error) {
     return ok;
 }
 
+static bool has_own_metric(const struct trainer *trainer) {
+    return trainer->own_metric.higher_is_better != NULL;
+}
+
 static bool start_folds(struct trainer *trainer, const json_t *params, struct error *error) {
     const struct trainer_inputs *inputs = &trainer->inputs;
     struct row_info info;
     bool ok = row_info_read(trainer->dataset, SET_TRAIN, &info, error) &&
               folds_new(trainer->dataset, &info, inputs->matrices->sets.items[SET_TRAIN],
-                        &trainer->metrics, &trainer->models, &trainer->folds, error) &&
+                        &(struct fold_terms){
+                            .metrics = &trainer->metrics,
+                            .models = &trainer->models,
+                            .objective = inputs->objective,
+                            .own_metric = has_own_metric(trainer) ? &trainer->own_metric : NULL},
+                        &trainer->folds, error) &&
               folds_start(trainer->folds, params, inputs->checkpoint.size ? trainer->booster : NULL,
                           inputs->earlier_model, error) &&
               (inputs->checkpoint.size == 0 ||
@@ -352,14 +373,16 @@ static bool scores_training(const struct trainer *trainer) {
 
 static bool boost_on_all_rows(struct trainer *trainer, json_t *results, struct error *error) {
     const struct matrices *matrices = trainer->inputs.matrices;
-    bool ok = xgb_ok(XGBoosterUpdateOneIter(trainer->booster, trainer->progress.round,
-                                            matrices->sets.items[SET_TRAIN]),
-                     error) &&
+    bool ok = boost_once(trainer->booster, trainer->progress.round, matrices->sets.items[SET_TRAIN],
+                         trainer->inputs.objective, NULL, error) &&
               renew_margins(trainer, error);
     for (size_t set = !scores_training(trainer); ok && set < matrices->sets.count; set++) {
         char *name = spec_set_name(trainer->dataset->spec, set);
         ok = metrics_evaluate(&trainer->metrics, trainer->booster, matrices->sets.items[set], name,
-                              results, error);
+                              results, error) &&
+             (!has_own_metric(trainer) ||
+              own_metric_evaluate(&trainer->own_metric, trainer->booster, matrices->sets.items[set],
+                                  true, name, results, error));
         free(name);
     }
     return ok;
@@ -374,11 +397,18 @@ static bool agree_on_score(const json_t *results, double *score, struct error *e
     return sum_over_ranks(score, 1, error);
 }
 
-static bool is_best_yet(const struct progress *progress, const json_t *results, double score) {
+/* A job's own metric always has the last score. */
+bool trainer_is_maximising(const struct trainer *trainer, const char *metric) {
+    return has_own_metric(trainer) ? trainer->own_metric.is_maximised
+                                   : metric_is_maximised(metric, NULL);
+}
+
+static bool is_best_yet(const struct trainer *trainer, const json_t *results, double score) {
+    const struct progress *progress = &trainer->progress;
     if (isnan(score) || progress->best_round < 0)
         return !isnan(score);
-    return metric_is_maximised(metric_deciding(results)) ? score > progress->best_score
-                                                         : score < progress->best_score;
+    return trainer_is_maximising(trainer, metric_deciding(results)) ? score > progress->best_score
+                                                                    : score < progress->best_score;
 }
 
 /* A model is looked at whenever it may be the one that is delivered, which with early stopping is
@@ -433,7 +463,7 @@ static bool judge_round(struct trainer *trainer, int64_t patience, json_t *resul
         return false;
     if (!look_for_divergence(trainer, results, true, error))
         return false;
-    if (is_best_yet(progress, results, score) && !trainer->has_diverged) {
+    if (is_best_yet(trainer, results, score) && !trainer->has_diverged) {
         progress->best_round = progress->round;
         progress->best_score = score;
         keep_scores(progress, results, spreads);
@@ -471,6 +501,15 @@ bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error
     return ok;
 }
 
+bool trainer_set_learning_rate(struct trainer *trainer, double rate, struct error *error) {
+    /* Of this name and "eta", XGBoost takes this one. */
+    json_t *params = json_pack("{so}", "learning_rate", json_sprintf("%.17g", rate));
+    bool ok = params_apply(params, trainer->booster, error) &&
+              (trainer->folds == NULL || folds_apply_params(trainer->folds, params, error));
+    json_decref(params);
+    return ok;
+}
+
 bool trainer_has_room(struct trainer *trainer, bool *has_room, struct error *error) {
     BoosterHandle typical = trainer->folds ? folds_last_booster(trainer->folds) : trainer->booster;
     return model_growth_check(&trainer->growth, typical, trainer->progress.round, has_room, error);
@@ -494,6 +533,7 @@ void trainer_free(struct trainer *trainer) {
     json_decref(trainer->params);
     json_decref(trainer->identity);
     json_decref(trainer->metrics.names);
+    json_decref(trainer->own_metric.higher_is_better);
     json_decref(trainer->progress.results);
     json_decref(trainer->progress.spreads);
 }

@@ -7,6 +7,7 @@
 #include "executor/boost/matrix.h"
 #include "executor/boost/metrics.h"
 #include "executor/boost/model_growth.h"
+#include "executor/boost/own_metric.h"
 #include "executor/boost/twin_models.h"
 
 /* What a trainer builds, and a later one with the same rows and bins can use as it is. */
@@ -26,8 +27,10 @@ struct trainer_inputs {
     size_t page_cells;     /* of external memory, or 0 */
     int cached_histograms; /* a limit for XGBoost, or 0 */
     struct matrices *matrices;
-    bool only_folds;        /* no model of all rows is wanted */
-    uint64_t planned_bytes; /* of the worker's memory, for all but the model */
+    bool only_folds;                 /* no model of all rows is wanted */
+    uint64_t planned_bytes;          /* of the worker's memory, for all but the model */
+    struct user_function *objective; /* or NULL */
+    struct user_function *metric;    /* or NULL; only the first rank has it */
 };
 
 struct trainer {
@@ -45,6 +48,7 @@ struct trainer {
     BoosterHandle best;  /* on the first rank, if it has been copied: see best_model.h */
     BoosterHandle saved; /* an ordinary copy of `booster`, which holds the bytes of the last save */
     struct metrics metrics;
+    struct own_metric own_metric;
     struct progress progress;
     struct model_growth growth;
     bool has_diverged;                          /* which ends training at the best round */
@@ -63,6 +67,9 @@ bool trainer_is_done(const struct trainer *trainer);
 /* Boosts once, and gives the round's "metrics" and, with folds, their "spread". Fails if
  * training has diverged, unless early stopping has a round to go back to. */
 bool trainer_round(struct trainer *trainer, json_t **scores, struct error *error);
+/* For the rounds to come. */
+bool trainer_set_learning_rate(struct trainer *trainer, double rate, struct error *error);
+bool trainer_is_maximising(const struct trainer *trainer, const char *metric);
 /* After a round. Finds out whether the model still fits in memory after one more. */
 bool trainer_has_room(struct trainer *trainer, bool *has_room, struct error *error);
 /* Says how much memory all rounds would need, and returns false. */

@@ -155,28 +155,39 @@ json_t *xgb_config(BoosterHandle booster, struct error *error) {
     return json_from_bytes(bytes_of_text(text), error);
 }
 
+/* Gives the rows and the outputs of each. */
 static bool predict(BoosterHandle booster, DMatrixHandle matrix, bool wants_margins,
-                    const float **out, size_t *count, struct error *error) {
+                    bool is_training, const float **out, const bst_ulong **shape,
+                    struct error *error) {
     char config[128];
     snprintf(config, sizeof(config),
-             "{\"type\":%d,\"training\":false,\"iteration_begin\":0,\"iteration_end\":0,"
+             "{\"type\":%d,\"training\":%s,\"iteration_begin\":0,\"iteration_end\":0,"
              "\"strict_shape\":true}",
-             wants_margins);
-    const bst_ulong *shape;
-    bst_ulong dimensions;
-    if (!xgb_ok(XGBoosterPredictFromDMatrix(booster, matrix, config, &shape, &dimensions, out),
-                error))
-        return false;
-    *count = shape[0] * shape[1];
-    return true;
+             wants_margins, is_training ? "true" : "false");
+    return xgb_ok(XGBoosterPredictFromDMatrix(booster, matrix, config, shape, &(bst_ulong){0}, out),
+                  error);
 }
 
 bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
                  struct error *error) {
-    return predict(booster, matrix, true, out, count, error);
+    const bst_ulong *shape;
+    bool ok = predict(booster, matrix, true, false, out, &shape, error);
+    *count = ok ? shape[0] * shape[1] : 0;
+    return ok;
 }
 
 bool xgb_predictions(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
                      struct error *error) {
-    return predict(booster, matrix, false, out, count, error);
+    const bst_ulong *shape;
+    bool ok = predict(booster, matrix, false, false, out, &shape, error);
+    *count = ok ? shape[0] * shape[1] : 0;
+    return ok;
+}
+
+bool xgb_training_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out,
+                          size_t *outputs, struct error *error) {
+    const bst_ulong *shape;
+    bool ok = predict(booster, matrix, true, true, out, &shape, error);
+    *outputs = ok ? shape[1] : 0;
+    return ok;
 }

@@ -61,3 +61,6 @@ bool xgb_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out,
 /* The same for what the objective makes of them. */
 bool xgb_predictions(BoosterHandle booster, DMatrixHandle matrix, const float **out, size_t *count,
                      struct error *error);
+/* The margins that a round starts from, without the trees that dropout leaves out of it. */
+bool xgb_training_margins(BoosterHandle booster, DMatrixHandle matrix, const float **out,
+                          size_t *outputs, struct error *error);

@@ -176,6 +176,25 @@ bool scorer_run(struct scorer *scorer, const struct batch *batch, struct picks p
            predict(scorer, is_sparse, picks.count, type, out, error);
 }
 
+bool scorer_run_in_steps(const struct scorer *scorer, const struct batch *batch,
+                         size_t scores_per_row,
+                         bool (*score)(void *context, const struct batch *batch, struct picks picks,
+                                       struct error *error),
+                         void *context, struct error *error) {
+    size_t step = MIN(scorer_step(scorer, scores_per_row, batch->sparse.starts != NULL).rows,
+                      batch->picks.count);
+    uint32_t *rows = xcalloc(step + 1, sizeof(uint32_t));
+    bool ok = true;
+    for (size_t done = 0; ok && done < batch->picks.count; done += step) {
+        struct picks picks = {rows, MIN(batch->picks.count - done, step)};
+        for (size_t i = 0; i < picks.count; i++)
+            rows[i] = picked(batch->picks, done + i);
+        ok = score(context, batch, picks, error);
+    }
+    free(rows);
+    return ok;
+}
+
 bool scorer_probe(struct scorer *scorer, enum score_type type, struct scores *out,
                   struct error *error) {
     scorer->starts.count = scorer->indices.count = scorer->margins.count = 0;

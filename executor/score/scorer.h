@@ -60,6 +60,12 @@ struct scores {
 
 bool scorer_run(struct scorer *scorer, const struct batch *batch, struct picks picks,
                 enum score_type type, struct scores *out, struct error *error);
+/* Calls `score` for the batch's rows, as many at a time as scorer_step allows. */
+bool scorer_run_in_steps(const struct scorer *scorer, const struct batch *batch,
+                         size_t scores_per_row,
+                         bool (*score)(void *context, const struct batch *batch, struct picks picks,
+                                       struct error *error),
+                         void *context, struct error *error);
 /* Scores one row with nothing in it, which shows the shape of the results. */
 bool scorer_probe(struct scorer *scorer, enum score_type type, struct scores *out,
                   struct error *error);

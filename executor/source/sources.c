@@ -4,6 +4,7 @@
 #include "executor/boost/checkpoint.h"
 #include "executor/store/identity.h"
 #include "executor/table/filter.h"
+#include "proto/frames.h"
 #include "proto/job_files.h"
 
 /* The folders such as day=1 in its path, which give its rows columns. */
@@ -56,7 +57,7 @@ static size_t drop_repeats(struct store_listing *listing) {
 
 static bool check_spared(const char *flag, const char *path, const char *input,
                          const struct store_listing *listing, struct error *error) {
-    if (path == NULL)
+    if (path == NULL || frame_name(path) != NULL)
         return true;
     struct store_target target = store_target_of(path);
     bool ok = true;

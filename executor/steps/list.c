@@ -7,6 +7,7 @@
 #include "executor/source/pruning.h"
 #include "executor/source/sources.h"
 #include "executor/steps/functions.h"
+#include "proto/frames.h"
 
 struct planning {
     const json_t *spec;
@@ -29,12 +30,13 @@ static void deal(struct planning *planning, const struct store_listing *listing)
     free(is_filtered_out);
 }
 
-/* `paths` is one path or an array of them. */
+/* `paths` is one path or an array of them. A frame has no files, as the scheduler deals it. */
 static bool plan_source(struct planning *planning, const json_t *paths, struct error *error) {
     struct store_listing listing = {0};
-    bool ok = sources_list(planning->spec, paths, &listing, &planning->repeats, error);
     const char *path = json_string_value(
         json_is_array(paths) ? json_array_get(paths, json_array_size(paths) - 1) : paths);
+    bool is_frame = frame_name(path) != NULL;
+    bool ok = is_frame || sources_list(planning->spec, paths, &listing, &planning->repeats, error);
     uint64_t bytes = 0;
     array_each (entry, &listing.entries) {
         bytes += entry->size;
@@ -45,7 +47,7 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
     }
     planning->fingerprint++;
     input_list_add(planning->inputs, &listing);
-    if (ok && bytes == 0)
+    if (ok && bytes == 0 && !is_frame)
         ok = fail(error, "%s is empty: there are no rows", url_shown(path).text);
     if (ok && planning->threads.count > 0)
         deal(planning, &listing);
@@ -132,7 +134,8 @@ bool spare_sources_step(struct task *task, const struct nothing *arguments, stru
     for (size_t i = 0; ok && i < json_array_size(paths); i++) {
         struct store_listing listing = {0};
         /* A dataset that is in memory does not need its files. */
-        ok = sources_list(spec, json_array_get(paths, i), &listing, &(size_t){0}, error) ||
+        ok = frame_name(json_string_value(json_array_get(paths, i))) != NULL ||
+             sources_list(spec, json_array_get(paths, i), &listing, &(size_t){0}, error) ||
              error->code != ERROR_USAGE;
         store_listing_free(&listing);
     }

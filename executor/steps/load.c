@@ -53,20 +53,20 @@ static bool take_batch(void *context, const struct batch *batch, struct error *e
 }
 
 /* Judges all that the worker has yet to load by what has been read, so as not to fail at the end.
- * Under --where, the first files say nothing about the others. */
+ * Under --where, the first files say nothing about the others, and a frame has no size. */
 static bool check_room(const struct load *load, struct error *error) {
     uint64_t room = load->room.is_memory ? MIN(task_memory_bytes(load->task), load->room.free_bytes)
                                          : load->room.free_bytes;
     double need = (double)load->spooled_bytes, read = (double)load->read_bytes,
            all = load->arguments->worker_unread_bytes;
+    double foreseen = read > 0 ? need * all / read : need;
     bool can_foresee =
         json_object_get(load->spec, "where") == NULL && read >= all * FORESIGHT_SHARE_MIN;
-    if (need <= (double)room &&
-        (!can_foresee || need * all / read <= FORESIGHT_MARGIN * (double)room))
+    if (need <= (double)room && (!can_foresee || foreseen <= FORESIGHT_MARGIN * (double)room))
         return true;
     return fail(error,
                 "worker %s needs about %s in its scratch folder%s, and has %s (see --scratch)",
-                task_worker_name(load->task), format_bytes((uint64_t)(need * all / read)).text,
+                task_worker_name(load->task), format_bytes((uint64_t)foreseen).text,
                 load->room.is_memory ? ", which is in memory" : "", format_bytes(room).text);
 }
 

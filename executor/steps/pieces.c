@@ -18,9 +18,22 @@ static bool has_partitions(const json_t *sources) {
     return false;
 }
 
+/* A partition of a frame is one piece, which has no partitions of files. */
+static void add_frame_piece(struct pieces *pieces) {
+    json_t *sources = json_array();
+    while (json_array_size(sources) <= pieces->order->source)
+        json_array_append_new(sources, json_array());
+    json_array_append_new(pieces->all, sources);
+    pieces->count = 1;
+}
+
 bool pieces_open(struct pieces *pieces, struct task *task, const struct share_order *order,
                  bool may_refine, struct error *error) {
-    *pieces = (struct pieces){task, json_array(), .told_ms = clock_ms()};
+    *pieces = (struct pieces){task, json_array(), .order = order, .told_ms = clock_ms()};
+    if (order->partition.is_present) {
+        add_frame_piece(pieces);
+        return true;
+    }
     json_t *plan = json_from_bytes(order->plan.bytes, error), *by_source = json_array(), *share;
     bool refines = may_refine && order->pieces > 1 && json_object_get(task_spec(task), "where");
     size_t source;
@@ -137,6 +150,9 @@ static bool end_partition(void *context, struct reader *reader, struct error *er
 
 bool piece_scan(struct piece *piece, size_t source, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error) {
+    const struct share_order *order = piece->pieces->order;
+    if (order->partition.is_present && source == order->source)
+        return scan_frame(order->partition.bytes, options, visitor, error);
     struct watched_scan scan = {piece->pieces, visitor};
     return scan_share(json_array_get(piece->sources, source), options,
                       &(struct scan_visitor){take_batch, end_partition, &scan}, error);

@@ -12,6 +12,7 @@ struct pieces {
     struct task *task;
     json_t *all; /* each has an array of partitions for DATA and for each --valid */
     size_t count;
+    const struct share_order *order;
     _Atomic uint64_t read_bytes, told_bytes, told_ms;
 };
 

@@ -1,4 +1,5 @@
 #include "executor/steps/prediction.h"
+#include "proto/frames.h"
 
 const char *prediction_kept_name(const struct prediction *prediction, size_t index) {
     return json_string_value(json_array_get(prediction->keep, index));
@@ -12,7 +13,8 @@ bool prediction_check(struct scorer *scorer, bool owns_folder, struct error *err
     struct store_writer *trial = NULL;
     bool ok = outputs_open(&outputs, scorer, error) &&
               (!is_folder || owns_folder || folder_check_free(out, error)) &&
-              store_writer_open(file, &trial, error) && store_check_writable(file, error);
+              (frame_name(out) != NULL ||
+               (store_writer_open(file, &trial, error) && store_check_writable(file, error)));
     store_writer_close(trial);
     outputs_free(&outputs);
     free(file);
@@ -85,8 +87,9 @@ static bool take_kept(struct prediction *prediction, const struct batch *batch, 
     return true;
 }
 
-static bool predict_rows(struct prediction *prediction, const struct batch *batch,
-                         struct picks picks, struct error *error) {
+static bool predict_rows(void *context, const struct batch *batch, struct picks picks,
+                         struct error *error) {
+    struct prediction *prediction = context;
     struct outputs *outputs = &prediction->outputs;
     struct scores scores;
     if (!take_kept(prediction, batch, picks, error) ||
@@ -109,20 +112,8 @@ static bool predict_rows(struct prediction *prediction, const struct batch *batc
 
 static bool predict_batch(void *context, const struct batch *batch, struct error *error) {
     struct prediction *prediction = context;
-    size_t step = scorer_step(prediction->scoring->scorers.items, prediction->outputs.per_row,
-                              batch->sparse.starts != NULL)
-                      .rows;
-    uint32_t *rows = xcalloc(step, sizeof(uint32_t));
-    bool ok = true;
-    for (size_t done = 0; ok && done < batch->picks.count; done += step) {
-        struct picks picks = {rows,
-                              batch->picks.count - done < step ? batch->picks.count - done : step};
-        for (size_t i = 0; i < picks.count; i++)
-            rows[i] = picked(batch->picks, done + i);
-        ok = predict_rows(prediction, batch, picks, error);
-    }
-    free(rows);
-    return ok;
+    return scorer_run_in_steps(prediction->scoring->scorers.items, batch,
+                               prediction->outputs.per_row, predict_rows, prediction, error);
 }
 
 static bool partition_done(void *context, struct reader *reader, struct error *error) {

@@ -6,6 +6,7 @@
 #include "executor/boost/objective.h"
 #include "executor/boost/params.h"
 #include "executor/boost/search_metric.h"
+#include "executor/function/process.h"
 #include "executor/steps/earlier_model.h"
 #include "executor/steps/functions.h"
 #include "executor/store/store.h"
@@ -102,6 +103,18 @@ static bool check_trials(struct task *task, uint64_t ranks, struct error *error)
     return ok;
 }
 
+static bool check_code(const struct task *task, const struct user_code *code, struct error *error) {
+    struct user_function *objective = NULL, *metric = NULL;
+    bool ok = (!code->objective.is_present ||
+               user_function_open(task, "objective", code->objective.bytes, &objective, error)) &&
+              (!code->metric.is_present ||
+               user_function_open(task, "metric", code->metric.bytes, &metric, error)) &&
+              user_function_check(objective, error) && user_function_check(metric, error);
+    user_function_close(objective);
+    user_function_close(metric);
+    return ok;
+}
+
 static bool check_job(struct task *task, const struct prepare_arguments *arguments,
                       const struct earlier_model *earlier, struct error *error) {
     const json_t *spec = task_spec(task), *missing = earlier->schema.missing;
@@ -120,7 +133,7 @@ static bool check_job(struct task *task, const struct prepare_arguments *argumen
                   error->message);
     json_decref(inherited);
     json_decref(params);
-    return ok;
+    return ok && check_code(task, &arguments->code, error);
 }
 
 static bool check_as_recorded(const char *init, const char *sha256, struct bytes record,

@@ -7,9 +7,11 @@
 #include "executor/boost/saving.h"
 #include "executor/steps/checkpointing.h"
 #include "executor/steps/functions.h"
+#include "executor/steps/round_orders.h"
 #include "executor/store/store.h"
 #include "proto/job_options.h"
 
+#include <math.h>
 #include <signal.h>
 
 #define TRACKER_WAIT_MS 120000
@@ -73,17 +75,6 @@ static void pass_on_warnings(struct task *task) {
     json_decref(warnings);
 }
 
-/* The job tells rank 0 when it has to hand over or give way. */
-static bool agree_to_stop(struct task *task, bool *stop, struct error *error) {
-    struct decoded heard = task_rank(task) == 0 ? task_hear(task, 0) : (struct decoded){0};
-    const struct rank_order *order = heard.record;
-    double votes = order != NULL && order->stop;
-    decoded_free(&heard);
-    bool ok = sum_over_ranks(&votes, 1, error);
-    *stop = votes > 0;
-    return ok;
-}
-
 static void announce(struct task *task, const struct rank_arguments *arguments,
                      const struct trainer *trainer) {
     if (trainer->inputs.checkpoint.size > 0 && !arguments->was_paused)
@@ -121,42 +112,54 @@ static bool give_up_for_memory(struct task *task, struct trainer *trainer,
     return trainer_refuse_growth(trainer, error);
 }
 
+/* `has_told` is whether the user has heard of a metric without a value. */
+static bool do_round(struct task *task, struct trainer *trainer, double learning_rate,
+                     bool *has_told, struct error *error) {
+    const struct progress *progress = &trainer->progress;
+    json_t *scores;
+    if ((!isnan(learning_rate) && !trainer_set_learning_rate(trainer, learning_rate, error)) ||
+        !trainer_round(trainer, &scores, error))
+        return false;
+    int done = progress->round - progress->first_round;
+    if (done == 1)
+        pass_on_warnings(task);
+    if (task_rank(task) == 0) {
+        task_note(task,
+                  &(struct note){NOTE_ROUND, .round = {progress->round - 1, done,
+                                                       json_object_get(scores, "metrics"),
+                                                       json_object_get(scores, "spread"),
+                                                       trainer->own_metric.higher_is_better}});
+        *has_told = *has_told || tell_of_lost_values(task, trainer, scores);
+    }
+    json_decref(scores);
+    return true;
+}
+
 /* Until training has arrived, or has been handed over in a checkpoint. */
 static bool boost(struct task *task, const struct rank_arguments *arguments,
                   struct trainer *trainer, struct checkpointing *checkpointing,
                   struct error *error) {
-    const struct progress *progress = &trainer->progress;
-    bool first = task_rank(task) == 0, has_told = false;
+    struct progress *progress = &trainer->progress;
+    struct round_orders orders = {0};
+    bool first = task_rank(task) == 0, has_told = false, has_room = true;
     if (first)
         announce(task, arguments, trainer);
-    while (!has_arrived(arguments, trainer)) {
-        json_t *scores;
-        if (!trainer_round(trainer, &scores, error))
-            return false;
+    for (bool has_boosted = false; !has_arrived(arguments, trainer); has_boosted = true) {
         int done = progress->round - progress->first_round;
-        if (done == 1)
-            pass_on_warnings(task);
-        if (first) {
-            task_note(task,
-                      &(struct note){NOTE_ROUND, .round = {progress->round - 1, done,
-                                                           json_object_get(scores, "metrics"),
-                                                           json_object_get(scores, "spread")}});
-            has_told = has_told || tell_of_lost_values(task, trainer, scores);
-        }
-        json_decref(scores);
-        bool has_room, stop;
-        if (has_arrived(arguments, trainer))
-            break;
-        if (!trainer_has_room(trainer, &has_room, error))
+        if (has_boosted && !trainer_has_room(trainer, &has_room, error))
             return false;
         if (!has_room)
             return !first || give_up_for_memory(task, trainer, checkpointing, error);
-        if (!agree_to_stop(task, &stop, error))
+        if (!round_orders_agree(task, done, has_boosted, &orders, error))
             return false;
-        if (stop)
+        if ((progress->has_stopped = orders.verdict.finishes))
+            break;
+        if (orders.must_stop && done > 0)
             return !first || checkpointing_hand_over(checkpointing, task, trainer, error);
-        if (first)
+        if (first && has_boosted)
             checkpointing_go_on(checkpointing, task, trainer);
+        if (!do_round(task, trainer, orders.verdict.learning_rate, &has_told, error))
+            return false;
     }
     return true;
 }
@@ -181,18 +184,18 @@ static void report(struct task *task, const struct trainer *trainer, const char 
     const char *metric = metric_deciding(progress->results);
     bool chosen = progress->best_round >= 0, is_done = trainer_is_done(trainer);
     int64_t patience = json_get_int(task_spec(task), "early-stopping", INT32_MAX);
-    task_report(task,
-                STEP_REPORT(RANK, .rounds = chosen ? progress->best_round + 1 : progress->round,
-                            .best_round = progress->best_round, .queries = trainer->queries,
-                            .metrics = progress->results, .spread = progress->spreads,
-                            .importance = importance, .deciding_metric = metric,
-                            .is_maximised = metric != NULL && metric_is_maximised(metric),
-                            .is_paused = !is_done,
-                            .stopped_early =
-                                chosen && progress->round - 1 - progress->best_round >= patience,
-                            .model_sha256 = is_done ? model_sha256 : NULL,
-                            .follows_ranks = params_follow_ranks(trainer->params, task_spec(task)),
-                            .undelivered = undelivered));
+    task_report(
+        task, STEP_REPORT(RANK, .rounds = chosen ? progress->best_round + 1 : progress->round,
+                          .best_round = progress->best_round, .queries = trainer->queries,
+                          .metrics = progress->results, .spread = progress->spreads,
+                          .importance = importance, .deciding_metric = metric,
+                          .is_maximised = metric != NULL && trainer_is_maximising(trainer, metric),
+                          .is_paused = !is_done,
+                          .stopped_early =
+                              chosen && progress->round - 1 - progress->best_round >= patience,
+                          .model_sha256 = is_done ? model_sha256 : NULL,
+                          .follows_ranks = params_follow_ranks(trainer->params, task_spec(task)),
+                          .undelivered = undelivered));
 }
 
 /* Paused training gives a checkpoint in place of the model. The scheduler gets either first. A
@@ -254,10 +257,15 @@ static bool train(struct task *task, const struct rank_arguments *arguments,
     kept.name = name;
     kept.portion = dataset->portion;
     kept.portions = dataset->portions;
-    struct trainer trainer;
+    struct trainer trainer = {0};
     TrackerHandle tracker = NULL;
-    bool ok = trainer_init(&trainer, dataset, &inputs, error) &&
-              join_ranks(task, &tracker, error) && work(task, arguments, &trainer, error);
+    const struct user_code *code = &arguments->code;
+    bool ok =
+        user_function_open(task, "objective", code->objective.bytes, &inputs.objective, error) &&
+        (task_rank(task) > 0 ||
+         user_function_open(task, "metric", code->metric.bytes, &inputs.metric, error)) &&
+        trainer_init(&trainer, dataset, &inputs, error) && join_ranks(task, &tracker, error) &&
+        work(task, arguments, &trainer, error);
     /* After a failure the links stay open: the others are about to be killed, and their errors
      * would only hide this one. */
     if (ok) {
@@ -270,6 +278,8 @@ static bool train(struct task *task, const struct rank_arguments *arguments,
         error->code = ERROR_WORKER_LOST;
     }
     trainer_free(&trainer);
+    user_function_close(inputs.objective);
+    user_function_close(inputs.metric);
     if (!ok || name == 0)
         matrices_free(&kept.matrices);
     return ok;

@@ -126,6 +126,7 @@ static void report_costs(const struct schema_step *step, json_t *params,
         struct memory_needs needs =
             memory_needs(train, schema, &step->roles, trial, folds, step->twins);
         struct round_work work = round_work(train, schema, &step->roles, trial, folds, step->twins);
+        memory_needs_add_functions(&needs, spec, &step->roles, trial);
         raise_needs(&report->needs, &needs);
         report->work.trees += work.trees / (double)json_array_size(trials);
         report->work.levels += work.levels / (double)json_array_size(trials);

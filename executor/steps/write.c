@@ -3,6 +3,10 @@
 #include "executor/parallel.h"
 #include "executor/steps/prediction.h"
 #include "executor/table/parquet_writer.h"
+#include "executor/table/spool.h"
+#include "proto/frames.h"
+
+#include <unistd.h>
 
 #define ROW_GROUP_BYTES (16U << 20)
 #define ROW_GROUP_ROWS (1U << 18)
@@ -13,6 +17,7 @@ struct writing {
     struct task *task;
     const struct write_arguments *arguments;
     section_list sections;
+    const char *out;
     _Atomic uint64_t files;
 };
 
@@ -40,7 +45,7 @@ static void name_columns(struct sink *sink) {
 }
 
 static void name_file(struct sink *sink) {
-    const char *out = json_get_text(task_spec(sink->writing->task), "out");
+    const char *out = sink->writing->out;
     char name[64];
     snprintf(name, sizeof(name), "part-%05d-%06zu.parquet", (int)sink->piece, sink->files);
     free(sink->path);
@@ -149,18 +154,32 @@ static bool write_sections(void *context, size_t first, struct error *error) {
     return ok;
 }
 
+static bool attach_file(struct task *task, const char *path, struct error *error) {
+    struct spool file = {0};
+    bool ok = spool_open(path, &file, error) &&
+              task_attach_product(task, (struct bytes){file.map, file.size}, error);
+    spool_close(&file);
+    unlink(path);
+    return ok;
+}
+
 bool write_step(struct task *task, const struct write_arguments *arguments, struct error *error) {
+    const char *out = json_get_text(task_spec(task), "out");
+    char *for_client = frame_name(out) ? store_join(task_scratch(task), "predictions") : NULL;
     struct writing writing = {.task = task,
                               .arguments = arguments,
+                              .out = for_client ? for_client : out,
                               .sections =
                                   sections_of(arguments->scores.items, arguments->scores.count)};
-    bool is_folder = output_form_of(json_get_text(task_spec(task), "out")) == OUTPUT_FOLDER;
+    bool is_folder = output_form_of(out) == OUTPUT_FOLDER;
     /* This keeps the model loaded between the sections. */
     struct scoring first;
     bool ok = scoring_open(&first, task, &arguments->model, 1, error) &&
               parallel_for(is_folder ? writing.sections.count : 1,
                            memory_threads(task_threads(task), THREAD_BYTES), write_sections,
-                           &writing, error);
+                           &writing, error) &&
+              (for_client == NULL || attach_file(task, for_client, error));
+    free(for_client);
     task_report(task, STEP_REPORT(WRITE, writing.files));
     scoring_close(&first);
     array_free(&writing.sections);

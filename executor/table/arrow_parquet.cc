@@ -1,11 +1,11 @@
 #include "executor/table/arrow_meter.hh"
+#include "executor/table/arrow_plain.hh"
 #include "executor/table/arrow_uuid.hh"
 
 #include <arrow/array.h>
 #include <arrow/array/builder_base.h>
 #include <arrow/buffer.h>
 #include <arrow/c/bridge.h>
-#include <arrow/compute/cast.h>
 #include <arrow/extension/json.h>
 #include <arrow/extension/uuid.h>
 #include <arrow/extension_type.h>
@@ -33,15 +33,6 @@ namespace {
 // Arrow's own allocator would keep what a load frees, and training needs that memory.
 arrow::MemoryPool *pool() {
     return arrow::system_memory_pool();
-}
-
-template <typename Body> bool guarded(struct error *error, Body body) {
-    try {
-        Status status = body();
-        return status.ok() || fail(error, "%s", status.message().c_str());
-    } catch (const std::exception &exception) {
-        return fail(error, "%s", exception.what());
-    }
 }
 
 class Source : public arrow::io::RandomAccessFile {
@@ -121,40 +112,6 @@ class Sink : public arrow::io::OutputStream {
     int64_t position_ = 0;
 };
 
-bool is_extension(const arrow::DataType &type, const char *name) {
-    return type.id() == arrow::Type::EXTENSION &&
-           static_cast<const arrow::ExtensionType &>(type).extension_name() == name;
-}
-
-bool is_uuid(const arrow::DataType &type) {
-    return is_extension(type, "arrow.uuid");
-}
-
-std::shared_ptr<arrow::DataType> plain(const std::shared_ptr<arrow::DataType> &type) {
-    if (is_uuid(*type))
-        return arrow::utf8();
-    switch (type->id()) {
-    case arrow::Type::DICTIONARY:
-        return plain(static_cast<const arrow::DictionaryType &>(*type).value_type());
-    case arrow::Type::EXTENSION:
-        return plain(static_cast<const arrow::ExtensionType &>(*type).storage_type());
-    case arrow::Type::LARGE_STRING:
-    case arrow::Type::STRING_VIEW: return arrow::utf8();
-    case arrow::Type::LARGE_BINARY:
-    case arrow::Type::BINARY_VIEW:
-    case arrow::Type::FIXED_SIZE_BINARY: return arrow::binary();
-    case arrow::Type::HALF_FLOAT: return arrow::float32();
-    default: return type;
-    }
-}
-
-std::shared_ptr<arrow::Schema> plain(const arrow::Schema &schema) {
-    arrow::FieldVector fields;
-    for (const auto &field : schema.fields())
-        fields.push_back(arrow::field(field->name(), plain(field->type())));
-    return arrow::schema(fields);
-}
-
 } // namespace
 
 struct arrow_footer {
@@ -220,13 +177,12 @@ bool arrow_parquet_schema(arrow_parquet *parquet, ArrowSchema *out, struct error
     return guarded(error, [&] {
         std::shared_ptr<arrow::Schema> schema;
         ARROW_RETURN_NOT_OK(parquet->file->GetSchema(&schema));
-        return arrow::ExportSchema(*plain(*schema), out);
+        return arrow::ExportSchema(*plain_schema(*schema), out);
     });
 }
 
 const char *arrow_parquet_logical_format(const arrow_parquet *parquet, int field) {
-    const auto &type = *parquet->file->manifest().schema_fields[field].field->type();
-    return is_uuid(type) ? FORMAT_UUID : is_extension(type, "arrow.json") ? FORMAT_JSON : nullptr;
+    return logical_format(*parquet->file->manifest().schema_fields[field].field->type());
 }
 
 const char *arrow_parquet_metadata(const arrow_parquet *parquet, const char *key) {
@@ -313,7 +269,7 @@ bool arrow_parquet_start(arrow_parquet *parquet, int group, const int *fields, s
         parquet->file->set_batch_size(batch_rows);
         ARROW_ASSIGN_OR_RAISE(parquet->batches,
                               parquet->file->GetRecordBatchReader({group}, leaves));
-        parquet->batch_schema = plain(*parquet->batches->schema());
+        parquet->batch_schema = plain_schema(*parquet->batches->schema());
         return Status::OK();
     });
 }
@@ -326,21 +282,7 @@ bool arrow_parquet_next(arrow_parquet *parquet, int64_t rows, ArrowArray *out,
         ARROW_ASSIGN_OR_RAISE(auto batch, parquet->batches->Next());
         if (batch == nullptr)
             return Status::OK();
-        ARROW_RETURN_NOT_OK(batch->Validate());
-        arrow::compute::ExecContext context(&parquet->pool);
-        arrow::ArrayVector columns = batch->columns();
-        for (size_t i = 0; i < columns.size(); i++) {
-            const auto &type = parquet->batch_schema->field(i)->type();
-            if (columns[i]->type()->Equals(type))
-                continue;
-            ARROW_ASSIGN_OR_RAISE(
-                columns[i], is_uuid(*columns[i]->type())
-                                ? uuids_to_text(*columns[i], &parquet->pool)
-                                : arrow::compute::Cast(*columns[i], type,
-                                                       arrow::compute::CastOptions(), &context));
-        }
-        return arrow::ExportRecordBatch(
-            *arrow::RecordBatch::Make(parquet->batch_schema, batch->num_rows(), columns), out);
+        return export_plain_batch(*batch, parquet->batch_schema, &parquet->pool, out);
     });
 }
 

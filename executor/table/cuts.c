@@ -71,12 +71,10 @@ struct survey *survey_new(const struct dataset *dataset, size_t max_bin, const d
     return survey;
 }
 
-static void survey_range(struct feature_survey *feature, const float *values, size_t count,
-                         size_t max_bin) {
+static void survey_range(struct feature_survey *feature, const float *values, size_t count) {
     struct float_tally tally = floats_tally(values, count);
     feature->min = fminf(feature->min, tally.min);
     feature->max = fmaxf(feature->max, tally.max);
-    value_set_add(&feature->values, values, count, max_bin);
 }
 
 /* The highest level that takes the row, or -1 if none does. */
@@ -107,7 +105,8 @@ static void survey_sparse(struct survey *survey, const struct block *block) {
         int level = level_of(survey, block, row);
         for (size_t at = block->starts[row]; at < block->starts[row + 1]; at++) {
             struct feature_survey *feature = &survey->features[block->indices.items[at]];
-            survey_range(feature, &block->values.items[at], 1, survey->max_bin);
+            survey_range(feature, &block->values.items[at], 1);
+            value_set_add(&feature->values, &block->values.items[at], level >= 0, survey->max_bin);
             if (level >= feature->level)
                 take_value(survey, feature, block, row, block->values.items[at]);
         }
@@ -127,7 +126,14 @@ void survey_add(struct survey *survey, const struct block *block) {
         struct feature_survey *feature = &survey->features[i];
         if (is_categorical(survey->schema, i))
             continue;
-        survey_range(feature, block->features[i], block->rows, survey->max_bin);
+        survey_range(feature, block->features[i], block->rows);
+        /* The lowest level takes all rows but those without weight, whose values make no edges. */
+        if (sampled[0].count == block->rows)
+            value_set_add(&feature->values, block->features[i], block->rows, survey->max_bin);
+        for (size_t at = 0;
+             sampled[0].count < block->rows && at < sampled[0].count && !feature->values.many; at++)
+            value_set_add(&feature->values, block->features[i] + sampled[0].items[at], 1,
+                          survey->max_bin);
         array_each (row, &sampled[feature->level])
             if (!isnan(block->features[i][*row]))
                 take_value(survey, feature, block, *row, block->features[i][*row]);
@@ -314,6 +320,9 @@ static void cut_features(void *context, struct stretch features) {
         struct feature_survey merged = {INFINITY, -INFINITY};
         array_each (survey, &surveys)
             merge_feature(&merged, i, survey, cutting->max_bin);
+        /* Rows without weight may have been the only ones at either end. */
+        if (merged.min <= merged.max)
+            value_set_add(&merged.values, (float[]){merged.min, merged.max}, 2, cutting->max_bin);
         append_edges(&merged, cutting->has_gaps[i] ? cutting->gapped_bins : cutting->max_bin, out);
         feature_survey_free(&merged);
     }

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define EXAMPLE_BYTES_MAX 40
@@ -368,7 +369,8 @@ static uint64_t count_entries(const struct loader *loader, struct picks picks) {
 /* Every number below the highest is a feature, whether or not any row has it. */
 static bool admit_features(struct loader *loader, struct picks picks, struct error *error) {
     const struct sparse_rows *sparse = &loader->batch->sparse;
-    size_t known = loader->summary.sparse_present.count, width = known, widest_row = 0;
+    size_t known = loader->summary.sparse_present.count, width = MAX(known, sparse->width),
+           widest_row = 0;
     for (size_t i = 0; i < picks.count; i++) {
         size_t row = picked(picks, i), end = sparse->starts[row + 1];
         if (end > sparse->starts[row] && sparse->indices[end - 1] >= width) {
@@ -381,6 +383,8 @@ static bool admit_features(struct loader *loader, struct picks picks, struct err
                                        format_count(width).text))
         return batch_fail_at(loader->batch, widest_row, error);
     count_summary_bytes(loader, (int64_t)bytes);
+    if (sparse->width > 0)
+        summary_count_sparse(&loader->summary, sparse->width - 1, 0);
     return true;
 }
 
@@ -424,7 +428,7 @@ static bool fill_chunk(struct loader *loader, struct picks picks, const struct c
             return false;
         /* Text may yet turn out to be numbers with a stray word, which has a better message. */
         const struct reader *reader = loader->batch->reader;
-        bool provisional = input->named && reader->format != &parquet_format &&
+        bool provisional = input->named && reader->format == &text_format &&
                            read_is_provisional(reader->options, input->column->field.name);
         if (!provisional && !(loader->tolerant && input->role == ROLE_FEATURE))
             return false;

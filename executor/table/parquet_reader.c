@@ -1,3 +1,4 @@
+#include "executor/table/arrow_columns.h"
 #include "executor/table/filter.h"
 #include "executor/table/parquet_batches.h"
 #include "executor/table/parquet_footer.h"
@@ -14,8 +15,7 @@ struct parquet {
     struct parquet_batches batches;
     struct ArrowSchema schema;
     struct ArrowArray array;
-    ARRAY(struct column) columns; /* wanted */
-    ARRAY(int) fields;            /* the flat ones among them */
+    struct arrow_columns columns;
     ARRAY(uint64_t) group_starts; /* in rows, and then the end */
     ARRAY(bool) excluded; /* by group: it is another partition's, or --where leaves no row */
     ARRAY(uint32_t) picks;
@@ -53,17 +53,6 @@ static bool group_is_needed(const struct parquet *parquet, int group) {
            parquet->first_row < parquet->end_row;
 }
 
-static void view_array(struct column *column, const struct ArrowArray *array) {
-    if (column->field.storage == STORAGE_NONE)
-        return;
-    bool text = column->field.storage == STORAGE_TEXT;
-    column->offset = array->offset;
-    column->valid = array->null_count ? array->buffers[0] : NULL;
-    column->starts = text ? array->buffers[1] : NULL;
-    column->values = text ? array->buffers[2] : array->buffers[1];
-    column->values = column->values ? column->values : "";
-}
-
 static bool bounds_exclude(const struct reader *reader, int group,
                            const struct condition *condition) {
     const struct parquet *parquet = reader->state;
@@ -80,7 +69,7 @@ static bool bounds_exclude(const struct reader *reader, int group,
         !arrow_parquet_bounds(parquet->file, group, field, &array, &type))
         return false;
     struct column bounds = {field_make(heading->name, type.format)};
-    view_array(&bounds, &array);
+    column_view_array(&bounds, &array);
     /* Statistics of another type than the column's are not in its units. */
     bool excluded = strncmp(type.format, format, 3) == 0 &&
                     filter_excludes_range(reader->filter, condition, &bounds);
@@ -103,10 +92,11 @@ static void exclude_groups(const struct reader *reader) {
 static bool announce_chunks(const struct reader *reader, struct error *error) {
     const struct parquet *parquet = reader->state;
     for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
-        for (size_t i = 0; group_is_needed(parquet, group) && i < parquet->fields.count; i++) {
+        for (size_t i = 0; group_is_needed(parquet, group) && i < parquet->columns.fields.count;
+             i++) {
             uint64_t offset, size;
-            if (!arrow_parquet_locate(parquet->file, group, parquet->fields.items[i], &offset,
-                                      &size, error))
+            if (!arrow_parquet_locate(parquet->file, group, parquet->columns.fields.items[i],
+                                      &offset, &size, error))
                 return false;
             store_announce(&reader->partition.entry, offset, size);
         }
@@ -114,30 +104,8 @@ static bool announce_chunks(const struct reader *reader, struct error *error) {
     return true;
 }
 
-static bool choose_columns(struct reader *reader, struct error *error) {
-    struct parquet *parquet = reader->state;
-    json_t *pandas = json_loads(arrow_parquet_metadata(parquet->file, "pandas"), 0, NULL);
-    for (int i = 0; i < parquet->schema.n_children; i++) {
-        const char *name = parquet->schema.children[i]->name;
-        bool is_index = json_has_text(json_object_get(pandas, "index_columns"), name);
-        array_push(&reader->headings,
-                   (struct heading){name, is_index ? ORIGIN_INDEX : ORIGIN_FILE});
-    }
-    json_decref(pandas);
-    if (!reader_choose_columns(reader, error))
-        return false;
-    for (int i = 0; i < parquet->schema.n_children; i++) {
-        const struct heading *heading = &reader->headings.items[i];
-        if (!heading->is_wanted && !heading->is_kept)
-            continue;
-        const char *logical = arrow_parquet_logical_format(parquet->file, i);
-        struct field field =
-            field_make(heading->name, logical ? logical : parquet->schema.children[i]->format);
-        array_push(&parquet->columns, (struct column){.field = field});
-        if (field.kind != KIND_NESTED)
-            array_push(&parquet->fields, i);
-    }
-    return true;
+static const char *logical_format(const struct reader *reader, int field) {
+    return arrow_parquet_logical_format(((const struct parquet *)reader->state)->file, field);
 }
 
 static bool open_parquet(struct reader *reader, struct error *error) {
@@ -145,11 +113,13 @@ static bool open_parquet(struct reader *reader, struct error *error) {
     if (!parquet_footer_open(&reader->partition.entry, reader->file, &parquet->footer, error) ||
         !arrow_parquet_open(reader->file, parquet->footer->parsed, &parquet->file, error) ||
         !arrow_parquet_schema(parquet->file, &parquet->schema, error) ||
-        !choose_columns(reader, error))
+        !arrow_columns_choose(
+            &parquet->columns, reader, &parquet->schema, (int)parquet->schema.n_children,
+            arrow_parquet_metadata(parquet->file, "pandas"), logical_format, error))
         return false;
     parquet->batches = (struct parquet_batches){.file = parquet->file,
-                                                .fields = parquet->fields.items,
-                                                .field_count = parquet->fields.count,
+                                                .fields = parquet->columns.fields.items,
+                                                .field_count = parquet->columns.fields.count,
                                                 .footer_bytes = parquet->footer->memory_bytes,
                                                 .visitor_bytes = reader->options->visitor_bytes,
                                                 .batch_rows_max = reader->options->batch_rows_max};
@@ -200,15 +170,6 @@ static bool read_array(struct parquet *parquet, struct error *error) {
     return true;
 }
 
-static void view_columns(struct parquet *parquet) {
-    struct ArrowArray *const *child = parquet->array.children;
-    array_each (column, &parquet->columns) {
-        if (column->field.kind == KIND_NESTED)
-            continue;
-        view_array(column, *child++);
-    }
-}
-
 static bool next_batch(struct reader *reader, struct batch *batch, struct error *error) {
     struct parquet *parquet = reader->state;
     do {
@@ -218,9 +179,7 @@ static bool next_batch(struct reader *reader, struct batch *batch, struct error 
             return true;
     } while (parquet->next_row <= parquet->first_row || parquet->array.length == 0);
 
-    view_columns(parquet);
-    batch->columns = parquet->columns.items;
-    batch->column_count = parquet->columns.count;
+    arrow_columns_view(&parquet->columns, &parquet->array, batch);
     uint64_t end = parquet->next_row < parquet->end_row ? parquet->next_row : parquet->end_row;
     batch->picks.count = end - parquet->batch_row;
     if (parquet->batch_row < parquet->first_row) {
@@ -246,8 +205,7 @@ static void close_parquet(struct reader *reader) {
         parquet->schema.release(&parquet->schema);
     arrow_parquet_close(parquet->file);
     parquet_footer_close(parquet->footer);
-    array_free(&parquet->columns);
-    array_free(&parquet->fields);
+    arrow_columns_free(&parquet->columns);
     array_free(&parquet->group_starts);
     array_free(&parquet->excluded);
     array_free(&parquet->picks);

@@ -74,6 +74,8 @@ static bool choose_format(struct reader *reader, struct error *error) {
 }
 
 static bool open_reader(struct reader *reader, struct error *error) {
+    if (reader->format == &frame_format)
+        return frame_format.open(reader, error);
     /* The plan leaves one byte of a file that has no rows to give, so that its columns are seen. */
     if (reader->partition.end == 1 && !reader->announced) {
         store_announce(&reader->partition.entry, 0, FORMAT_HEAD_BYTES);
@@ -218,8 +220,7 @@ static struct reader reader_for(const json_t *partition, const struct read_optio
     return reader;
 }
 
-static bool scan_partition(struct scan *scan, const json_t *partition, struct error *error) {
-    struct reader reader = reader_for(partition, scan->options);
+static bool scan_partition(struct scan *scan, struct reader reader, struct error *error) {
     reader.hive = &scan->hive;
     reader.filter = &scan->filter;
     scan->hive = hive_parse(&reader.partition.entry);
@@ -234,6 +235,23 @@ static bool scan_partition(struct scan *scan, const json_t *partition, struct er
     return ok;
 }
 
+static void scan_free(struct scan *scan) {
+    filter_free(&scan->filter);
+    array_free(&scan->converters);
+    array_free(&scan->columns);
+    array_free(&scan->verbatim);
+}
+
+bool scan_frame(struct bytes partition, const struct read_options *options,
+                const struct scan_visitor *visitor, struct error *error) {
+    struct scan scan = {.options = options, .visitor = visitor};
+    struct reader reader = {&frame_format, {{"the frame"}}, options, .frame = partition};
+    bool ok =
+        filter_init(&scan.filter, options->spec, error) && scan_partition(&scan, reader, error);
+    scan_free(&scan);
+    return ok;
+}
+
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error) {
     struct scan scan = {.options = options, .visitor = visitor};
@@ -245,7 +263,7 @@ bool scan_share(const json_t *share, const struct read_options *options,
     }
     for (size_t i = 0, failures = 0; ok && i < json_array_size(share); i++) {
         uint64_t refusals = memory_refusal_count();
-        ok = scan_partition(&scan, json_array_get(share, i), error);
+        ok = scan_partition(&scan, reader_for(json_array_get(share, i), options), error);
         bool is_files_fault = !ok && memory_refusal_count() == refusals;
         if (is_files_fault && options->is_tolerant && failures++ < TOLERATED_FILES_MAX) {
             findings_note(options->findings,
@@ -254,9 +272,6 @@ bool scan_share(const json_t *share, const struct read_options *options,
             ok = true;
         }
     }
-    filter_free(&scan.filter);
-    array_free(&scan.converters);
-    array_free(&scan.columns);
-    array_free(&scan.verbatim);
+    scan_free(&scan);
     return ok;
 }

@@ -51,6 +51,7 @@ struct sparse_rows {
     const uint64_t *starts;  /* of each row's entries, and then the end; NULL in a dense batch */
     const uint32_t *indices; /* rising within a row, and below SPARSE_WIDTH_MAX */
     const float *values;
+    size_t width; /* if the data states it; otherwise 0 */
 };
 
 #define SPARSE_WIDTH_MAX (1U << 24)
@@ -92,6 +93,12 @@ struct scan_visitor {
 bool scan_share(const json_t *share, const struct read_options *options,
                 const struct scan_visitor *visitor, struct error *error);
 
+/* The same for a partition of a frame. */
+bool scan_frame(struct bytes partition, const struct read_options *options,
+                const struct scan_visitor *visitor, struct error *error);
+/* Where a batch of such a scan starts in the partition. */
+uint64_t frame_batch_row(const struct batch *batch);
+
 /* Sets whether a Parquet file's statistics show that --where leaves none of its rows, whatever
  * types its text turns out to have. Reads only the footer, and fails for another format. */
 bool file_is_filtered_out(const struct store_entry *entry, const json_t *spec, bool *out,
@@ -105,6 +112,7 @@ struct reader {
     struct partition partition;
     const struct read_options *options;
     struct store_file *file;
+    struct bytes frame;             /* in place of a file */
     bool announced;                 /* the whole file is on its way; if not, the format announces */
     ARRAY(struct heading) headings; /* the format's columns, and then the folders' */
     struct heading_index index;
@@ -134,7 +142,7 @@ struct format {
 
 #define FORMAT_HEAD_BYTES 4096
 
-extern const struct format parquet_format, text_format;
+extern const struct format parquet_format, text_format, frame_format;
 /* `head` is the file's first FORMAT_HEAD_BYTES, or all of it. All else is taken for text. */
 bool is_parquet(struct bytes head);
 /* For an open Parquet file, as file_is_filtered_out. */

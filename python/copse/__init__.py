@@ -1,4 +1,4 @@
-"""Run Python functions and Dask's collections on a Copse cluster. See docs/python.md."""
+"""Train XGBoost, and run functions and Dask's collections, on a cluster. See docs/python.md."""
 
 from concurrent.futures import as_completed, wait
 
@@ -7,6 +7,7 @@ from copse._dask_graphs import futures_of
 from copse._errors import (
     CrashError,
     Error,
+    JobWarning,
     RefusedError,
     TimedOutError,
     UnavailableError,
@@ -15,6 +16,8 @@ from copse._errors import (
     WorkerLostError,
 )
 from copse._futures import Future
+from copse._jobs import Job, Result, Round
+from copse._model import Model, load_model
 from copse._pool import Executor
 from copse._release import RELEASE as __version__
 
@@ -24,7 +27,12 @@ __all__ = [
     "Error",
     "Executor",
     "Future",
+    "Job",
+    "JobWarning",
+    "Model",
     "RefusedError",
+    "Result",
+    "Round",
     "TimedOutError",
     "UnavailableError",
     "UsageError",
@@ -33,5 +41,6 @@ __all__ = [
     "__version__",
     "as_completed",
     "futures_of",
+    "load_model",
     "wait",
 ]

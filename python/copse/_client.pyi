@@ -1,4 +1,4 @@
-"""libcopse, from native/session.c. Tasks go by their numbers on the connection."""
+"""libcopse, from native/session.c and jobs.c. Tasks go by their numbers on the connection."""
 
 from typing import Any
 
@@ -12,10 +12,25 @@ News = tuple[Any, int, int, Any]
 # Priority, retries, timeout in milliseconds, threads, GPUs, bytes of memory, resources and worker.
 Terms = tuple[int, int, int, int, int, int, str | None, str | None]
 
+# An option's name, its value as it would be typed, and what to upload in place of that file.
+Setting = tuple[str, str | None, bytes | None]
+
 class Failure(Exception):
     args: tuple[int, bytes]
 
 def parse_size(text: str, /) -> int | None: ...
+
+# These two give JSON: an array of options, and a spec with its defaults.
+def list_options(kind: str, /) -> bytes: ...
+def complete_spec(kind: str, settings: list[Setting], /) -> bytes: ...
+
+class JobLink:
+    def __new__(cls, address: str, key_file: str | None, timeout_ms: int, /) -> JobLink: ...
+    def submit(self, kind: str, settings: list[Setting], /) -> int: ...
+    def next_event(self, job: int, timeout_ms: int, /) -> bytes | None: ...
+    def ask(self, json: str, /) -> bytes: ...
+    def fetch_model(self, job: int, saved_as: str | None, /) -> bytes: ...
+    def collect(self, frame: str, /) -> bytes: ...
 
 class Session:
     # Only for the session's own thread.

@@ -2,6 +2,7 @@
 
 import atexit
 import concurrent.futures
+import functools
 import os
 import sys
 import time
@@ -13,7 +14,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from copse import _dask_graphs, _defaults, _loading, _modules, _progress, _terms
 from copse._connection import Connection
 from copse._errors import UnavailableError, UsageError
+from copse._feeder import Feeder
 from copse._futures import Future
+from copse._job_api import JobMethods
 from copse._tasks import Tasks, name_of
 
 if TYPE_CHECKING:
@@ -43,13 +46,13 @@ def list_futures(nested: Any) -> list[Future[Any]]:
     return found
 
 
-class Client:
+class Client(JobMethods):
     """A connection to a cluster, which any thread may use.
 
     With an `address` such as "head:7786", or with $COPSE_SCHEDULER and no `workers`, it joins a
     running cluster. Otherwise it starts a private one, which ends with it. `threads`, `memory` and
-    `scratch` are then those of each worker. `progress` says whether Dask's computations show a bar;
-    by default they do on a terminal and in a notebook.
+    `scratch` are then those of each worker. `progress` says whether jobs and Dask's computations
+    show a bar; by default they do on a terminal and in a notebook.
     """
 
     _becomes_default = True
@@ -75,9 +78,12 @@ class Client:
         timeout_ms = _terms.milliseconds("connect_timeout", connect_timeout)
         count = _terms.whole_number("workers", 1 if workers is None else workers, 1, 256)
 
+        key_file = None if key is None else os.path.abspath(key)
+
         def connect(session: "Session") -> str:
+            nonlocal key_file
             if address is not None:
-                return session.connect(address, None if key is None else os.fspath(key), timeout_ms)
+                return session.connect(address, key_file, timeout_ms)
             private_address, key_file = session.start_cluster(
                 count,
                 0 if threads is None else _terms.whole_number("threads", threads, 1, 4096),
@@ -88,12 +94,16 @@ class Client:
             )
             return session.connect(private_address, key_file, 1000 * START_SECONDS)
 
-        self._shows_progress = progress
+        self._progress_wish = progress
         self._connection = Connection(connect)
+        self._connect_for_job = functools.partial(
+            self._connection.native.JobLink, self._connection.address, key_file, timeout_ms
+        )
         atexit.register(self.close)
         try:
             path = [os.path.abspath(folder) for folder in sys.path] if address is None else []
             self._tasks = Tasks(self._connection, path)
+            self._feeder = Feeder(self._tasks)
             if self._becomes_default:
                 _defaults.add(self)
             if address is None:
@@ -120,9 +130,14 @@ class Client:
         return f"<copse.Client of {self._connection.address}>"
 
     def close(self) -> None:
-        """Cancels the unfinished tasks, frees all results, and ends a private cluster."""
+        """Cancels the unfinished tasks, frees all results, and ends a private cluster.
+
+        On another cluster, jobs go on for as long as they need none of this client's frames.
+        """
         atexit.unregister(self.close)
         _defaults.remove(self)
+        if hasattr(self, "_feeder"):
+            self._feeder.close()
         self._connection.close()
 
     def status(self) -> dict[str, Any]:
@@ -188,8 +203,7 @@ class Client:
 
     def get(self, graph: Any, keys: Any, **kwargs: Any) -> Any:
         """Dask's scheduler. Keywords that are options of tasks apply to all of the graph's."""
-        shows = _progress.has_viewer() if self._shows_progress is None else self._shows_progress
-        progress = _progress.Progress() if shows else None
+        progress = _progress.Progress() if self._shows_progress() else None
         submission = _dask_graphs.Submission(self._tasks, kwargs, progress)
         futures = submission.submit(graph, keys)
         try:

@@ -1,7 +1,13 @@
 """Copse's own errors. A task's exception is not one of them: it is raised as itself."""
 
 import enum
+import traceback
 from concurrent.futures import CancelledError
+
+SUMMARY_CHARACTERS_MAX = 400
+
+_CONTROLS = [*range(32), *range(127, 160)]
+_INERT = {code: f"\\x{code:02x}" for code in _CONTROLS if chr(code) not in "\t\n\r"}
 
 
 class Error(Exception):
@@ -36,6 +42,10 @@ class VersionWarning(UserWarning):
     """A worker has other releases of packages than the client."""
 
 
+class JobWarning(UserWarning):
+    """What `copse` would print as a warning."""
+
+
 class RemoteTraceback(Exception):
     """The cause of a task's exception, whose text says where on the worker that was raised."""
 
@@ -65,5 +75,15 @@ _CLASSES: dict[int, type[Exception]] = {
 }
 
 
-def error_of(status: int, message: bytes) -> Exception:
-    return _CLASSES.get(status, Error)(str(message, "utf-8", "replace"))
+def error_of(status: int, message: bytes | str) -> Exception:
+    text = message if isinstance(message, str) else str(message, "utf-8", "replace")
+    return _CLASSES.get(status, Error)(inert(text))
+
+
+def inert(text: str) -> str:
+    """With what a terminal would obey written out."""
+    return text.translate(_INERT)
+
+
+def summarise(error: BaseException) -> str:
+    return traceback.format_exception_only(error)[0].strip()[:SUMMARY_CHARACTERS_MAX]

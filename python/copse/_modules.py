@@ -1,4 +1,4 @@
-"""Reading a local module or package, to send it to the workers."""
+"""Local modules and packages: reading them in the client, and importing them on a worker."""
 
 import os
 import sys
@@ -33,3 +33,26 @@ def read(module: ModuleType | str | os.PathLike[str]) -> tuple[str, dict[str, by
             raise UsageError(f"{path} is past the limit of 64 MiB: install it on the workers")
         files[str(name)] = file.read_bytes()
     return path.name, files
+
+
+def install(files: dict[str, bytes], folder: Path) -> None:
+    for name, contents in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(contents)
+    sys.path.insert(0, str(folder))
+
+
+def compare_python(clients: tuple[int, int]) -> str | None:
+    """Gives the reason if this process cannot run that client's functions."""
+    if clients == sys.version_info[:2]:
+        return None
+    theirs, ours = ("{}.{}".format(*version) for version in (clients, sys.version_info))
+    return (
+        f"the worker has Python {ours} and the client {theirs}, whose functions it cannot "
+        "run; name another Python with the worker's --python"
+    )
+
+
+def explain_absence(error: ModuleNotFoundError) -> str:
+    advice = "install it there, or send it with the client's upload_module"
+    return f"the worker lacks the module {error.name}: {advice}"

@@ -8,16 +8,14 @@ import sys
 import warnings
 import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from copse import _wire
-from copse._errors import Error, RemoteTraceback, VersionWarning
+from copse._errors import Error, RemoteTraceback, VersionWarning, inert
 
 UNCLAIMED_EXCEPTIONS_MAX = 1024
 RECENT_EXCEPTIONS = 64
-
-_CONTROLS = [*range(32), *range(127, 160)]
-_INERT = {code: f"\\x{code:02x}" for code in _CONTROLS if chr(code) not in "\t\n\r"}
 
 
 @dataclass(eq=False)
@@ -33,7 +31,7 @@ class Raised:
         # Without its class, the message and the traceback still say what it was.
         with contextlib.suppress(Exception):
             error = pickle.loads(base64.b64decode(self.note["pickle"]))
-        error.__cause__ = RemoteTraceback(self.note["traceback"].translate(_INERT))
+        error.__cause__ = RemoteTraceback(inert(self.note["traceback"]))
         return error
 
 
@@ -41,6 +39,7 @@ class Notes:
     def __init__(self) -> None:
         self.versions = _wire.installed_versions()
         self.warning: str | None = None
+        self.on_wanted: Callable[[list[_wire.Want]], object] = lambda wants: None
         self._has_compared = False
         self._unclaimed: dict[int, _wire.ExceptionNote] = {}
         # A failed future keeps its own alive, for the tasks that may yet be given it.
@@ -55,10 +54,12 @@ class Notes:
                 del self._unclaimed[next(iter(self._unclaimed))]
         elif note["kind"] == "versions":
             self._compare(note)
+        elif note["kind"] == "wanted":
+            self.on_wanted(note["partitions"])
         else:
             with contextlib.suppress(OSError, ValueError):
                 stream = getattr(sys, note["kind"])
-                print(note["text"].translate(_INERT), end="", file=stream, flush=True)
+                print(inert(note["text"]), end="", file=stream, flush=True)
 
     def find_raised(self, task: int, message: bytes) -> Raised | None:
         """For a task that has failed, through its own exception or that of an input."""

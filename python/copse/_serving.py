@@ -12,13 +12,12 @@ from typing import Any
 
 import cloudpickle
 
-from copse import _executor, _loading, _wire
-from copse._errors import Status
+from copse import _executor, _loading, _modules, _wire
+from copse._errors import Status, summarise
 from copse._output import TaskOutput
 from copse._release import RELEASE
 
 TRACEBACK_CHARACTERS_MAX = 20_000
-SUMMARY_CHARACTERS_MAX = 400
 
 Failure = tuple[int, bytes]
 
@@ -29,10 +28,6 @@ def send_note(note: _wire.Note) -> bool:
 
 def failure(status: Status, message: str) -> Failure:
     return status, message.replace("\0", "").encode(errors="backslashreplace")
-
-
-def summarise(error: BaseException) -> str:
-    return traceback.format_exception_only(error)[0].strip()[:SUMMARY_CHARACTERS_MAX]
 
 
 def rebuild_exception(kind: type[BaseException], args: Any, state: Any) -> BaseException:
@@ -64,6 +59,8 @@ def pickle_exception(error: BaseException) -> str:
 
 
 def pack_result(result: Any) -> list[_wire.Part]:
+    if type(result) is _wire.Verbatim:
+        return result
     try:
         return _wire.pack(result, pickle.dumps)
     except Exception:
@@ -93,12 +90,8 @@ class Runner:
 
     def adopt(self, setup: _wire.Setup) -> str | None:
         """Gives the reason if this process cannot run that client's tasks."""
-        if setup.python != sys.version_info[:2]:
-            theirs, ours = ("{}.{}".format(*v) for v in (setup.python, sys.version_info))
-            return (
-                f"the worker has Python {ours} and the client {theirs}, whose functions it cannot "
-                "run; name another Python with the worker's --python"
-            )
+        if mismatch := _modules.compare_python(setup.python):
+            return mismatch
         if setup.release != RELEASE:
             return f"the worker's Python has copse {RELEASE}, and the client's {setup.release}"
         if self.adopted == 0:
@@ -120,10 +113,7 @@ class Runner:
     def install_modules(self, setup: _wire.Setup, folder: Path) -> None:
         if not setup.files:
             return
-        for name, contents in setup.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(contents)
-        sys.path.insert(0, str(folder))
+        _modules.install(setup.files, folder)
         packages = {Path(name).parts[0].removesuffix(".py") for name in setup.files}
         for module in [name for name in sys.modules if name.partition(".")[0] in packages]:
             del sys.modules[module]
@@ -134,8 +124,7 @@ class Runner:
         try:
             function, arguments, keywords = _loading.load_call(argument, inputs)
         except ModuleNotFoundError as error:
-            advice = "install it there, or send it with the client's upload_module"
-            return failure(Status.INVALID, f"the worker lacks the module {error.name}: {advice}")
+            return failure(Status.INVALID, _modules.explain_absence(error))
         except Exception as error:
             return failure(Status.INVALID, f"it cannot be unpickled there: {summarise(error)}")
         try:

@@ -68,6 +68,23 @@ class Tasks:
         except Exception as error:
             raise UsageError(f"the value cannot be pickled: {error}") from error
 
+    def pack_code(self, function: Callable[..., Any], takes_matrix: bool = False) -> bytes:
+        """For a job, which needs all that the function does even when this client has gone."""
+        try:
+            pickled = cloudpickle.dumps(function, _wire.PROTOCOL)
+        except Exception as error:
+            raise UsageError(f"{name_of(function)} cannot be pickled: {error}") from error
+        setup = self._setup
+        code = _wire.Code(
+            format=1,
+            python=setup.python,
+            path=setup.path,
+            files=setup.files,
+            function=pickled,
+            takes_matrix=takes_matrix,
+        )
+        return pickle.dumps(code, _wire.PROTOCOL)
+
     def pickler(self) -> CallPickler:
         return CallPickler(self.connection, self._definitions)
 

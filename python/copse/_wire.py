@@ -1,4 +1,4 @@
-"""What passes between a client and the Python processes on its workers.
+"""What passes between a client and the processes on its workers.
 
 A task's plug-in is a `Setup`. Its argument is a value that holds the function, its arguments and
 its keywords, or is empty if that value is its last input. Its result is a value too.
@@ -11,7 +11,7 @@ import dataclasses
 import pickle
 import struct
 import sys
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from copse._release import RELEASE
 
@@ -56,7 +56,55 @@ class VersionsNote(TypedDict):
     versions: dict[str, str]  # those that are not the client's
 
 
-Note = OutputNote | ExceptionNote | VersionsNote
+class Want(TypedDict):
+    ticket: int
+    frame: str
+    index: int
+
+
+class WantedNote(TypedDict):
+    """From the scheduler itself: the partitions of frames that jobs wait for."""
+
+    kind: Literal["wanted"]
+    partitions: list[Want]
+
+
+Note = OutputNote | ExceptionNote | VersionsNote | WantedNote
+
+
+class Verbatim(list[Part]):
+    """A task's result that is these bytes, and no value."""
+
+
+class PartitionNotes(TypedDict):
+    """A frame's partition is an Arrow IPC stream, whose metadata has these under "copse"."""
+
+    name: str  # for errors
+    first_row: int
+    has_invented_names: bool
+    sparse_width: int  # if not 0, the last two fields are lists of feature numbers and values
+
+
+class Code(TypedDict):
+    """A job's objective or metric, as a pickle. Journals keep it, so it holds only plain data."""
+
+    format: Literal[1]
+    python: tuple[int, int]
+    path: list[str]
+    files: dict[str, bytes]
+    function: bytes  # by cloudpickle
+    takes_matrix: bool  # as XGBoost's own do, in place of labels and weights
+
+
+class Scores(TypedDict):
+    """What executor/score/service.h answers first. A failure has only `status` and `failure`."""
+
+    columns: list[str]
+    classes: NotRequired[list[str] | list[int]]  # if the first column names them
+    warnings: list[str]
+    unseen: dict[str, int]
+    status: NotRequired[int]
+    failure: NotRequired[str]
 
 
 def installed_versions() -> dict[str, str]:

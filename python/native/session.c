@@ -60,7 +60,7 @@ static void add_news(struct session *session, PyObject *token, uint64_t task, in
     Py_XDECREF(payload);
 }
 
-static PyObject *copy_of(struct bytes bytes) {
+PyObject *bytes_object(struct bytes bytes) {
     return PyBytes_FromStringAndSize((const char *)bytes.data, (Py_ssize_t)bytes.size);
 }
 
@@ -75,7 +75,7 @@ static void on_news(copse_client *client, struct future *future) {
     if (token == NULL && future->code != ERROR_FAILED)
         return;
     if (future->data != NULL && future->size <= ERROR_MESSAGE_BYTES) {
-        payload = copy_of((struct bytes){future->data, future->size});
+        payload = bytes_object((struct bytes){future->data, future->size});
         free(future->data);
     } else if (future->data != NULL) {
         payload = memory_adopt(future->data, future->size, false);
@@ -85,7 +85,7 @@ static void on_news(copse_client *client, struct future *future) {
 }
 
 static void on_note(copse_client *client, const struct msg_note *note) {
-    add_news(client->observer_context, NULL, note->run, NEWS_NOTE, copy_of(note->json));
+    add_news(client->observer_context, NULL, note->run, NEWS_NOTE, bytes_object(note->json));
 }
 
 static PyObject *session_start_cluster(struct session *session, PyObject *arguments) {
@@ -160,7 +160,7 @@ static PyObject *take_news(struct session *session) {
 static void tell_asker(struct session *session, enum error_code code, struct bytes text) {
     PyObject *asker = session->asker;
     session->asker = NULL;
-    add_news(session, asker, code, NEWS_ANSWER, copy_of(text));
+    add_news(session, asker, code, NEWS_ANSWER, bytes_object(text));
 }
 
 static PyObject *session_turn(struct session *session, PyObject *unused) {
@@ -187,7 +187,7 @@ static PyObject *session_close(struct session *session, PyObject *unused) {
         id_map_each (future, &client->futures, struct future)
             if (future->watcher != NULL)
                 add_news(session, future->watcher, future->task, why.code,
-                         copy_of(bytes_of_text(why.message)));
+                         bytes_object(bytes_of_text(why.message)));
         if (session->asker != NULL)
             tell_asker(session, ERROR_UNAVAILABLE, bytes_of_text(why.message));
     }
@@ -259,6 +259,7 @@ static bool add_members(PyObject *module) {
     failure_type = PyErr_NewException("copse._client.Failure", NULL, NULL);
     return memory_type_create() && PyModule_AddObjectRef(module, "Failure", failure_type) == 0 &&
            PyModule_AddObject(module, "Session", PyType_FromSpec(&spec)) == 0 &&
+           PyModule_AddObject(module, "JobLink", job_link_type_create()) == 0 &&
            PyModule_AddStringMacro(module, PYTHON_PREFIX) == 0 &&
            PyModule_AddIntMacro(module, NEWS_NOTE) == 0 &&
            PyModule_AddIntMacro(module, NEWS_ANSWER) == 0;
@@ -266,7 +267,10 @@ static bool add_members(PyObject *module) {
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): Python chooses the name
 PyMODINIT_FUNC PyInit__client(void) {
-    static PyMethodDef functions[] = {{"parse_size", parse_size, METH_VARARGS}, {0}};
+    static PyMethodDef functions[] = {{"parse_size", parse_size, METH_VARARGS},
+                                      {"list_options", jobs_list_options, METH_VARARGS},
+                                      {"complete_spec", jobs_complete_spec, METH_VARARGS},
+                                      {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_client", .m_size = -1, functions};
     PyObject *module = PyModule_Create(&definition);
     if (module != NULL && !add_members(module))

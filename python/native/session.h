@@ -21,6 +21,7 @@ struct session {
 
 /* Raises copse._client.Failure with the code and the message, and returns NULL. */
 PyObject *session_raise(const struct error *error);
+PyObject *bytes_object(struct bytes bytes);
 /* Raises if it is closed or broken. */
 bool session_check(const struct session *session);
 /* Ends the wait of the session's thread. */
@@ -33,3 +34,8 @@ PyObject *session_fetch(struct session *session, PyObject *arguments);
 PyObject *session_ask(struct session *session, PyObject *arguments);
 PyObject *session_cancel(struct session *session, PyObject *task);
 PyObject *session_release(struct session *session, PyObject *task);
+
+/* jobs.c */
+PyObject *job_link_type_create(void);
+PyObject *jobs_list_options(PyObject *module, PyObject *arguments);
+PyObject *jobs_complete_spec(PyObject *module, PyObject *arguments);

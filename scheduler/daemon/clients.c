@@ -1,5 +1,5 @@
 /* Clients' connections, and their tasks, which end with the connection. */
-#include "scheduler/daemon/scheduler.h"
+#include "scheduler/daemon/frames.h"
 
 #include <endian.h>
 
@@ -16,6 +16,8 @@ struct client *client_add(struct scheduler *scheduler, struct peer *peer) {
 }
 
 void client_remove(struct scheduler *scheduler, struct client *client) {
+    frames_on_client_gone(scheduler, client);
+    jobs_on_steerer_gone(scheduler->jobs, client->peer->id);
     graph_remove_owner(scheduler->graph, client->owner);
     blobs_on_route_lost(&scheduler->store, client->peer->id, "the client has gone");
     list_include(&scheduler->followers, &client->following, false);

@@ -49,6 +49,13 @@ struct client {
     struct link parking;
     uint64_t parked_tag;
     json_t *parked;
+    size_t frame_count;
+    /* The partitions that jobs want of its frames, by ticket, and those it has yet to be told of.
+     */
+    struct id_map wants;
+    uint64_t last_ticket;
+    json_t *untold_wants;
+    struct link owing;
 };
 
 struct scheduler {
@@ -67,7 +74,8 @@ struct scheduler {
     struct jobs *jobs;
     struct blob_store store;
     struct id_map kept;
-    struct list members, draining, followers, readers, deferring, parking;
+    struct list members, draining, followers, readers, deferring, parking, owing;
+    struct id_map frames;          /* by the hash of the name */
     struct id_map members_by_name; /* by its hash */
     size_t client_count;
     worker_id last_worker;

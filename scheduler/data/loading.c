@@ -31,10 +31,10 @@ static void spool_share(struct job *job, const struct dataset *dataset, struct s
 static void start_loads(struct job *job, struct dataset *dataset) {
     double *unread_bytes = xcalloc(job_worker_count(job), sizeof(double));
     array_each (share, &dataset->scan.shares)
-        if (!share_is_read(*share))
+        if (!share_is_read(*share) && !share_is_of_frame(*share))
             unread_bytes[job_worker_index(job, (*share)->worker)] += share_bytes(*share);
     array_each (share, &dataset->scan.shares)
-        if ((*share)->task == 0)
+        if (share_is_due(job, *share))
             spool_share(job, dataset, *share,
                         unread_bytes[job_worker_index(job, (*share)->worker)]);
     free(unread_bytes);

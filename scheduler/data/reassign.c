@@ -67,22 +67,24 @@ static void cut_lost_shares(struct scan *scan, struct heir *heirs, size_t count,
     array_free(&before);
 }
 
-/* A share that is copied has to stay whole. The shuffle evens out what that leaves. */
+/* A share that is copied, or of a frame, has to stay whole. The shuffle evens out what that leaves.
+ */
 static void move_whole_shares(const struct job *job, struct scan *scan, struct heir *heirs,
                               size_t count) {
     array_each (share, &scan->shares) {
-        if ((*share)->worker != 0 || (scan->may_cut && !share_has_replica(job, *share)))
+        bool is_cut = scan->may_cut && !share_is_of_frame(*share);
+        if ((*share)->worker != 0 || (is_cut && !share_has_replica(job, *share)))
             continue;
         struct heir *emptiest = heirs;
         for (struct heir *heir = heirs; heir < heirs + count; heir++)
             emptiest = emptiest_first(heir, emptiest) < 0 ? heir : emptiest;
         (*share)->worker = emptiest->worker->id;
-        emptiest->held += share_bytes(*share);
+        emptiest->held += MAX(share_bytes(*share), 1);
     }
 }
 
 void scan_reassign(struct job *job, struct scan *scan) {
-    size_t count = job_worker_count(job), lost_shares = 0;
+    size_t count = job_worker_count(job), lost_shares = 0, lost_partitions = 0;
     struct heir *heirs = xcalloc(count, sizeof(*heirs));
     double lost = 0;
     for (size_t i = 0; i < count; i++)
@@ -99,11 +101,15 @@ void scan_reassign(struct job *job, struct scan *scan) {
             continue;
         }
         share->worker = 0;
-        if (!share_has_replica(job, share)) {
-            lost += share_bytes(share);
-            lost_shares++;
-        }
+        if (share_has_replica(job, share))
+            continue;
+        lost_partitions += share_is_of_frame(share);
+        lost_shares += !share_is_of_frame(share);
+        lost += share_is_of_frame(share) ? 0 : share_bytes(share);
     }
+    if (lost_partitions > 0)
+        job_say(job, "asking the client for %s partition%s again",
+                format_count(lost_partitions).text, plural(lost_partitions));
     if (lost_shares > 0)
         job_say(job, "reading %s again", format_bytes((uint64_t)lost).text);
     move_whole_shares(job, scan, heirs, count);

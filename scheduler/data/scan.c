@@ -21,6 +21,7 @@ void scan_free(struct scan *scan) {
     array_free(&scan->shares);
     array_free(&scan->plans);
     scan->is_listed = false;
+    scan->partitions = scan->partitions_read = scan->partitions_in_transit = 0;
 }
 
 static void take_plan(struct job *job, void *context, const struct note *note, blob_id blob) {
@@ -51,6 +52,9 @@ static void take_listing(struct job *job, struct step_result *result) {
                              (json_int_t)listing->bytes, "xgboost", listing->xgboost));
     /* Attachments arrive in any order. */
     array_sort(&scan->plans, compare_plans);
+    struct error error;
+    if (!scan_plan_frames(job, scan, &error))
+        job_fail(job, &error);
     array_each (plan, &scan->plans)
         array_push(&scan->shares,
                    share_new(scan, *plan, job_worker_at(job, plan->worker_index)->id));
@@ -79,6 +83,7 @@ void scan_copy(struct job *job, struct scan *scan, const struct job *source_job,
                           .is_listed = true,
                           .files = source->files,
                           .bytes = source->bytes,
+                          .partitions = source->partitions,
                           .fingerprint = source->fingerprint,
                           .stamp = source->stamp};
     array_each (original, &source->shares) {
@@ -114,7 +119,9 @@ static uint32_t worker_threads(const struct job *job, const struct share *share)
 
 struct share_order share_order(const struct job *job, const struct share *share) {
     uint32_t pieces = share->scan->may_cut ? worker_threads(job, share) : share->plan.pieces;
-    return (struct share_order){{share->plan.input}, share->from, share->to, pieces};
+    return (struct share_order){{share->plan.input}, share->from,
+                                share->to,           pieces,
+                                {share->partition},  share->plan.partition.source};
 }
 
 uint32_t share_threads(const struct job *job, const struct share *share) {
@@ -125,7 +132,7 @@ uint32_t share_threads(const struct job *job, const struct share *share) {
 static void take_progress(struct job *job, void *context, const struct note *note, blob_id blob) {
     (void)blob;
     struct share *share = context;
-    if (note->kind != NOTE_PROGRESS)
+    if (note->kind != NOTE_PROGRESS || share->scan->partitions > 0)
         return;
     share->bytes_read += note->progress.amount;
     share->scan->bytes_read += note->progress.amount;
@@ -136,12 +143,17 @@ static void take_progress(struct job *job, void *context, const struct note *not
 
 static void take_report(struct job *job, struct step_result *result) {
     struct share *share = result->context;
+    struct scan *scan = share->scan;
     share->report = decoded_take(&result->report);
+    share_drop_partition(job, share);
+    scan->partitions_read += share_is_of_frame(share);
+    if (share_is_of_frame(share) && !job_is_recovering(job))
+        job_progress(job, scan->partitions_read, scan->partitions, "partitions");
     if (result->step == STEP_LOAD || result->step == STEP_COPY) {
         const struct load_report *report = share->report.record;
         replicas_add(share->replicas, (struct replica){share->worker, report->run, share});
     }
-    if (share->scan->forgives_losses)
+    if (scan->forgives_losses)
         job_forgive_losses(job);
 }
 
@@ -170,6 +182,8 @@ bool share_has_replica(const struct job *job, const struct share *share) {
 
 void share_unread(struct job *job, struct share *share) {
     job_release_task(job, &share->task);
+    share_drop_partition(job, share);
+    share->scan->partitions_read -= share_is_of_frame(share) && share_is_read(share);
     decoded_free(&share->report);
     share->scan->bytes_read -= share->bytes_read;
     share->bytes_read = 0;

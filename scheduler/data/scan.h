@@ -5,13 +5,22 @@
 #include "common/text.h"
 #include "scheduler/data/replicas.h"
 
-/* The partitions that the listing dealt to one worker. The scheduler keeps them, as an input. */
+/* One partition of a frame, which its client is asked for each time that it is read. */
+struct frame_partition {
+    struct short_text frame; /* empty if there is none */
+    uint64_t source, index;
+    bool is_sent;
+};
+
+/* The partitions that the listing dealt to one worker, which the scheduler keeps as an input. Each
+ * partition of a frame is a plan by itself, so that it can be read where it happens to be. */
 struct read_plan {
     task_id input;
     size_t worker_index; /* at the time of listing */
     uint64_t bytes;
     uint32_t pieces;  /* the threads of that worker */
     uint32_t threads; /* how many of them have something to read */
+    struct frame_partition partition;
 };
 
 /* What one worker reads: a plan or, once that has been lost, a stretch of one. */
@@ -24,6 +33,8 @@ struct share {
     struct replicas *replicas;
     uint64_t copied_run; /* of the replica that its step copies, or 0 */
     task_id task;        /* 0 until it is being read */
+    task_id partition;   /* of a frame, from when it is asked for until it has been read */
+    bool has_partition;
     struct decoded report;
     uint64_t bytes_read;
     unsigned kills;    /* of its step, each of which halves its threads */
@@ -42,6 +53,8 @@ struct scan {
     ARRAY(struct read_plan) plans;
     ARRAY(struct share *) shares; /* in the order of their rows */
     uint64_t last_number, bytes_read;
+    /* Of frames: in all, those that have been read, and those on their way from the client. */
+    uint64_t partitions, partitions_read, partitions_in_transit;
 };
 
 /* Adds the step that lists the files, after which the scan has its shares. */
@@ -65,6 +78,12 @@ double share_bytes(const struct share *share);
 static inline bool share_is_read(const struct share *share) {
     return share->report.record != NULL;
 }
+static inline bool share_is_of_frame(const struct share *share) {
+    return share->plan.partition.frame.text[0] != '\0';
+}
+/* Whether share_read is to be called now. A share of a frame first has to get its partition, which
+ * this asks for, and which may give it another worker. */
+bool share_is_due(struct job *job, struct share *share);
 /* The argument that tells a step which share it has. */
 struct share_order share_order(const struct job *job, const struct share *share);
 uint32_t share_threads(const struct job *job, const struct share *share);
@@ -78,3 +97,9 @@ void share_unread(struct job *job, struct share *share);
 /* For reassign.c: the whole of `plan`, which the scan does not have yet. */
 struct share *share_new(struct scan *scan, struct read_plan plan, worker_id worker);
 void share_free(struct share *share);
+
+/* scan_frames.c, for scan.c */
+/* Adds a plan for each partition of the job's frames. */
+bool scan_plan_frames(struct job *job, struct scan *scan, struct error *error);
+/* Frees its partition, or stops waiting for it. */
+void share_drop_partition(struct job *job, struct share *share);

@@ -185,6 +185,33 @@ bool graph_add_value(struct graph *graph, struct owner *owner, uint64_t id, uint
     return true;
 }
 
+bool graph_hand_over(struct graph *graph, struct owner *from, uint64_t id, struct owner *to,
+                     uint64_t new_id) {
+    struct task *giver = id_map_get(&from->tasks, id), *taker = NULL;
+    if (giver != NULL && giver->state == TASK_DONE && giver->dependents.first == NULL)
+        taker = admit(graph, to, &(struct task_spec){.id = new_id}, 0, &(struct error){0});
+    if (taker == NULL)
+        return false;
+    struct result *result = giver->result;
+    giver->result = result_new(from, 0, 0, (struct bytes){0});
+    from->bytes -= result->blob == 0 ? result->size : 0;
+    to->bytes += result->blob == 0 ? result->size : 0;
+    result->was_handed_over = true;
+    list_each (copy, &result->copies, struct copy, link)
+        copy->task = taker;
+    taker->told = true;
+    task_finish(graph, taker, result, (struct bytes){0});
+    tasks_settle(graph);
+    return true;
+}
+
+uint32_t graph_holder_of(const struct owner *owner, uint64_t id) {
+    const struct task *task = id_map_get(&owner->tasks, id);
+    const struct copy *copy =
+        task != NULL && task->state == TASK_DONE ? copy_find_whole(task->result) : NULL;
+    return copy ? copy->worker->id : 0;
+}
+
 void graph_release(struct graph *graph, struct owner *owner, uint64_t id) {
     struct task *task = id_map_get(&owner->tasks, id);
     if (task == NULL)

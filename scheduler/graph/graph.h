@@ -115,6 +115,13 @@ bool graph_add_gang(struct graph *graph, struct owner *owner, const struct task_
 /* A finished task whose result is a blob that the scheduler keeps. */
 bool graph_add_value(struct graph *graph, struct owner *owner, uint64_t id, uint64_t blob,
                      uint64_t size, struct error *error);
+/* Moves the result of a task that no other depends on to a new task of another owner, which is not
+ * told of it. The bytes stay where they are, and the first task is left with an empty result.
+ * Returns false, and does nothing, if that task has no result at present. */
+bool graph_hand_over(struct graph *graph, struct owner *from, uint64_t task, struct owner *to,
+                     uint64_t new_task);
+/* The id of a worker that has the task's result, or 0. */
+uint32_t graph_holder_of(const struct owner *owner, uint64_t task);
 /* Both ignore a task that is unknown. An unfinished task that nothing needs is cancelled. */
 void graph_release(struct graph *graph, struct owner *owner, uint64_t task);
 void graph_cancel(struct graph *graph, struct owner *owner, uint64_t task);

@@ -68,7 +68,8 @@ struct gang {
 struct result {
     uint64_t blob; /* 0: it is in `bytes` */
     uint64_t size;
-    bool kept; /* by the scheduler */
+    bool kept;            /* by the scheduler */
+    bool was_handed_over; /* so a worker has it among the things of another owner */
     struct list copies, whole_copies;
     uint8_t bytes[];
 };

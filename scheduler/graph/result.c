@@ -50,7 +50,7 @@ static void copy_free(struct graph *graph, struct result *result, struct copy *c
 void result_free(struct graph *graph, struct task *task, bool tell_workers) {
     struct result *result = task->result;
     list_each (copy, &result->copies, struct copy, link)
-        copy_free(graph, result, copy, tell_workers);
+        copy_free(graph, result, copy, tell_workers || result->was_handed_over);
     if (result->kept)
         graph->sink.forget(graph->sink.context, result->blob);
     if (result->blob == 0)

@@ -1,5 +1,6 @@
 #include "scheduler/jobs/course.h"
 
+#include "proto/metric_names.h"
 #include "proto/search.h"
 
 #include <math.h>
@@ -19,11 +20,13 @@ static struct run_course *run_of(struct course *course, const json_t *event) {
     return &course->runs.items[trial];
 }
 
-static struct curve *curve_of(struct run_course *run, const char *metric, size_t room) {
+static struct curve *curve_of(struct run_course *run, const char *metric, const json_t *round,
+                              size_t room) {
     array_each (curve, &run->curves)
         if (strcmp(curve->metric, metric) == 0)
             return curve;
-    array_push(&run->curves, curve_new(metric, room));
+    bool is_maximised = metric_is_maximised(metric, json_object_get(round, "higher_is_better"));
+    array_push(&run->curves, curve_new(metric, is_maximised, room));
     return &run->curves.items[run->curves.count - 1];
 }
 
@@ -82,7 +85,7 @@ static void take_round(struct course *course, const json_t *event) {
     const char *metric;
     const json_t *score;
     json_object_foreach (json_object_get(event, "metrics"), metric, score)
-        curve_add(curve_of(run, metric, room),
+        curve_add(curve_of(run, metric, event, room),
                   (struct point){round, json_is_number(score) ? json_number_value(score) : NAN,
                                  json_get_number(json_object_get(event, "spread"), metric, NAN)});
     run->rounds = round + 1;

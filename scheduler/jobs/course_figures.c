@@ -29,9 +29,8 @@ static json_t *trial_at_present(const struct run_course *run, bool has_ended) {
     if (is_running && curve != NULL && !isnan(curve->latest.score))
         json_object_update_new(
             trial, json_pack("{sI ss sb sf so*}", "rounds", (json_int_t)run->rounds, "metric",
-                             curve->metric, "higher_is_better", metric_is_maximised(curve->metric),
-                             "score", curve->latest.score, "spread",
-                             number_or_none(curve->latest.spread)));
+                             curve->metric, "higher_is_better", curve->is_maximised, "score",
+                             curve->latest.score, "spread", number_or_none(curve->latest.spread)));
     if (has_ended && (is_running || is_in_state(trial, "paused")))
         json_object_set_new(trial, "state", json_string("stopped"));
     return trial;

@@ -1,13 +1,12 @@
 #include "scheduler/jobs/curve.h"
 
-#include "proto/metric_names.h"
-
 #include <math.h>
 
 static const struct point no_point = {-1, NAN, NAN};
 
-struct curve curve_new(const char *metric, size_t room) {
-    return (struct curve){xstrdup(metric), room, 1, .best = no_point, .latest = no_point};
+struct curve curve_new(const char *metric, bool is_maximised, size_t room) {
+    return (struct curve){xstrdup(metric),  is_maximised,      room, 1,
+                          .best = no_point, .latest = no_point};
 }
 
 void curve_free(struct curve *curve) {
@@ -16,7 +15,7 @@ void curve_free(struct curve *curve) {
 }
 
 static void offer_as_best(struct curve *curve, struct point point) {
-    double sign = metric_is_maximised(curve->metric) ? 1 : -1;
+    double sign = curve->is_maximised ? 1 : -1;
     if (!isnan(point.score) &&
         (isnan(curve->best.score) || sign * point.score > sign * curve->best.score))
         curve->best = point;
@@ -78,6 +77,6 @@ json_t *curve_describe(const struct curve *curve) {
     add_row(&columns, curve->best);
     add_row(&columns, curve->latest);
     return json_pack("{ss sb so so so*}", "metric", curve->metric, "higher_is_better",
-                     metric_is_maximised(curve->metric), "rounds", columns.rounds, "scores",
-                     columns.scores, "spreads", columns.spreads);
+                     curve->is_maximised, "rounds", columns.rounds, "scores", columns.scores,
+                     "spreads", columns.spreads);
 }

@@ -12,13 +12,14 @@ struct point {
 
 struct curve {
     char *metric;
+    bool is_maximised;
     size_t room;
     int64_t stride; /* between the rounds that it keeps */
     ARRAY(struct point) points;
     struct point best, latest;
 };
 
-struct curve curve_new(const char *metric, size_t room);
+struct curve curve_new(const char *metric, bool is_maximised, size_t room);
 /* A round that it has had replaces that one and all after it. */
 void curve_add(struct curve *curve, struct point point);
 /* A Curve of api.d.ts. */

@@ -4,13 +4,13 @@
 
 #include "common/storage_usage.h"
 
-static void post(struct jobs *jobs, struct inbox_event event, const struct error *error) {
+void jobs_post(struct jobs *jobs, struct inbox_event event, const struct error *error) {
     event.error = error ? xmemdup(error, sizeof(*error)) : NULL;
     array_push(&jobs->inbox, event);
 }
 
 void jobs_on_trouble(struct jobs *jobs, uint64_t job, task_id task, const struct error *error) {
-    post(jobs, (struct inbox_event){INBOX_FAILED, job, task}, error);
+    jobs_post(jobs, (struct inbox_event){INBOX_FAILED, job, task}, error);
 }
 
 void jobs_on_finished(struct job *job, const struct outcome *outcome) {
@@ -23,7 +23,7 @@ void jobs_on_finished(struct job *job, const struct outcome *outcome) {
     } else if (step_answer_read(outcome->report, &event.decoded, &error)) {
         storage_usage_add(&job_leader(job)->storage,
                           ((struct step_answer *)event.decoded.record)->storage);
-        post(job->jobs, event, NULL);
+        jobs_post(job->jobs, event, NULL);
         return;
     }
     decoded_free(&event.decoded);
@@ -36,7 +36,7 @@ void jobs_on_note(struct jobs *jobs, uint64_t job, task_id task, struct bytes js
     struct error error;
     if (!note_read(json, &event.decoded, &error))
         event.kind = INBOX_FAILED;
-    post(jobs, event, event.kind == INBOX_FAILED ? &error : NULL);
+    jobs_post(jobs, event, event.kind == INBOX_FAILED ? &error : NULL);
 }
 
 void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes) {
@@ -50,7 +50,7 @@ void jobs_remove_worker(struct jobs *jobs, worker_id id, const char *why) {
     struct error error;
     error_set(&error, ERROR_WORKER_LOST, "%s", why);
     list_each (job, &jobs->unfinished, struct job, link)
-        post(jobs, (struct inbox_event){INBOX_WORKER_LOST, job->id, id}, &error);
+        jobs_post(jobs, (struct inbox_event){INBOX_WORKER_LOST, job->id, id}, &error);
 }
 
 void jobs_on_full_scratch(struct job *job, worker_id id, struct bytes why) {
@@ -66,14 +66,14 @@ void jobs_on_full_scratch(struct job *job, worker_id id, struct bytes why) {
         return;
     }
     error.code = ERROR_WORKER_LOST;
-    post(job->jobs, (struct inbox_event){INBOX_WORKER_LOST, job->id, id}, &error);
+    jobs_post(job->jobs, (struct inbox_event){INBOX_WORKER_LOST, job->id, id}, &error);
 }
 
 void jobs_drain_worker(struct jobs *jobs, worker_id id) {
     struct member_record *member = id_map_get(&jobs->members, id);
     member->is_draining = true;
     list_each (job, &jobs->unfinished, struct job, link)
-        post(jobs, (struct inbox_event){INBOX_DRAINING, job->id, id}, NULL);
+        jobs_post(jobs, (struct inbox_event){INBOX_DRAINING, job->id, id}, NULL);
 }
 
 static void hear_note(struct job *job, const struct inbox_event *event) {
@@ -118,6 +118,11 @@ static void deliver(struct job *job, struct inbox_event *event) {
     case INBOX_DONE: step_on_answer(job, event->subject, &event->decoded); break;
     case INBOX_FAILED: step_on_failure(job, event->subject, event->error); break;
     case INBOX_NOTE: hear_note(job, event); break;
+    case INBOX_PARTITION: step_on_partition(job, event->subject); break;
+    case INBOX_STEERED:
+        if (job->stage == JOB_RUNNING && job->kind->steered != NULL)
+            job->kind->steered(job);
+        break;
     case INBOX_WORKER_LOST:
     case INBOX_DRAINING: hear_of_worker(job, event); break;
     }

@@ -63,6 +63,15 @@ struct inventory {
     json_t *summary; /* of a job that would be done, while its output is listed */
 };
 
+/* What the client of a steered job has said. After a restart, it says all of it again. */
+struct steering {
+    ARRAY(double) learning_rates; /* by round */
+    bool finishes;
+    uint64_t client; /* 0 while there is none */
+    uint64_t alone_since_ms;
+    bool is_abandoned;
+};
+
 /* What the scheduler always has in memory of a job that users see. */
 struct card {
     uint64_t id;
@@ -121,6 +130,7 @@ struct job {
     ARRAY(uint64_t) peak_bytes;
     struct selection selection;
     struct turn turn;
+    struct steering steering;
     struct worker_wish wish;
     char *said_remark;  /* so that a job which takes turns does not repeat itself */
     struct job *leader; /* of a group, until they end */
@@ -157,7 +167,15 @@ struct member_record {
 
 /* Something a job is to hear in jobs_step. */
 struct inbox_event {
-    enum { INBOX_DONE, INBOX_FAILED, INBOX_NOTE, INBOX_WORKER_LOST, INBOX_DRAINING } kind;
+    enum {
+        INBOX_DONE,
+        INBOX_FAILED,
+        INBOX_NOTE,
+        INBOX_PARTITION,
+        INBOX_STEERED,
+        INBOX_WORKER_LOST,
+        INBOX_DRAINING
+    } kind;
     uint64_t job, subject;  /* a task or a worker */
     struct decoded decoded; /* a step_answer or a note */
     blob_id attachment;
@@ -287,11 +305,19 @@ void recheck_hear(struct recheck *recheck, json_t *event);
 /* Ends the checks that nobody has asked after since `before_ms`. */
 void rechecks_expire(struct jobs *jobs, uint64_t before_ms);
 
+/* steering.c */
+void job_tick_steering(struct job *job);
+
 /* inbox.c */
+/* `error` may be NULL. */
+void jobs_post(struct jobs *jobs, struct inbox_event event, const struct error *error);
 void jobs_deliver_inbox(struct jobs *jobs);
 void job_after_callback(struct job *job);
 
 /* steps.c. These ignore a step that has been cancelled. */
+/* A step that no worker runs. It ends when step_on_partition or step_on_failure is called. */
+task_id step_add_wait(struct job *job, const struct step_hooks *hooks, void *context);
+void step_on_partition(struct job *job, task_id task);
 /* Takes `answer`. */
 void step_on_answer(struct job *job, task_id task, struct decoded *answer);
 void step_on_note(struct job *job, task_id task, const struct note *note, blob_id attachment);

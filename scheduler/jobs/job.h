@@ -56,6 +56,8 @@ struct job_kind {
     bool (*stops_freely)(struct job *job);
     /* The job is letting go of its workers and its named dataset, until `resume`. */
     void (*suspend)(struct job *job);
+    /* job_find_verdict may have more to say. */
+    void (*steered)(struct job *job);
     /* A few times a second, while the job has its workers. */
     void (*tick)(struct job *job);
     /* PLACEMENT_FIXED if it is NULL. It is asked before `start` too. */
@@ -149,6 +151,28 @@ void job_tell(struct job *job, task_id first, size_t count, const struct rank_or
 bool job_must_wait(const struct job *job);
 /* Has `advance` called again, although no step may have been added. */
 void job_wake(struct job *job);
+
+/* Frames: see proto/frames.h */
+
+struct frame_facts {
+    uint64_t partitions;
+    bool is_sent; /* from the client, as opposed to computed on the workers */
+};
+/* Fails, saying why, if no client offers it. */
+bool job_find_frame(const struct job *job, const char *name, struct frame_facts *out,
+                    struct error *error);
+/* Asks the client for a partition. That is a step of LIFETIME_JOB, which has no report, and whose
+ * result is the partition. */
+task_id job_await_partition(struct job *job, const char *frame, uint64_t index,
+                            const struct step_hooks *hooks, void *context);
+/* A worker that has the task's result, or 0. It need not be the job's. */
+worker_id job_holder_of(const struct job *job, task_id task);
+/* Leaves the blob for the client that offers that frame to collect. */
+bool job_fill_frame(struct job *job, const char *name, blob_id blob, struct error *error);
+
+/* For a job with the option "steered". Returns false until the client has said what is to follow
+ * after so many rounds, or has been given up on. */
+bool job_find_verdict(const struct job *job, int64_t rounds_done, struct round_verdict *out);
 
 /* Attempts */
 

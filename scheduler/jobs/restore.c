@@ -118,7 +118,8 @@ static void resume(struct job *job, const struct job_news *saved, const struct e
     const struct job_schema *schema = job_schema_find(job->kind->name, &error);
     if (json_get_bool(saved->record, "has_secrets") && saved->secret_spec == NULL) {
         error_set(&error, ERROR_FAILED,
-                  "the job's signed URLs were sealed with another cluster key: submit it again");
+                  "the job's signed URLs or code were sealed with another cluster key: submit it "
+                  "again");
         job_fail(job, &error);
     } else if (!complete_spec(schema, job->spec, &error)) {
         job_fail(job, &error);

@@ -123,7 +123,7 @@ void jobs_on_unsaved(struct jobs *jobs, uint64_t id, const struct error *error) 
         return;
     struct error cause = *error;
     error_prefix(&cause, "the scheduler cannot keep %s",
-                 job->stage == JOB_DONE ? "the model" : "an uploaded model");
+                 job->stage == JOB_DONE ? "the model" : "an uploaded file");
     if (job->stage == JOB_DONE) {
         event_log_retract(&job->log);
         job->stage = JOB_RUNNING;

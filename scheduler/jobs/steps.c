@@ -120,6 +120,12 @@ task_id job_add_gang(struct job *job, const struct job_step *members, size_t cou
     return first;
 }
 
+task_id step_add_wait(struct job *job, const struct step_hooks *hooks, void *context) {
+    struct job_step wait = {{STEP_COUNT}, .hooks = hooks, context, .lifetime = LIFETIME_JOB};
+    begin_pending(job, &wait, ++job->last_task, 0);
+    return job->last_task;
+}
+
 task_id job_add_blob(struct job *job, blob_id blob, enum lifetime lifetime) {
     const struct jobs_host *host = &job->jobs->host;
     struct error spare;
@@ -232,6 +238,14 @@ void step_on_answer(struct job *job, task_id task, struct decoded *answer) {
         return;
     pending->answer = decoded_take(answer);
     end_if_complete(job, pending);
+}
+
+void step_on_partition(struct job *job, task_id task) {
+    struct pending_step *pending = take_pending(job, task);
+    if (pending == NULL)
+        return;
+    pending->hooks->done(job, &(struct step_result){task, pending->step, pending->context});
+    pending_free(job, pending);
 }
 
 void step_on_note(struct job *job, task_id task, const struct note *note, blob_id attachment) {

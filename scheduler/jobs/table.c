@@ -62,6 +62,7 @@ struct job *job_new(struct jobs *jobs, uint64_t id, const struct job_kind *kind,
                         .facts = json_object(),
                         .kept = json_object(),
                         .submitted_ms = jobs->now_ms,
+                        .steering.alone_since_ms = jobs->now_ms,
                         .phase_seconds = json_object(),
                         .state = kind->state_size ? xcalloc(1, kind->state_size) : NULL};
     if (job->card != NULL)
@@ -202,6 +203,7 @@ void job_clear_up(struct job *job) {
     job_free_workers(job);
     job_drop_candidates(job);
     id_map_free(&job->shunned);
+    array_free(&job->steering.learning_rates);
     free(job->said_remark);
     if (!is_listed)
         job_free(job);
@@ -278,6 +280,7 @@ static void tick_job(struct job *job) {
     struct jobs *jobs = job->jobs;
     remark_on_queueing(job);
     job_tick_turn(job);
+    job_tick_steering(job);
     jobs->may_start |= job->selection.is_open && !job->turn.is_resting;
     if (job->kind->tick != NULL && job->stage == JOB_RUNNING && !job->selection.is_open &&
         !job->turn.must_end)

@@ -27,6 +27,13 @@ struct jobs_host {
     void (*recall)(void *context, uint64_t job);
     /* May be NULL. The first event that one of the job's followers lacks, or UINT64_MAX. */
     uint64_t (*first_unread)(void *context, uint64_t job);
+    /* Frames. Only jobs that name one call these. The first is false if no client offers it, and
+     * the others are called only if one does. */
+    bool (*find_frame)(void *context, const char *name, struct frame_facts *out);
+    /* The host is to call jobs_on_partition or jobs_on_trouble, but not from within. */
+    void (*want_partition)(void *context, const char *name, uint64_t index, uint64_t job,
+                           task_id task);
+    void (*fill_frame)(void *context, const char *name, blob_id blob);
 };
 
 enum {
@@ -81,6 +88,24 @@ void jobs_on_full_scratch(struct job *job, worker_id worker, struct bytes why);
 void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes);
 /* The job hears of it as a failure of `task`. */
 void jobs_on_trouble(struct jobs *jobs, uint64_t job, task_id task, const struct error *error);
+
+/* Gives the job the result of the client's task, unless the job no longer waits for it. Returns
+ * false if it still does, because that result is not there. */
+bool jobs_on_partition(struct jobs *jobs, uint64_t job, task_id task, struct owner *client,
+                       uint64_t client_task);
+/* Why a frame that is no longer offered cannot be read. */
+void frame_explain_absence(struct error *error);
+
+/* What a client tells a steered job. */
+struct steer {
+    uint64_t client;
+    uint64_t first_round;
+    const json_t *learning_rates; /* for each round from that on that may be done; null keeps it */
+    bool finishes;                /* after those rounds */
+};
+/* Returns how many rounds the job has a verdict on. Rates that would leave a gap are ignored. */
+uint64_t job_steer(struct job *job, const struct steer *steer);
+void jobs_on_steerer_gone(struct jobs *jobs, uint64_t client);
 
 struct submission {
     const char *kind;

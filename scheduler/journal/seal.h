@@ -1,5 +1,5 @@
-/* A spec with signed URLs reaches the journal only encrypted, under a key derived from the
- * cluster's: a nonce, then libsodium's secretbox of the JSON. */
+/* A spec with signed URLs or the keys of code reaches the journal only encrypted, under a key
+ * derived from the cluster's: a nonce, then libsodium's secretbox of the JSON. */
 #pragma once
 
 #include "common/json.h"

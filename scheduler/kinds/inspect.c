@@ -68,7 +68,7 @@ static void advance(struct job *job) {
     }
     job_phase(job, "read");
     array_each (share, &state->scan.shares)
-        if ((*share)->task == 0)
+        if (share_is_due(job, *share))
             share_read(job, *share, STEP_CALL(INSPECT, share_order(job, *share), {state->types}),
                        NULL);
     if (scan_is_read(&state->scan))

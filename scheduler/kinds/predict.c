@@ -3,6 +3,7 @@
  *
  * A share gives the same parts under the same names on any worker, so writing it again is safe. */
 #include "common/url.h"
+#include "proto/frames.h"
 #include "proto/job_options.h"
 #include "scheduler/kinds/kinds.h"
 #include "scheduler/kinds/scoring.h"
@@ -31,6 +32,12 @@ static bool owns_folder(const struct job *job) {
 
 static void finish(struct job *job, struct step_result *result) {
     struct predict *state = job_state(job);
+    struct error error;
+    if (result->product != 0 &&
+        !job_fill_frame(job, frame_name(out_of(job)), result->product, &error)) {
+        job_fail(job, &error);
+        return;
+    }
     if (result->step == STEP_WRITE)
         state->files = REPORT_OF(WRITE, result)->files;
     json_object_update_new(state->scoring.summary,

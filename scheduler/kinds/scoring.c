@@ -73,7 +73,7 @@ bool scoring_advance(struct job *job, enum step step, size_t model_count, bool o
     scoring->scores.count = 0;
     array_each (item, &scan->shares) {
         struct share *share = *item;
-        if (share->task == 0) {
+        if (share_is_due(job, share)) {
             struct score_arguments arguments = {share_order(job, share),
                                                 {scoring->models.items, model_count}};
             share_read(job, share, (struct step_call){step, &arguments}, NULL);

@@ -87,6 +87,7 @@ const struct job_kind train_job = {"train",
                                    start_training,
                                    TRAINING_CALLBACKS,
                                    .close = training_close,
+                                   .steered = gang_steer,
                                    .tick = grow,
                                    .placement = sizing_placement};
 const struct job_kind load_job = {"load",

@@ -60,6 +60,8 @@ struct gang {
     size_t size, running;
     enum { GANG_BUILDING, GANG_BOOSTING, GANG_STOPPING } stage;
     bool stops_when_built;
+    bool awaits_verdict;
+    int64_t awaits_after; /* so many rounds */
     uint64_t boosting_since_ms, last_round_ms;
     int64_t rounds; /* that it has trained */
     enum { GANG_GAVE_NOTHING, GANG_GAVE_MODEL, GANG_HANDED_OVER } outcome;
@@ -141,6 +143,8 @@ void training_suspend(struct job *job);
 
 /* training_checks.c */
 
+/* The job's objective and metric, as inputs for this attempt. */
+struct user_code training_code(struct job *job);
 /* Checks the run's parameters, and lists the files unless that has been done. */
 void training_prepare(struct job *job, struct training *run);
 /* Takes the listing, and checks the GPUs and the checkpoint. */
@@ -156,3 +160,5 @@ void training_keep_schema_of_0_1(struct job *job, blob_id model);
 void gang_start(struct job *job, struct training *run);
 /* Has the ranks finish their round, or their first, and leave a checkpoint. */
 void gang_stop(struct job *job, struct gang *gang);
+/* Gives the ranks the verdict that they wait for, if it has come. */
+void gang_steer(struct job *job);

@@ -1,5 +1,6 @@
 /* What a run checks before it reads anything, so that a mistake is refused early. */
 #include "common/url.h"
+#include "proto/frames.h"
 #include "proto/job_options.h"
 #include "proto/release.h"
 #include "scheduler/kinds/training.h"
@@ -33,13 +34,23 @@ static bool take_refusal(struct job *job, void *context, const struct error *err
     return !error_is_loss(error);
 }
 
+struct user_code training_code(struct job *job) {
+    const struct job *leader = job_leader(job);
+    return (struct user_code){
+        {job_add_blob(job, job_upload(leader, "objective", 0), LIFETIME_ATTEMPT)},
+        {job_add_blob(job, job_upload(leader, "metric", 0), LIFETIME_ATTEMPT)}};
+}
+
 void training_prepare(struct job *job, struct training *run) {
     static const struct step_hooks hooks = {take_earlier_model, .failed = take_refusal};
     const json_t *spec = run->request.spec;
     task_id record = job_add_blob(job, job_upload(job, "from-record", 0), LIFETIME_ATTEMPT);
     task_id uploaded = job_add_blob(job, job_upload(job, "init", 0), LIFETIME_ATTEMPT);
+    /* Loading the code takes a moment, which is worth it only before the data is read. */
+    struct user_code code =
+        run->dataset->state == DATASET_EMPTY ? training_code(job) : (struct user_code){0};
     job_add_step(job, &(struct job_step){STEP_CALL(PREPARE, {uploaded}, most_ranks(job),
-                                                   job_dataset(job) != NULL, {record}),
+                                                   job_dataset(job) != NULL, {record}, code),
                                          .hooks = &hooks, .context = run, .spec = spec});
     if (run->dataset->state == DATASET_EMPTY)
         scan_list(job, &run->dataset->scan);
@@ -169,7 +180,8 @@ static void check_folds(struct job *job, struct training *run) {
     static const struct step_hooks hooks = {take_folds};
     ARRAY(struct step_input) plans = {0};
     array_each (plan, &run->dataset->scan.plans)
-        array_push(&plans, (struct step_input){plan->input});
+        if (plan->input != 0)
+            array_push(&plans, (struct step_input){plan->input});
     job_add_step(job,
                  &(struct job_step){STEP_CALL(FOLDS, {plans.items, plans.count}), .hooks = &hooks,
                                     .context = run, .spec = run->request.spec});
@@ -190,8 +202,9 @@ static void start_rekeying(struct job *job, struct training *run, const char *co
 static void announce_files(struct job *job, struct training *run) {
     const struct scan *scan = &run->dataset->scan;
     run->has_files_to_announce = false;
-    job_say(job, "reading %s file%s, %s", format_count(scan->files).text, plural(scan->files),
-            format_bytes(scan->bytes).text);
+    if (scan->files > 0)
+        job_say(job, "reading %s file%s, %s", format_count(scan->files).text, plural(scan->files),
+                format_bytes(scan->bytes).text);
 }
 
 bool training_may_read(struct job *job, struct training *run) {
@@ -207,6 +220,7 @@ bool training_may_read(struct job *job, struct training *run) {
         job_add_step(
             job, &(struct job_step){STEP_CALL(LIST, {0}), .hooks = &listing_hooks, .context = run});
     else if (!run->has_checked_folds && json_object_get(spec, "folds") != NULL &&
+             spec_frame(spec, 0) == NULL &&
              (column != NULL || json_get_text(spec, "group") != NULL))
         check_folds(job, run);
     else if (rekeys)

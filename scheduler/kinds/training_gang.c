@@ -25,8 +25,9 @@ static void keep_checkpoint(struct job *job, struct training *run, int64_t round
 static void take_round(struct job *job, struct training *run, const struct round_note *note) {
     json_t *scores = NULL;
     if (note->round >= run->next_round) {
-        scores = json_pack("{sI sO sO*}", "round", (json_int_t)note->round, "metrics",
-                           note->metrics, "spread", note->spread);
+        scores =
+            json_pack("{sI sO sO* sO*}", "round", (json_int_t)note->round, "metrics", note->metrics,
+                      "spread", note->spread, "higher_is_better", note->higher_is_better);
         run->next_round = note->round + 1;
     }
     run->attempt.gang.rounds++;
@@ -69,6 +70,10 @@ static void take_note(struct job *job, void *context, const struct note *note, b
         take_matrices(job, run);
     } else if (note->kind == NOTE_ROUND) {
         take_round(job, run, &note->round);
+    } else if (note->kind == NOTE_WAITING) {
+        gang->awaits_verdict = true;
+        gang->awaits_after = note->waiting.done;
+        gang_steer(job);
     } else if (note->kind == NOTE_CHECKPOINT) {
         keep_checkpoint(job, run, note->checkpoint.rounds, blob);
         if (note->checkpoint.is_last)
@@ -165,6 +170,7 @@ static void add_ranks(struct job *job, struct training *run, const struct memory
         gang->running = gang->size += plan->ranks;
     struct job_step *members = xcalloc(gang->size, sizeof(*members));
     struct rank_arguments *arguments = xcalloc(gang->size, sizeof(*arguments));
+    struct user_code code = training_code(job);
     for (size_t i = 0, rank = 0; i < run->dataset->workers.count; i++) {
         const struct worker_plan *plan = &run->dataset->workers.items[i];
         const struct job_worker *worker = job_worker_at(job, i);
@@ -172,6 +178,7 @@ static void add_ranks(struct job *job, struct training *run, const struct memory
         for (uint32_t portion = 0; portion < plan->ranks; portion++, rank++) {
             arguments[rank] = describe_rank(run, plan, memory);
             arguments[rank].portion = portion;
+            arguments[rank].code = code;
             members[rank] = (struct job_step){
                 {STEP_RANK, &arguments[rank]},
                 worker->id,
@@ -214,4 +221,13 @@ void gang_stop(struct job *job, struct gang *gang) {
         return;
     job_tell(job, gang->first_rank, 1, &(struct rank_order){.stop = true});
     gang->stage = GANG_STOPPING;
+}
+
+void gang_steer(struct job *job) {
+    struct gang *gang = &((struct training *)job_state(job))->attempt.gang;
+    struct rank_order order = {.has_verdict = true};
+    if (!gang->awaits_verdict || !job_find_verdict(job, gang->awaits_after, &order.verdict))
+        return;
+    gang->awaits_verdict = false;
+    job_tell(job, gang->first_rank, 1, &order);
 }
