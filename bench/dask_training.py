@@ -26,9 +26,12 @@ def logistic(margins: Any, dtrain: Any) -> tuple[Any, Any]:
 
 
 def train(system: str, data: str, form: str) -> None:
+    import dask
     import dask.dataframe as dd
     import xgboost
 
+    # Dask would merge the label's small partitions alone, which xgboost.dask refuses.
+    dask.config.set({"optimization.tune.active": False})
     if system == "copse":
         from copse import Client
         from copse import dask as dxgb

@@ -33,6 +33,8 @@ struct runtime {
     void (*remember_plugin)(uint64_t id, struct bytes object);
     /* Sets `began_ns` when the task's own time starts. */
     bool (*call)(struct task *task, uint64_t *began_ns, struct error *error);
+    /* Called once when no task has come for a moment. May be NULL. */
+    void (*rest)(void);
 };
 /* What the worker starts an executor with. */
 struct executor_setting {

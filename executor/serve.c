@@ -12,6 +12,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+enum { REST_AFTER_MS = 250 };
+
 static void run(const struct runtime *runtime, struct task *task, const struct msg_run *terms,
                 _Atomic uint64_t *counter, uint64_t number) {
     if (terms->plugin_size > 0 && task->inputs.count > 0) {
@@ -33,6 +35,15 @@ static void run(const struct runtime *runtime, struct task *task, const struct m
 static void on_worker_death(int number) {
     (void)number;
     executor_die(); // NOLINT(bugprone-signal-handler)
+}
+
+static bool receive_or_rest(const struct runtime *runtime, struct message *out) {
+    if (runtime->rest != NULL) {
+        if (line_receive(out, REST_AFTER_MS))
+            return true;
+        runtime->rest();
+    }
+    return line_receive(out, -1);
 }
 
 int executor_serve(const struct runtime *runtime, const struct executor_setting *setting) {
@@ -62,7 +73,7 @@ int executor_serve(const struct runtime *runtime, const struct executor_setting 
     ports_parse(setting->ports, &task.ports, &task.trouble);
     folder_make_with_parents(task.scratch, &task.trouble);
     struct message message;
-    for (uint64_t number = 0; line_receive(&message, -1);) {
+    for (uint64_t number = 0; receive_or_rest(runtime, &message);) {
         if (message.kind == MSG_INPUT)
             task_add_input(&task, &message.input);
         else if (message.kind == MSG_RUN)

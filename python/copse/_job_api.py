@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from copse import _frames, _model, _options, _progress, _tables
+from copse import _frames, _model, _options, _parquet_reads, _progress, _tables
 from copse._errors import Error, UnavailableError, UsageError
 from copse._feeder import Feeder
 from copse._frames import Frame, Table
@@ -187,6 +187,8 @@ class JobMethods:
             wishes = dataclasses.replace(wishes, has_names=False)
             if "init" in options:
                 options["init"] = with_invented_names(options["init"])
+        if kind in ("train", "tune", "load"):
+            _parquet_reads.read_directly(options)
         job = self._submit(kind, options, wishes)
         if detaches:
             return job

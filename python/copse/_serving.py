@@ -88,6 +88,10 @@ class Runner:
         finally:
             self.output.end_task()
 
+    def rest(self) -> None:
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.default_memory_pool().release_unused()
+
     def adopt(self, setup: _wire.Setup) -> str | None:
         """Gives the reason if this process cannot run that client's tasks."""
         if mismatch := _modules.compare_python(setup.python):

@@ -5,6 +5,8 @@
 #include "common/clock.h"
 #include "executor/executor.h"
 
+#include <malloc.h>
+
 static PyObject *runner;
 static PyThreadState *thread; /* while the loop runs without the interpreter's lock */
 static struct task *running;
@@ -73,9 +75,20 @@ static bool call_python(struct task *task, uint64_t *began_ns, struct error *err
     return ok;
 }
 
+/* A process that stays warm would otherwise keep its last task's peak, all through training. */
+static void give_memory_back(void) {
+    PyEval_RestoreThread(thread);
+    PyObject *none = PyObject_CallMethod(runner, "rest", NULL);
+    if (none == NULL)
+        PyErr_Print();
+    Py_XDECREF(none);
+    thread = PyEval_SaveThread();
+    malloc_trim(0);
+}
+
 static PyObject *serve(PyObject *module, PyObject *arguments) {
     (void)module;
-    static const struct runtime python = {remember_session, call_python};
+    static const struct runtime python = {remember_session, call_python, give_memory_back};
     struct executor_setting setting;
     if (!PyArg_ParseTuple(arguments, "Oyyyyy", &runner, &setting.worker_name, &setting.host,
                           &setting.folder, &setting.gpus, &setting.ports))

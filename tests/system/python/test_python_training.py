@@ -72,6 +72,38 @@ def test_one_table_gives_one_model_however_it_is_held(client: copse.Client, monk
     assert xgb.Booster(model_file="m.ubj").save_raw() == expected.booster.save_raw()
 
 
+def test_a_plain_read_of_parquet_is_left_to_copse_s_readers(client: copse.Client) -> None:
+    frame = typed_table().set_axis(np.arange(4000) * 3).assign(w=np.arange(4000) % 5 + 1.0)
+    dd.from_pandas(frame, 3).to_parquet("rows")
+    read, valid = dd.read_parquet("rows"), frame[:500]
+    some = ["a", "b", "shop", "count"]
+    direct = {
+        "all": (read, {"label": "y"}),
+        "some": (read[[*some[:2], "y"]], {"label": "y"}),
+        "labels apart": (
+            read[some],
+            {"label": read.y, "weight": read.w, "valid": (valid[some], valid.y, valid.w)},
+        ),
+    }
+    through_dask = {
+        "reordered": (read[["y", "b", "a"]], {"label": "y"}),
+        "filtered": (read[read.a > 0], {"label": "y"}),
+        "some partitions": (read.partitions[1:], {"label": "y"}),
+        "renamed": (read.rename(columns={"a": "b", "b": "a"}), {"label": "y"}),
+        "another index": (dd.read_parquet("rows", index="a"), {"label": "y"}),
+        "derived labels": (read[some], {"label": read.a > 0}),
+        "a label among the features": (read[some], {"label": read.a}),
+    }
+    for name, (data, roles) in (direct | through_dask).items():
+        result = client.train(data, rounds=5, **roles)
+        assert ("part.0.parquet" in str(result.record)) == (name in direct), name
+        local = {k: v.compute() if isinstance(v, dd.Series) else v for k, v in roles.items()}
+        expected = client.train(data.compute(), rounds=5, **local)
+        assert result.booster.feature_names == expected.booster.feature_names, name
+        assert result.booster.get_dump() == expected.booster.get_dump(), name
+        assert result.metrics == pytest.approx(expected.metrics), name
+
+
 def test_each_of_arrow_s_types_is_what_it_is_in_parquet(client: copse.Client) -> None:
     numbers = np.arange(200) % 7
     columns = {
