@@ -1,5 +1,6 @@
 """Dask's graphs as Copse's tasks. Dask is imported only when one is given."""
 
+import operator
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -85,11 +86,16 @@ class Step:
     node: Any
     inputs: dict[Key, "Step"] = field(default_factory=dict)
     consumers: int = 0  # that have yet to be submitted, counted once for each name they use
+    pickers: int = 0  # those of them that only take one item of it
     is_wanted: bool = False
     is_planned: bool = False
     leads_on: bool = False  # a consumer needs nothing else
     value: Any = None  # what stands for it in its consumers' calls
     chain: list[Any] | None = None  # its call, if it is left for its consumer to carry on
+
+
+def _picks_an_item(node: Any) -> bool:
+    return getattr(node, "func", None) is operator.getitem and type(node.args[1]) in (int, tuple)
 
 
 class Plan:
@@ -144,7 +150,9 @@ class Plan:
         if isinstance(name, str) and name.startswith(_DISK_SHUFFLE_KEYS):
             raise UsageError(_loading.DISK_SHUFFLE_REFUSAL)
         if len(step.inputs) == 1:
-            next(iter(step.inputs.values())).leads_on = True
+            source = next(iter(step.inputs.values()))
+            source.leads_on = True
+            source.pickers += _picks_an_item(step.node)
         step.is_planned = True
         self.steps.append(step)
 
@@ -196,7 +204,9 @@ class Submission:
         if is_private and step.leads_on and len(chain) <= CHAIN_NODES_MAX and not is_annotated:
             step.chain = chain
             return
-        name, call = self._name_of(step.key), (_loading.run_nodes, tuple(chain), dict[str, Any]())
+        is_split = step.pickers == step.consumers > 1 and not step.is_wanted
+        run = _loading.run_and_split if is_split else _loading.run_nodes
+        name, call = self._name_of(step.key), (run, tuple(chain), dict[str, Any]())
         terms = self._annotated.get(step.key, self._terms)
         if step.is_wanted:
             step.value = self._tasks.submit(self._pickler, name, call, terms)

@@ -1,5 +1,6 @@
 """The functions that a task's pickle names, and that a worker thus calls as it loads the task."""
 
+import contextlib
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable
@@ -61,4 +62,29 @@ def run_nodes(values: dict[Any, Any], first: Any, *rest: Any) -> Any:
     # The client goes by the names of keys. This holds whatever Dask may call them.
     if type(result).__module__.startswith("partd."):
         raise UsageError(DISK_SHUFFLE_REFUSAL)
+    return result
+
+
+class Pieces:
+    """A dict whose values are unpickled only when they are asked for.
+
+    A shuffle has a task for each value. All of them would otherwise unpickle every one.
+    """
+
+    def __init__(self, whole: dict[Any, Any]) -> None:
+        self._packed = {
+            key: pickle.PickleBuffer(bytearray().join(_wire.pack(value, pickle.dumps)))
+            for key, value in whole.items()
+        }
+
+    def __getitem__(self, key: Any) -> Any:
+        return _wire.unpack(self._packed[key])
+
+
+def run_and_split(*chain: Any) -> Any:
+    result = run_nodes(*chain)
+    kind = type(result)
+    if getattr(kind, "__getitem__", None) is dict.__getitem__ and not hasattr(kind, "__missing__"):
+        with contextlib.suppress(Exception):  # What only cloudpickle can take stays whole.
+            return Pieces(result)
     return result

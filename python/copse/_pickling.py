@@ -22,7 +22,13 @@ DEFINITIONS_KEPT = 256
 # saves a round trip for the many that are used only once.
 RIDING_BYTES_MAX = 1024
 
-_HELPERS = (_loading.input_at, _loading.definition, _loading.call_common, _loading.run_nodes)
+_HELPERS = (
+    _loading.input_at,
+    _loading.definition,
+    _loading.call_common,
+    _loading.run_nodes,
+    _loading.run_and_split,
+)
 
 
 @dataclass(slots=True)

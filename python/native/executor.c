@@ -7,6 +7,9 @@
 
 #include <malloc.h>
 
+/* Until the process rests, a task reuses the last one's memory, and has no page faults for it. */
+enum { HEAP_BLOCK_BYTES_MAX = 32 * MIB, HEAP_SPARE_BYTES_MAX = 128 * MIB };
+
 static PyObject *runner;
 static PyThreadState *thread; /* while the loop runs without the interpreter's lock */
 static struct task *running;
@@ -93,6 +96,8 @@ static PyObject *serve(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "Oyyyyy", &runner, &setting.worker_name, &setting.host,
                           &setting.folder, &setting.gpus, &setting.ports))
         return NULL;
+    mallopt(M_MMAP_THRESHOLD, HEAP_BLOCK_BYTES_MAX);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SPARE_BYTES_MAX);
     thread = PyEval_SaveThread();
     int status = executor_serve(&python, &setting);
     PyEval_RestoreThread(thread);

@@ -1,5 +1,6 @@
 """Dask's collections, joblib and notebooks on a client."""
 
+import collections
 import gc
 import operator
 import os
@@ -19,6 +20,7 @@ import nbclient
 import nbformat
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from cluster import ROOT, eventually
 from sklearn.linear_model import Ridge
@@ -59,6 +61,30 @@ def test_a_random_graph_gives_what_dask_s_own_scheduler_does(
     keys = [rng.sample(sorted(graph), 5), "k299", ["k299", ["k0"]]]
     np.testing.assert_equal(client.get(graph, keys), dask.get(graph, keys))
     eventually(lambda: stored_bytes(client) < 20_000)
+
+
+@pytest.mark.parametrize("kind", [dict, lambda items: collections.defaultdict(str, items), list])
+def test_tasks_pick_items_of_one_result(client: copse.Client, kind) -> None:
+    def make(second):
+        items = [np.arange(5000), second, "text"]
+        return items if kind is list else kind(enumerate(items))
+
+    for second in (2, lambda: 2):
+        whole = dask.delayed(make)(second)
+        first, other, third = dask.compute(whole[0], whole[1], whole[2])
+        assert first.sum() == 4999 * 2500 and third == "text"
+        assert (other() if callable(second) else other) == 2
+
+
+def test_an_idle_process_gives_its_memory_back(client: copse.Client) -> None:
+    def churn() -> tuple[int, int]:
+        import pyarrow
+
+        held = [pyarrow.repeat(1, 1 << 20) for _ in range(10)] + [n * b"x" for n in [8 << 20] * 10]
+        return os.getpid(), psutil.Process().memory_info().rss if held else 0
+
+    pid, peak = client.submit(churn).result()
+    eventually(lambda: psutil.Process(pid).memory_info().rss < peak - (120 << 20))
 
 
 def test_a_faulty_graph_is_refused(client: copse.Client) -> None:
