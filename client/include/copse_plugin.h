@@ -46,8 +46,8 @@ typedef struct copse_call {
         __attribute__((format(printf, 2, 3)));
 } copse_call;
 
-/* The rows that a job's own objective or metric gets: see docs/training.md. Arrays go by row, and
- * are valid until the function returns. Later releases only add members at the end. */
+/* The rows that a job's own objective or metric gets: see docs/objectives.md. Arrays go by row,
+ * and are valid until the function returns. Later releases only add members at the end. */
 typedef struct copse_rows {
     size_t count;
     size_t outputs, label_count; /* for each row */

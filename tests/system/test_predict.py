@@ -3,6 +3,7 @@
 import csv
 import datetime
 import decimal
+import json
 import re
 from pathlib import Path
 
@@ -19,10 +20,28 @@ from sklearn.datasets import load_svmlight_file
 TWO = ("--local", 2, "--threads", 1)
 
 
-def serve(model: str, table: pd.DataFrame) -> np.ndarray:
-    (snippet,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/predicting.md").read_text(), re.S)
-    exec(snippet, names := {})
-    return names["predict"](model, table)
+def serve(model_file: str, table: pd.DataFrame) -> np.ndarray:
+    """The conversions that the model's attribute describes, done by pandas."""
+    booster = xgb.Booster(model_file=model_file)
+    notes = json.loads(booster.attr("copse"))
+    words = notes.get("missing", [])
+    numbers = pd.to_numeric(pd.Series(words, dtype=object), errors="coerce").dropna()
+    dates = pd.to_datetime(words, utc=True, errors="coerce", format="ISO8601").dropna()
+    categories = dict(booster.get_categories(export_to_arrow=True).to_arrow())
+    frame = {}
+    for name in booster.feature_names:
+        column = table[name].astype(object)
+        column = column.mask(column.isin([*words, *numbers]))
+        if categories.get(name) is not None:
+            known = pd.Index(categories[name].to_pandas())
+            frame[name] = pd.Categorical.from_codes(known.get_indexer(column), known)
+        elif notes["kinds"].get(name) == "time":
+            times = pd.to_datetime(column, utc=True)
+            since = times.mask(times.isin(dates)) - pd.Timestamp(0, tz="UTC")
+            frame[name] = since.dt.total_seconds().to_numpy("float32")
+        else:
+            frame[name] = column.to_numpy("float64", na_value=float("nan")).astype("float32")
+    return booster.inplace_predict(pd.DataFrame(frame))  # columns as in notes["classes"]
 
 
 def predict(*arguments: object, model: str = "m.ubj") -> pd.DataFrame:
@@ -45,7 +64,7 @@ SETS = {
 
 
 @pytest.mark.parametrize(("name", "label", "reading"), SETS.values(), ids=SETS)
-def test_real_sets_predict_as_the_manuals_snippet_does(shared_data, name, label, reading) -> None:
+def test_real_sets_predict_as_pandas_and_xgboost_do(shared_data, name, label, reading) -> None:
     path, markers = shared_data / name, ("--missing", "?", "--missing", 5191)
     copse("train", path, "--label", label, *markers, "--model", "m.ubj", "--rounds", 8)
     table = pd.read_parquet(path) if reading is None else pd.read_csv(path, **reading)

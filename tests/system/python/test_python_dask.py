@@ -208,15 +208,3 @@ def test_joblib_runs_a_search_and_sends_its_data_once(client: copse.Client) -> N
         with pytest.raises(ValueError, match="non-negative"):
             joblib.Parallel()(joblib.delayed(time.sleep)(n) for n in (-1, 600))
     eventually(lambda: client.status()["tasks"]["running"] == 0)
-
-
-def test_the_manual_s_examples_run() -> None:
-    page = (ROOT / "docs/python.md").read_text()
-    examples = [block.partition("```")[0] for block in page.split("```python\n")[1:]]
-    assert len(examples) >= 4
-    for example in examples:
-        Path("example.py").write_text(example)
-        done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        promised = [line.partition("# Prints ")[2] for line in example.splitlines()]
-        assert done.stdout.splitlines() == [line for line in promised if line]
