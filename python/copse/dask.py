@@ -2,6 +2,8 @@
 
 from typing import NoReturn
 
+from xgboost import Booster
+
 from copse._errors import UsageError
 from copse._xgboost_estimators import (
     DaskXGBClassifier,
@@ -15,6 +17,7 @@ from copse._xgboost_predicting import inplace_predict, predict
 from copse._xgboost_training import train
 
 __all__ = [
+    "Booster",
     "DaskDMatrix",
     "DaskQuantileDMatrix",
     "DaskXGBClassifier",

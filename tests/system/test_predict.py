@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xgboost as xgb
-from cluster import ROOT, copse
+from cluster import copse
 from sklearn import metrics
 from sklearn.datasets import load_svmlight_file
 

@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from cluster import ROOT, eventually
+from cluster import eventually
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 

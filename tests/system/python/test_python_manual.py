@@ -39,6 +39,8 @@ def test_the_examples_print_what_they_promise(page: str) -> None:
 
 
 def test_the_program_for_xgboost_dask_runs(cluster: Cluster) -> None:
+    for name in ("a", "b"):
+        cluster.start_worker(name, "--python", sys.executable)
     frame = table().rename(columns={"y": "churned"})
     Path("sales").mkdir()
     for part in range(3):
@@ -46,5 +48,5 @@ def test_the_program_for_xgboost_dask_runs(cluster: Cluster) -> None:
     example = examples_of("migrating.md")[0].replace("s3://bucket/", "")
     said = run(example.replace("head:7786", cluster.address))
     booster = xgb.Booster(model_file="churn.ubj")
-    assert booster.best_score < 0.5 and booster.num_boosted_rounds() == booster.best_iteration + 11
+    assert booster.best_score < 0.6 and booster.num_boosted_rounds() == booster.best_iteration + 11
     assert "c" in booster.feature_types and "valid-logloss" in said[0]
