@@ -179,7 +179,7 @@ def test_a_model_larger_than_the_state_disk_fails_only_its_job(new_cluster, tmp_
         assert "done" not in [event["event"] for event in result.events]
         assert xgb.Booster(model_file="m.checkpoint.ubj").num_boosted_rounds() == 30
         said = pool.copse(*TRAIN, "--init", "m.checkpoint.ubj", status=1).stderr
-        assert "cannot keep an uploaded model" in said
+        assert "cannot keep an uploaded file" in said
         with stopped(pool, signal.SIGKILL):
             assert pool.scheduler.returncode == -signal.SIGKILL
         pool.copse(*TRAIN)
