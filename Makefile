@@ -3,6 +3,7 @@
 # make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
 # make test-python  the tests of the Python package, and some of Dask's and CPython's own
 # make test-deploy  the tests of packaging/ and deploy/, with Kubernetes and Slurm (needs root)
+# make test-lakehouse  tables that deltalake and pyiceberg write
 # make test-upgrade  builds release 0.1.0 from the history, and opens what it stores
 # make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
 # make fuzz       each parser under libFuzzer for ten minutes (needs clang); FUZZ_SECONDS=N for others
@@ -43,7 +44,7 @@ link = $(CC) $(sanitizers) -pthread -o $@ $(filter %.o,$^) -Wl,--start-group $(f
 
 messaging_libs := -lzmq -lsodium -lmsgpack-c -luv -ljansson -lz -lm
 scheduler_libs := -lsqlite3 -lmicrohttpd
-executor_libs := -lxgboost -lgomp -lparquet -larrow -lstdc++ -lcurl -lexpat -liconv -lcrypto -ldl $(messaging_libs)
+executor_libs := -lxgboost -lgomp -lparquet -larrow -lstdc++ -lcurl -lexpat -lroaring -lzstd -lsnappy -liconv -lcrypto -ldl $(messaging_libs)
 libcopse := -L$(BUILD)/lib -lcopse
 release := $(shell sed -n 's/.*COPSE_RELEASE "\(.*\)"/\1/p' common/version.h)
 soname := libcopse.so.0
@@ -62,7 +63,7 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo fuzz fuzzers old-release test test-deploy test-python test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
+.PHONY: all chaos demo fuzz fuzzers old-release test test-deploy test-lakehouse test-python test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -190,6 +191,12 @@ test-python: all python $(test_deps_ready)
 test-deploy: all installable python $(test_deps_ready) .deps-deploy/made-from.yml
 	@COPSE_DEPLOY_TOOLS=$(abspath .deps-deploy) $(run_system_tests) -m deploy
 
+lake_writers := .deps-delta/made-from.yml .deps-iceberg/made-from.yml
+$(lake_writers): .deps-%/made-from.yml: tests/%-environment.yml
+	@scripts/make-env $(@D) $<
+test-lakehouse: all $(test_tools) $(test_deps_ready) $(lake_writers)
+	@COPSE_LAKE_WRITERS=$(CURDIR) $(run_system_tests) tests/system/test_lake_writers.py
+
 # Release 0.1.0, with today's libraries. Without the history it is not built, and its tests skip.
 old_commit := 149d06394c5faa3acf3e8ed5043d7847682ce3ff
 old_release := $(BUILD)/release-0.1.0
@@ -208,7 +215,7 @@ chaos: $(system_test_needs)
 code_folders := $(wildcard common proto scheduler worker executor client python examples bench tests)
 c_files := $(shell find $(code_folders) -name '*.[ch]' -o -name '*.cc' -o -name '*.hh' | grep -v /node_modules/)
 python_sources := $(wildcard bench/*.py python/*.py)
-shell_scripts := $(wildcard .ci/run scripts/* bench/python packaging/*.bash packaging/bundle-* deploy/slurm/*)
+shell_scripts := $(wildcard .ci/run scripts/* bench/python examples/*.sh packaging/*.bash packaging/bundle-* deploy/slurm/*)
 
 # A file is checked again only when its object is rebuilt.
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy

@@ -14,6 +14,9 @@ dependencies:
   - expat=2.*
   - openssl=3.*
   - zlib=1.*
+  - zstd=1.*
+  - snappy=1.*
+  - croaring=4.*
   - cmocka=2.*
   - libmicrohttpd=1.*
   - ncurses=6.*

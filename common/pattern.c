@@ -88,17 +88,18 @@ static bool has_folder(const char *path, const char *name) {
 }
 
 bool pattern_check_not_a_table(const char *path, struct error *error) {
+    if (has_folder(path, ".hoodie"))
+        return fail(error,
+                    "this is a Hudi table, whose files also hold deleted and replaced rows; "
+                    "export a snapshot as plain Parquet, or name the current files in a manifest");
     const char *format = NULL;
     if (has_folder(path, "_delta_log"))
         format = "a Delta Lake";
-    else if (has_folder(path, ".hoodie"))
-        format = "a Hudi";
     else if (has_folder(path, "metadata") && strstr(path, ".metadata.json") != NULL)
         format = "an Iceberg";
-    if (format == NULL)
-        return true;
-    return fail(error,
-                "this is %s table, whose files also hold deleted and replaced rows; export a "
-                "snapshot as plain Parquet, or name the current files in a manifest",
+    return format == NULL ||
+           fail(error,
+                "this is %s table, whose files also hold deleted and replaced rows; name the table "
+                "itself, and choose rows with --where",
                 format);
 }

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "proto/frames.h"
+#include "proto/requirements.h"
 #include "proto/search.h"
 #include "proto/user_code.h"
 
@@ -83,10 +84,16 @@ static bool check_formats(const json_t *spec, struct error *error) {
     if (separator != NULL && strchr("\"\r\n", spec_separator(spec)) != NULL)
         return fail_usage(error, "--separator \"%s\": give one character, or \\t for a tab",
                           separator);
+    if (has(spec, "table-version") && has(spec, "as-of"))
+        return fail_usage(error, "give --table-version or --as-of, not both");
+    if (has(spec, "table-version") && json_array_size(json_object_get(spec, "data")) > 1)
+        return fail_usage(
+            error,
+            "--table-version is of one table, so DATA must be only that; for several, use --as-of");
     struct conditions conditions = {0};
-    bool ok =
-        conditions_parse("where", json_get_text(spec, "where"), &conditions, error) &&
-        conditions_parse("valid-where", json_get_text(spec, "valid-where"), &conditions, error);
+    bool ok = conditions_parse("where", json_get_text(spec, "where"), NULL, &conditions, error) &&
+              conditions_parse("valid-where", json_get_text(spec, "valid-where"), NULL, &conditions,
+                               error);
     conditions_free(&conditions);
     return ok;
 }
@@ -134,6 +141,14 @@ static bool check_folds(const json_t *spec, struct error *error) {
     const char *mode = json_get_text(spec, "fold-mode");
     if (has(spec, "score-training") && has(spec, "folds"))
         return fail_usage(error, "--score-training cannot be combined with --folds");
+    if (has(spec, "sample-negatives") && has(spec, "folds"))
+        return fail_usage(error, "--sample-negatives cannot be combined with --folds, which would "
+                                 "validate on the sample");
+    const char *out = json_get_text(spec, "out-of-fold");
+    if (out != NULL && !has(spec, "folds"))
+        return fail_usage(error, "--out-of-fold needs --folds");
+    if (out != NULL && output_form_of(out) != OUTPUT_CSV && output_form_of(out) != OUTPUT_PARQUET)
+        return fail_usage(error, "--out-of-fold: the name must end in .csv or .parquet");
     if (mode == NULL)
         return true;
     if (!has(spec, "folds"))
@@ -188,6 +203,9 @@ bool check_train(const json_t *spec, struct error *error) {
         !check_functions(spec, error) ||
         (has(spec, "early-stopping") && !check_validated(spec, "--early-stopping", error)))
         return false;
+    if (has(spec, "sample-negatives") && has(spec, "balance"))
+        return fail_usage(
+            error, "give --sample-negatives, which keeps the true rate, or --balance, not both");
     if (has(spec, "fold-by") && !has(spec, "folds") && !has(spec, "name"))
         return fail_usage(error, "--fold-by needs --folds");
     if (model != NULL && strstr(model, "://") == NULL && !text_ends_with(model, ".ubj") &&
@@ -231,6 +249,9 @@ bool check_predict(const json_t *spec, struct error *error) {
     const json_t *keep = json_object_get(spec, "keep");
     if (has(spec, "margin") + has(spec, "contributions") + has(spec, "leaf") > 1)
         return fail_usage(error, "give only one of --margin, --contributions and --leaf");
+    if (has(spec, "reasons") && (has(spec, "contributions") || has(spec, "leaf")))
+        return fail_usage(error,
+                          "--reasons goes with a score, and not with --contributions or --leaf");
     if (output_form_of(json_get_text(spec, "out")) == OUTPUT_UNKNOWN)
         return fail_usage(error, "--out: a file's name must end in .csv or .parquet");
     if (frame_name(json_get_text(spec, "out")) != NULL && has(spec, "job-key"))
@@ -241,6 +262,13 @@ bool check_predict(const json_t *spec, struct error *error) {
                 return fail_usage(error, "--keep names \"%s\" twice",
                                   json_string_value(json_array_get(keep, i)));
     return check_reading(spec, error);
+}
+
+bool check_evaluate(const json_t *spec, struct error *error) {
+    requirement_list requirements = {0};
+    bool ok = requirements_read(spec, &requirements, error);
+    requirements_free(&requirements);
+    return ok && check_reading(spec, error);
 }
 
 bool check_generate(const json_t *spec, struct error *error) {

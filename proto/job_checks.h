@@ -9,4 +9,5 @@ bool check_unload(const json_t *spec, struct error *error);
 bool check_train(const json_t *spec, struct error *error);
 bool check_tune(const json_t *spec, struct error *error);
 bool check_predict(const json_t *spec, struct error *error);
+bool check_evaluate(const json_t *spec, struct error *error);
 bool check_generate(const json_t *spec, struct error *error);

@@ -7,13 +7,17 @@
 
 /* What to read, for every kind that reads tables. */
 static const struct flag reading[] = {
-    {"data", "DATA", "files, folders, globs or URLs; for train and tune, also @NAME", OPTION_PATH,
-     OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
+    {"data", "DATA", "files, folders, globs, tables or URLs; for train and tune, also @NAME",
+     OPTION_PATH, OPTION_REQUIRED | OPTION_REPEATS | OPTION_OPERAND},
     {"missing", "TEXT", "a value that means missing, such as ? or -999", OPTION_TEXT,
      OPTION_REPEATS},
     {"no-default-missing", NULL,
      "in CSV and folders, NA, None, null and the like are text among text", OPTION_SWITCH},
     {"where", "TEST", "read only these rows, as in \"day >= 2026-01-01 and country = NO\"",
+     OPTION_TEXT},
+    {"table-version", "N",
+     "of a Delta table; or an Iceberg snapshot, branch or tag (default: the newest)", OPTION_TEXT},
+    {"as-of", "TIME", "read Delta and Iceberg tables as they were then, such as 2026-01-31T18:00Z",
      OPTION_TEXT},
     {"separator", "CHAR",
      "of CSV fields; \\t for a tab, \\x01 for Hive's (default: as the file shows)", OPTION_TEXT},
@@ -42,11 +46,14 @@ static const struct flag targets[] = {
 };
 
 static const struct flag features[] = {
-    {"features", "A,B", "use only these columns", OPTION_TEXT, LIST},
-    {"drop", "A,B", "leave out these columns", OPTION_TEXT, LIST},
+    {"features", "A,B", "use only these columns; patterns such as 'pixel_*' are allowed",
+     OPTION_TEXT, LIST},
+    {"drop", "A,B", "leave out these columns, or those that match", OPTION_TEXT, LIST},
     {"categorical", "A,B", "treat these columns of whole numbers as categories", OPTION_TEXT, LIST},
     {"max-categories", "N", "refuse a column with more categories", OPTION_INTEGER, 0, "10000", 1,
      1 << 24},
+    {"min-category-count", "N", "take categories with fewer training rows as missing",
+     OPTION_INTEGER, 0, NULL, 1, 1e15},
     {0},
 };
 
@@ -67,6 +74,9 @@ static const struct flag building[] = {
      OPTION_TEXT, 0, "sampled", .choices = "sampled|exact"},
     {"layout", "HOW", "let Copse lay out a table with gaps for speed, or leave it to XGBoost",
      OPTION_TEXT, .choices = "auto|plain"},
+    {"sample-negatives", "F",
+     "train on this share of the negative rows, and correct the probabilities for it",
+     OPTION_NUMBER, 0, NULL, 1e-6, 1},
     {"fold-by", "COL", "for --folds, the column of groups that stay together, or of times",
      OPTION_TEXT},
     {"attempts", "N", "give up when so many attempts in a row lose a worker before a checkpoint",
@@ -108,6 +118,8 @@ const struct flag internal_options[] = {
 static const struct flag continuing[] = {
     {"score-training", NULL, "also score the training rows each round, to compare the curves",
      OPTION_SWITCH},
+    {"out-of-fold", "PATH",
+     "with --folds, write each row's held-out prediction to this .csv or .parquet", OPTION_PATH},
     {"init", "MODEL", "add rounds to this model", OPTION_UPLOAD},
     {"from-record", "FILE", "repeat the job of this record, if its inputs are as they were",
      OPTION_UPLOAD},
@@ -156,6 +168,9 @@ static const struct flag predicting[] = {
     {"keep", "A,B", "copy these columns into the output", OPTION_TEXT, LIST},
     {"margin", NULL, "give raw margins", OPTION_SWITCH},
     {"contributions", NULL, "give each feature's SHAP contribution to the margin", OPTION_SWITCH},
+    {"reasons", "N", "add the N features that moved each score most", OPTION_INTEGER, 0, NULL, 1,
+     1000},
+    {"overwrite", NULL, "replace the earlier scores in the folder of --out", OPTION_SWITCH},
     {"leaf", NULL, "give the leaf that each tree reaches", OPTION_SWITCH},
     {"base-margin", "COL", "the column of starting margins, if the model was trained with one",
      OPTION_TEXT, LIST},
@@ -167,8 +182,12 @@ static const struct flag evaluating[] = {
      OPTION_REQUIRED | OPTION_REPEATS},
     {"classes", "A,B", "the labels that a model from elsewhere knows as 0, 1 and so on",
      OPTION_TEXT, LIST},
-    {"metric", "A,B", "XGBoost's metrics (default: the usual ones for the objective)", OPTION_TEXT,
-     LIST},
+    {"metric", "A,B", "XGBoost's metrics, ece, or recall@PRECISION (default: the usual ones)",
+     OPTION_TEXT, LIST},
+    {"by", "COL", "also give the metrics for each value of this column", OPTION_TEXT},
+    {"require", "TEST",
+     "exit with 3 unless the last model passes, as in \"aucpr >= first + 0.005\"", OPTION_TEXT,
+     OPTION_REPEATS},
     {0},
 };
 

@@ -28,3 +28,6 @@ dependencies:
   - python-duckdb
   - optuna
   - mlflow-skinny
+  - fastavro
+  - cramjam
+  - zstandard

@@ -14,7 +14,8 @@ struct cli {
     const char *command;
     json_t *flags; /* all but a job's options */
     bool json;
-    bool has_printed_end; /* a job's last event */
+    bool has_printed_end;       /* a job's last event */
+    bool has_unmet_requirement; /* of an evaluation that is done */
     copse_client *client;
     struct local_cluster local;
     copse_error error; /* of the latest call to libcopse */
@@ -94,6 +95,9 @@ extern const struct command run_command;
 
 /* inspection.c */
 void inspection_print(const json_t *done);
+
+/* evaluation.c */
+void evaluation_print(const json_t *done);
 
 /* summary.c */
 void summary_print(const struct cli *cli, const json_t *done, const char *model_path);

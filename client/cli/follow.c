@@ -134,6 +134,7 @@ bool follow_job(struct cli *cli, copse_job job, const char *model_path, struct e
               (model_path == NULL || model_deliver(cli, job, model_path, error));
     if (ok && !(ok = has_side_files))
         *error = trouble;
+    cli->has_unmet_requirement = json_is_false(json_object_get(last, "passed"));
     cli->has_printed_end = cli->json && ok == is_done;
     if (cli->has_printed_end)
         cli_print_json(json_incref(last));

@@ -52,6 +52,8 @@ static bool run(struct cli *cli, char **arguments, struct error *error) {
     return fail_usage(error, "unknown command \"%s\"; `copse --help` lists them", cli->command);
 }
 
+enum { EXIT_UNMET_REQUIREMENT = 3 };
+
 static void report(const struct cli *cli, const struct error *error) {
     print_inert(stderr, "copse: %s", error->message);
     if (cli->json && !cli->has_printed_end)
@@ -74,8 +76,10 @@ int main(int argc, char **argv) {
     bool ok = run(&cli, argv + 2, &error) && output_flush(&error);
     if (!ok)
         report(&cli, &error);
+    else if (cli.has_unmet_requirement)
+        print_inert(stderr, "copse: the model does not meet --require");
     copse_close(cli.client);
     local_cluster_stop(&cli.local);
     json_decref(cli.flags);
-    return ok ? 0 : error_exit_status(&error);
+    return !ok ? error_exit_status(&error) : cli.has_unmet_requirement ? EXIT_UNMET_REQUIREMENT : 0;
 }

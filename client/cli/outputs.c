@@ -15,13 +15,14 @@ static char *checkpoint_beside(const char *model) {
 
 bool outputs_check(const struct job_outputs *outputs, const json_t *spec, struct error *error) {
     char *checkpoint = checkpoint_beside(outputs->model);
+    const char *out_flag = json_object_get(spec, "out") != NULL ? "out" : "out-of-fold";
     const struct {
         const char *flag, *path;
     } all[] = {{"model", outputs->model},
                {"results", outputs->results},
                {"record", outputs->record},
                {outputs->report_flag, outputs->report},
-               {"out", json_get_text(spec, "out")}};
+               {out_flag, json_get_text(spec, out_flag)}};
     bool ok = spec_check_spared(spec, "model", checkpoint, error) ||
               fail_in(error, "if the job fails, its checkpoint is saved beside %s", outputs->model);
     for (size_t i = 0; ok && i + 1 < COUNT_OF(all); i++) {

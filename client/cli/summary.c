@@ -93,34 +93,6 @@ static void describe_importance(const json_t *importance, struct buffer *text) {
     }
 }
 
-static void print_models(const json_t *models) {
-    json_t *names = json_object();
-    size_t i;
-    const json_t *model, *value;
-    json_array_foreach (models, i, model)
-        json_object_update_missing(names, json_object_get(model, "metrics"));
-    char *sides = xasprintf("l%*s", (int)json_object_size(names), "");
-    memset(sides + 1, 'r', json_object_size(names));
-    struct text_table table = {sides};
-    const char *name;
-    text_table_add(&table, "model");
-    json_object_foreach (names, name, value)
-        text_table_add(&table, "%s", name);
-    json_array_foreach (models, i, model) {
-        text_table_add(&table, "%s", json_get_text(model, "model"));
-        json_object_foreach (names, name, value) {
-            const json_t *score = json_object_get(json_object_get(model, "metrics"), name);
-            if (json_is_number(score))
-                text_table_add(&table, "%.6g", json_number_value(score));
-            else
-                text_table_add(&table, "-");
-        }
-    }
-    text_table_print(&table, stdout, "  ");
-    json_decref(names);
-    free(sides);
-}
-
 /* With the flags by which this run found its cluster. */
 static void describe_command(const struct cli *cli, const json_t *done, struct buffer *text) {
     static const char *const names[] = {"scheduler", "key", "local", "threads"};
@@ -186,7 +158,7 @@ void summary_print(const struct cli *cli, const json_t *done, const char *model_
     if (json_object_get(done, "problems") != NULL)
         inspection_print(done);
     else if (json_object_get(done, "models") != NULL)
-        print_models(json_object_get(done, "models"));
+        evaluation_print(done);
     else if (json_object_get(done, "trials") != NULL)
         print_search(cli, done);
     else

@@ -322,6 +322,30 @@ bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
     return ok && show_rows(folds, folds->all.count, error);
 }
 
+int folds_holding_out(const struct folds *folds, size_t row) {
+    return folds->slices[row] - folds->forward;
+}
+
+bool folds_predict(const struct folds *folds, int rounds, bool wants_margins, float_array *out,
+                   struct error *error) {
+    bool ok = true;
+    for (size_t fold = 0; ok && fold < folds->all.count; fold++) {
+        BoosterHandle cut = NULL;
+        const float *values;
+        size_t count = 0;
+        ok = xgb_ok(XGBoosterSlice(folds->all.items[fold].booster, 0, rounds, 1, &cut), error) &&
+             (wants_margins ? xgb_margins : xgb_predictions)(cut, folds->matrix, &values, &count,
+                                                             error);
+        while (out->count < count)
+            array_push(out, NAN);
+        for (size_t i = 0, outputs = count / folds->info.rows; i < count; i++)
+            if (folds_holding_out(folds, i / outputs) == (int)fold)
+                out->items[i] = values[i];
+        xgb_replace(&cut, NULL);
+    }
+    return ok;
+}
+
 bool folds_apply_params(const struct folds *folds, const json_t *params, struct error *error) {
     bool ok = true;
     array_each (fold, &folds->all)

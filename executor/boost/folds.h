@@ -28,6 +28,12 @@ bool folds_start(struct folds *folds, const json_t *params, BoosterHandle checkp
  * `means`, and their standard deviation to `spreads`. */
 bool folds_round(struct folds *folds, int round, json_t *means, json_t *spreads,
                  struct error *error);
+/* The fold that holds out a row of the matrix, or -1: going forward, the first rows are in none. */
+int folds_holding_out(const struct folds *folds, size_t row);
+/* By row of the matrix, what the first so many rounds of that fold's booster give for it, or NaN.
+ */
+bool folds_predict(const struct folds *folds, int rounds, bool wants_margins, float_array *out,
+                   struct error *error);
 bool folds_apply_params(const struct folds *folds, const json_t *params, struct error *error);
 /* No other fold trains on many more rows. */
 BoosterHandle folds_last_booster(const struct folds *folds);

@@ -85,6 +85,11 @@ bool objective_check_options(const char *name, const json_t *spec, struct error 
         return fail_usage(error, "--balance needs classes, but the objective is %s", name);
     if (json_object_get(spec, "folds") && strcmp(name, "survival:cox") == 0)
         return fail_usage(error, "--folds: survival:cox would count held-out rows as at risk");
+    if (json_object_get(spec, "sample-negatives") &&
+        (strcmp(name, "binary:logistic") != 0 || grouped))
+        return fail_usage(
+            error, "--sample-negatives needs binary:logistic, without --group; the objective is %s",
+            name);
     if (json_get_text(spec, "positive") && labels != LABELS_BINARY)
         return fail_usage(error, "--positive needs two classes, but the objective is %s", name);
     return true;
@@ -190,6 +195,8 @@ static bool settle_objective(const struct settling *settling, const json_t *spec
         return false;
     if (!classes && (json_get_bool(spec, "balance") || json_get_text(spec, "positive")))
         return fail_usage(error, "--balance and --positive need one label with classes");
+    if (!classes && json_object_get(spec, "sample-negatives") != NULL)
+        return fail_usage(error, "--sample-negatives needs one label with two classes");
     const char *fold_mode = json_get_text(spec, "fold-mode");
     if (!classes && fold_mode != NULL && strcmp(fold_mode, "stratified") == 0)
         return fail_usage(

@@ -10,6 +10,7 @@
 #include "executor/boost/intercept.h"
 #include "executor/boost/model.h"
 #include "executor/boost/params.h"
+#include "executor/boost/sampling.h"
 #include "executor/memory_budget.h"
 #include "executor/table/value_set.h"
 #include "executor/table/weighing.h"
@@ -141,6 +142,9 @@ static bool prepare_training_rows(struct trainer *trainer, struct row_info *info
     if (json_get_bool(dataset->spec, "balance") &&
         !row_info_balance(info, json_array_size(dataset->schema.classes), error))
         return false;
+    if (json_get_number(dataset->spec, "sample-negatives", 1) < 1)
+        return starting_model(trainer).size > 0 ||
+               sampling_settle_intercept(dataset->spec, info, trainer->params, error);
     /* One rank with --cuts exact is plain XGBoost, to the last bit. */
     bool plain = trainer->options.reference == NULL && !XGCommunicatorIsDistributed();
     return plain || starting_model(trainer).size > 0 || trainer->inputs.objective != NULL ||
@@ -211,6 +215,11 @@ static void free_pair(struct booster_pair pair) {
     xgb_replace(&pair.ordinary, NULL);
 }
 
+static bool raise_margins(const struct trainer *trainer, struct error *error) {
+    return sampling_raise_margins(trainer->dataset->spec, trainer->booster,
+                                  trainer->inputs.matrices->sets.items[SET_TRAIN], error);
+}
+
 /* Dropout rescales the earlier model's trees, and with them the error that the margins correct.
  * Folds share the margins of the training rows, so those stay as they are. */
 static bool renew_margins(struct trainer *trainer, struct error *error) {
@@ -229,7 +238,7 @@ static bool renew_margins(struct trainer *trainer, struct error *error) {
     for (size_t set = trainer->folds != NULL; ok && set < matrices->sets.count; set++)
         ok = matrix_renew_margins(trainer->dataset, set, copy, matrices->sets.items[set], error);
     free_pair(copy);
-    return ok;
+    return ok && raise_margins(trainer, error);
 }
 
 static bool load_pair(const struct trainer *trainer, struct bytes model, struct booster_pair *out,
@@ -342,7 +351,7 @@ bool trainer_build(struct trainer *trainer, struct error *error) {
     json_t *without_base_score = json_copy(trainer->params);
     bool ok = cpu_sharing_agree(count_threads(trainer), &trainer->cpus, error) &&
               build_sets(trainer, error) && watch_growth(trainer, error) &&
-              make_booster(trainer, error) &&
+              make_booster(trainer, error) && raise_margins(trainer, error) &&
               metrics_configure(&trainer->metrics, trainer->booster, error) &&
               find_progress(trainer, error) &&
               (json_object_get(trainer->dataset->spec, "folds") == NULL ||

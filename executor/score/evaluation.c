@@ -5,7 +5,9 @@
 #include "executor/boost/metrics.h"
 #include "executor/boost/row_info.h"
 #include "executor/memory_budget.h"
+#include "executor/score/binary_metrics.h"
 #include "executor/table/text/census.h"
+#include "proto/requirements.h"
 
 #include <math.h>
 
@@ -18,7 +20,7 @@
 #define RANKED_ROW_BYTES 48
 
 /* A record is a query's key if there are queries, and then floats: the columns of roles.info up to
- * the base margins, and the model's margins. */
+ * the base margins, and the model's margins. With --by, its segment's key comes last. */
 static size_t key_size(const struct scorer *scorer) {
     return scorer->roles.group != NULL ? sizeof(uint64_t) : 0;
 }
@@ -27,8 +29,25 @@ static size_t info_count(const struct scorer *scorer) {
     return roles_first(&scorer->roles, ROLE_MARGIN);
 }
 
-size_t evaluation_record_size(const struct scorer *scorer) {
+static size_t segment_offset(const struct scorer *scorer) {
     return key_size(scorer) + (info_count(scorer) + scorer->groups) * sizeof(float);
+}
+
+static bool has_segments(const struct scorer *scorer) {
+    return json_object_get(scorer->spec, "by") != NULL;
+}
+
+size_t evaluation_record_size(const struct scorer *scorer) {
+    return segment_offset(scorer) + (has_segments(scorer) ? sizeof(uint64_t) : 0);
+}
+
+uint64_t evaluation_segment_of(const struct scorer *scorer, const uint8_t *record) {
+    uint64_t key;
+    return *(uint64_t *)memcpy(&key, record + segment_offset(scorer), sizeof(key));
+}
+
+uint64_t evaluation_hash_of(const struct scorer *scorer, const uint8_t *record, uint64_t number) {
+    return hash_u64(*(uint64_t *)memcpy(&number, record, key_size(scorer)));
 }
 
 /* Starts the message with the cell. */
@@ -109,14 +128,28 @@ static bool read_record(struct scorer *scorer, const struct column *const *colum
     return true;
 }
 
+static bool read_segment(struct scorer *scorer, const struct column *column, size_t row,
+                         uint8_t *record, struct error *error) {
+    uint64_t key = 0;
+    bool ok = column->field.kind == KIND_NESTED
+                  ? fail_usage(error, "--by: column \"%s\" is nested", column->field.name)
+                  : segments_find(&scorer->segments, column, row, &key, error);
+    memcpy(record + segment_offset(scorer), &key, sizeof(key));
+    return ok;
+}
+
 bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct buffer *records,
                        uint64_t *dropped_rows, struct error *error) {
     size_t count = info_count(scorer), size = evaluation_record_size(scorer);
-    size_t margin_bytes = scorer->groups * sizeof(float);
+    size_t margin_bytes = scorer->groups * sizeof(float),
+           margins_offset = segment_offset(scorer) - margin_bytes;
     const struct column **columns = xcalloc(count + 1, sizeof(*columns));
     for (size_t i = 0; i < count + (key_size(scorer) > 0); i++)
         columns[i] = batch_column(
             batch, (i < count ? scorer->matching.info.items[i] : scorer->matching.group)->name);
+    const char *by = json_get_text(scorer->spec, "by");
+    const struct column *segments =
+        by ? batch_verbatim(batch, reader_find(batch->reader, by)) : NULL;
     struct scores margins;
     bool ok = scorer_run(scorer, batch, batch->picks, SCORE_MARGIN, &margins, error);
     for (size_t i = 0; ok && i < batch->picks.count; i++) {
@@ -129,8 +162,10 @@ bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct 
                   "column \"%s\": the value is missing or out of range; --drop-bad-rows drops "
                   "such rows",
                   lacking->field.name));
+        ok = ok && (segments == NULL || lacking != NULL ||
+                    read_segment(scorer, segments, picked(batch->picks, i), record, error));
         ok = ok || batch_fail_at(batch, picked(batch->picks, i), error);
-        memcpy(record + size - margin_bytes, margins.values + i * scorer->groups, margin_bytes);
+        memcpy(record + margins_offset, margins.values + i * scorer->groups, margin_bytes);
         records->size += lacking == NULL ? size : 0;
         *dropped_rows += lacking != NULL;
     }
@@ -166,7 +201,7 @@ static struct row_info unpack(const struct scorer *scorer, struct buffer *record
 }
 
 /* An empty array leaves the choice to XGBoost. */
-static json_t *metric_names(const struct scorer *scorer) {
+static json_t *usual_metrics(const struct scorer *scorer) {
     const char *objective = scorer->objective;
     if (json_object_get(scorer->spec, "metric") != NULL)
         return json_deep_copy(json_object_get(scorer->spec, "metric"));
@@ -180,6 +215,17 @@ static json_t *metric_names(const struct scorer *scorer) {
         return json_pack("[ss]", "ndcg", "ndcg@10");
     return strcmp(objective, "reg:squarederror") == 0 ? json_pack("[ss]", "rmse", "mae")
                                                       : json_array();
+}
+
+static json_t *wanted_metrics(const struct scorer *scorer) {
+    json_t *names = usual_metrics(scorer);
+    requirement_list requirements = {0};
+    requirements_read(scorer->spec, &requirements, &(struct error){0});
+    array_each (requirement, &requirements)
+        if (!json_has_text(names, requirement->metric))
+            json_array_append_new(names, json_string(requirement->metric));
+    requirements_free(&requirements);
+    return names;
 }
 
 /* XGBoost computes metrics only of a booster and a matrix. So it gets the model's first round, and
@@ -208,17 +254,19 @@ bool evaluation_check_memory(const struct scorer *scorer, uint64_t records_bytes
     uint64_t rows = records_bytes / evaluation_record_size(scorer);
     uint64_t row_bytes = ROW_BYTES + (key_size(scorer) > 0 ? RANKED_ROW_BYTES : 0) +
                          sizeof(float) * (2 * info_count(scorer) + MARGIN_COPIES * scorer->groups);
+    row_bytes += has_segments(scorer) ? evaluation_record_size(scorer) : 0;
     return memory_check(rows * row_bytes + scorer_scratch_bytes(scorer), error,
                         "evaluating %s rows with %s output%s each, which one worker does,",
                         format_count(rows).text, format_count(scorer->groups).text,
                         plural(scorer->groups));
 }
 
-bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out,
-                       struct error *error) {
-    struct row_info info = unpack(scorer, records);
-    buffer_free(records);
-    struct metrics metrics = {metric_names(scorer), info.label_count,
+/* Frees `rows` as soon as XGBoost has its copy. Takes `names`. */
+static bool ask_xgboost(struct scorer *scorer, json_t *names, struct row_info *rows, json_t *out,
+                        struct error *error) {
+    struct row_info info = *rows;
+    *rows = (struct row_info){0};
+    struct metrics metrics = {names, info.label_count,
                               text_starts_with(scorer->objective, "multi:") ? scorer->groups : 0,
                               key_size(scorer) > 0};
     BoosterHandle first_round = NULL;
@@ -242,5 +290,37 @@ bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *ou
         XGBoosterFree(first_round);
     json_decref(results);
     json_decref(metrics.names);
+    return ok;
+}
+
+static bool gives_probability(const struct scorer *scorer) {
+    return strcmp(scorer->objective, "binary:logistic") == 0 && scorer->groups == 1;
+}
+
+bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out, json_t **curves,
+                       struct error *error) {
+    struct row_info rows = unpack(scorer, records);
+    buffer_free(records);
+    json_t *names = wanted_metrics(scorer), *xgboost_names = json_array(), *own = json_object(),
+           *name;
+    size_t index;
+    bool ok = true;
+    json_array_foreach (names, index, name) {
+        const char *text = json_string_value(name);
+        if (!binary_metric_is_known(text))
+            json_array_append(xgboost_names, name);
+        else if (ok && !gives_probability(scorer))
+            ok = fail_usage(error, "%s needs a model of binary:logistic with one label", text);
+        else
+            ok = ok && binary_metric_evaluate(text, &rows, own, error);
+    }
+    if (curves != NULL)
+        *curves = gives_probability(scorer) ? binary_curves(&rows) : NULL;
+    if (ok && (json_array_size(xgboost_names) > 0 || json_array_size(names) == 0))
+        ok = ask_xgboost(scorer, json_incref(xgboost_names), &rows, out, error);
+    json_object_update_new(out, own);
+    json_decref(xgboost_names);
+    json_decref(names);
+    row_info_free(&rows);
     return ok;
 }

@@ -8,9 +8,16 @@
 bool evaluation_record(struct scorer *scorer, const struct batch *batch, struct buffer *records,
                        uint64_t *dropped_rows, struct error *error);
 size_t evaluation_record_size(const struct scorer *scorer);
-/* Fails if evaluation_finish would not fit in memory. Call it before collecting the records. */
+/* With --by. */
+uint64_t evaluation_segment_of(const struct scorer *scorer, const uint8_t *record);
+/* The same for the rows of one query, and otherwise as if drawn at random for the row of that
+ * number. */
+uint64_t evaluation_hash_of(const struct scorer *scorer, const uint8_t *record, uint64_t number);
+/* Fails if evaluation_finish would not fit in memory, beside all records if they are sorted into
+ * segments. Call it before collecting the records. */
 bool evaluation_check_memory(const struct scorer *scorer, uint64_t records_bytes,
                              struct error *error);
-/* Sets each metric in the object `out`. Frees the records, and leaves the buffer empty. */
-bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out,
+/* Sets each metric in the object `out` and, unless that is NULL, `*curves` to the model's
+ * binary_curves or NULL. Frees the records, and leaves the buffer empty. */
+bool evaluation_finish(struct scorer *scorer, struct buffer *records, json_t *out, json_t **curves,
                        struct error *error);

@@ -335,8 +335,31 @@ static bool check_roles(const struct matching *matching, const struct reader *re
            reader_fail_absent(reader, roles->group, error);
 }
 
+/* A longer list than in training is likely one of other values. */
+static void warn_about_longer_lists(const struct matching *matching, const struct reader *reader) {
+    const struct dictionary *features = &matching->roles->features;
+    array_each (heading, &reader->headings) {
+        const char *dot = strrchr(heading->name, '.');
+        int64_t number;
+        if (dot == NULL || !text_to_integer(dot + 1, &number) || number < 1 ||
+            dictionary_has(features, heading->name))
+            continue;
+        int size = (int)(dot - heading->name);
+        char *first = xasprintf("%.*s.0", size, heading->name),
+             *before = xasprintf("%.*s.%lld", size, heading->name, (long long)number - 1),
+             *warning = xasprintf("column \"%.*s\" has more elements than the model takes of it",
+                                  size, heading->name);
+        if (dictionary_has(features, first) && dictionary_has(features, before))
+            warn(matching, warning);
+        free(first);
+        free(before);
+        free(warning);
+    }
+}
+
 bool matching_run(struct matching *matching, struct reader *reader, struct error *error) {
     find_roles(matching, reader);
+    warn_about_longer_lists(matching, reader);
     matching->features.count = 0;
     return (reader->is_sparse || match_features(matching, reader, error)) &&
            check_roles(matching, reader, error);

@@ -57,6 +57,18 @@ static void name_group(struct outputs *outputs, const struct scorer *scorer, siz
     free(name);
 }
 
+static bool add_reasons(struct outputs *outputs, const struct scorer *scorer, struct error *error) {
+    if (!reasons_open(&outputs->reasons, scorer, error))
+        return false;
+    for (size_t i = 1; i <= outputs->reasons.count; i++) {
+        add_column(outputs, xasprintf("reason_%zu", i), "u");
+        add_column(outputs, xasprintf("shap_%zu", i), "f");
+    }
+    if (outputs->reasons.count > 0)
+        outputs->per_row = scorer->groups * (scorer->schema.width + 1);
+    return true;
+}
+
 bool outputs_open(struct outputs *outputs, struct scorer *scorer, struct error *error) {
     enum { COLUMNS_MAX = 100000 };
     const json_t *spec = scorer->spec;
@@ -85,6 +97,8 @@ bool outputs_open(struct outputs *outputs, struct scorer *scorer, struct error *
         name_group(outputs, scorer, i);
     if (outputs->columns.count != probe.per_row + outputs->names_class)
         return fail(error, "Copse cannot name the %zu outputs of this model", probe.per_row);
+    if (!add_reasons(outputs, scorer, error))
+        return false;
     array_each (name, &outputs->names)
         if (json_has_text(json_object_get(spec, "keep"), *name))
             return fail_usage(error, "--keep %s: the predictions have a column of that name",
@@ -125,7 +139,14 @@ void outputs_fill(struct outputs *outputs, struct scores scores, size_t rows) {
     }
 }
 
+void outputs_fill_reasons(struct outputs *outputs, struct scores contributions, size_t rows) {
+    struct column *columns =
+        outputs->columns.items + outputs->columns.count - 2 * outputs->reasons.count;
+    reasons_fill(&outputs->reasons, contributions, outputs->best.items, rows, columns);
+}
+
 void outputs_free(struct outputs *outputs) {
+    reasons_free(&outputs->reasons);
     array_each (name, &outputs->names)
         free(*name);
     array_free(&outputs->names);

@@ -84,6 +84,7 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
 }
 
 void scorer_free(struct scorer *scorer) {
+    segments_free(&scorer->segments);
     shared_model_close(scorer->model);
     matching_free(&scorer->matching);
     array_each (finder, &scorer->finders)

@@ -3,6 +3,7 @@
 
 #include "executor/boost/model.h"
 #include "executor/score/matching.h"
+#include "executor/score/segments.h"
 #include "executor/score/shared_model.h"
 #include "executor/table/categories.h"
 
@@ -22,9 +23,10 @@ struct scorer {
     struct feature label;                  /* its classes, if it has any */
     struct category_finder class_finder;
 
-    json_t *unseen;    /* by feature: values that were not among its categories */
-    json_t *warnings;  /* an object, whose keys are the warnings */
-    json_t *withdrawn; /* the same, of those that some row has shown to be wrong */
+    struct segments segments; /* that it has met in evaluating */
+    json_t *unseen;           /* by feature: values that were not among its categories */
+    json_t *warnings;         /* an object, whose keys are the warnings */
+    json_t *withdrawn;        /* the same, of those that some row has shown to be wrong */
 
     ARRAY(float) by_column, by_row, margins, values;
     ARRAY(uint64_t) starts;

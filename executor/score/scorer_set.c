@@ -5,8 +5,8 @@
 
 #include <sys/param.h>
 
-static bool wants_none(const void *context, const char *name) {
-    (void)context, (void)name;
+static bool wants_none(const void *context, const struct heading *heading) {
+    (void)context, (void)heading;
     return false;
 }
 
@@ -45,7 +45,11 @@ static bool match_all(const void *context, struct reader *reader, struct error *
             return false;
         want_columns(&scorers->items[i], types);
     }
-    return true;
+    const char *by = json_get_text(scorers->options.spec, "by");
+    struct heading *segments = by != NULL ? reader_find(reader, by) : NULL;
+    if (segments != NULL)
+        segments->is_kept = true;
+    return by == NULL || segments != NULL || reader_fail_absent(reader, by, error);
 }
 
 /* A reader must know the words that stand among numbers; each scorer applies its other markers. */

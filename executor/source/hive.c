@@ -15,7 +15,8 @@ static char *unescape(const char *text, size_t size) {
 
 struct hive hive_parse(const struct store_entry *entry) {
     struct hive hive = {0};
-    const char *end = url_query(entry->path);
+    /* A table's folders mean nothing: its log has the values. */
+    const char *end = entry->table != NULL ? entry->path : url_query(entry->path);
     for (const char *folder = entry->path, *slash;
          (slash = memchr(folder, '/', (size_t)(end - folder))); folder = slash + 1) {
         const char *equals = memchr(folder, '=', (size_t)(slash - folder));

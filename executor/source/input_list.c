@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "common/url.h"
+#include "executor/lake/tables.h"
 
 #include <inttypes.h>
 
@@ -17,10 +18,31 @@ static json_t *describe_version(const struct store_entry *entry) {
 
 void input_list_add(json_t *inputs, const struct store_listing *listing) {
     array_each (entry, &listing->entries)
-        json_array_append_new(
-            inputs, json_pack("{so sI so*}", "path",
-                              json_readable(bytes_of_text(url_shown(entry->path).text)), "bytes",
-                              (json_int_t)entry->size, "version", describe_version(entry)));
+        if (entry->table == NULL)
+            json_array_append_new(
+                inputs,
+                json_pack("{so sI so*}", "path",
+                          json_readable(bytes_of_text(url_shown(entry->path).text)), "bytes",
+                          (json_int_t)entry->size, "version", describe_version(entry)));
+}
+
+void input_list_add_tables(json_t *inputs, json_t *snapshots) {
+    const char *name;
+    json_t *snapshot;
+    json_object_foreach (snapshots, name, snapshot)
+        json_array_append_new(inputs, json_pack("{ss sO so sO}", "path", name, "bytes",
+                                                json_object_get(snapshot, "bytes"), "version",
+                                                snapshot_describe(snapshot), "snapshot", snapshot));
+}
+
+void input_list_recall_tables(struct bytes record, json_t *snapshots) {
+    json_t *parsed = json_from_bytes(record, &(struct error){0}), *input;
+    size_t index;
+    json_array_foreach (json_object_get(parsed, "inputs"), index, input)
+        if (json_get_text(json_object_get(input, "snapshot"), "version") != NULL)
+            json_object_set(snapshots, json_get_text(input, "path"),
+                            json_object_get(input, "snapshot"));
+    json_decref(parsed);
 }
 
 /* Web addresses that differ only in their queries share a path, so each has an array. */

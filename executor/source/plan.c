@@ -55,6 +55,10 @@ static uint64_t place_cut(const struct positions *positions, uint64_t ideal, uin
 }
 
 static json_t *narrowed(const json_t *partition, uint64_t begin, uint64_t end) {
+    /* A table may have hundreds of thousands of files, and few of them are cut. */
+    if (json_get_int(partition, "begin", 0) == (int64_t)begin &&
+        json_get_int(partition, "end", 0) == (int64_t)end)
+        return json_incref((json_t *)partition);
     json_t *copy = json_copy((json_t *)partition);
     json_object_set_new(copy, "begin", json_integer((json_int_t)begin));
     json_object_set_new(copy, "end", json_integer((json_int_t)end));
@@ -78,14 +82,15 @@ static uint64_t part_of(uint64_t whole, uint64_t parts, uint64_t of) {
     return (uint64_t)((__uint128_t)whole * parts / of);
 }
 
-json_t *plan_whole_files(const struct store_listing *listing, const bool *has_no_rows) {
+json_t *plan_whole_file(const struct store_entry *entry, bool has_no_rows) {
+    uint64_t end = has_no_rows ? MIN(entry->size, 1) : entry->size;
+    return json_pack("{so sI}", "file", store_entry_to_json(entry), "end", (json_int_t)end);
+}
+
+json_t *plan_whole_files(const struct store_listing *listing) {
     json_t *share = json_array();
-    for (size_t i = 0; i < listing->entries.count; i++) {
-        const struct store_entry *entry = &listing->entries.items[i];
-        uint64_t end = has_no_rows && has_no_rows[i] ? MIN(entry->size, 1) : entry->size;
-        json_array_append_new(share, json_pack("{so si sI si}", "file", store_entry_to_json(entry),
-                                               "begin", 0, "end", (json_int_t)end, "slack", 0));
-    }
+    array_each (entry, &listing->entries)
+        json_array_append_new(share, plan_whole_file(entry, false));
     return share;
 }
 
@@ -94,9 +99,9 @@ json_t *plan_deal(const json_t *share, const uint32_t *threads, size_t worker_co
     uint64_t bytes = positions.starts[positions.count], all_threads = 0, threads_so_far = 0;
     for (size_t i = 0; i < worker_count; i++)
         all_threads += threads[i];
-    json_t *shares = json_array();
+    uint64_t slack = bytes / MAX(worker_count, 1) / WORKER_SLACK_DIVISOR;
+    json_t *shares = json_array(), *slack_json = json_integer((json_int_t)slack);
     for (uint64_t i = 0, begin = 0; i < worker_count; i++) {
-        uint64_t slack = bytes / worker_count / WORKER_SLACK_DIVISOR;
         threads_so_far += threads[i];
         uint64_t end = place_cut(&positions, part_of(bytes, threads_so_far, all_threads), slack,
                                  WORKER_CUT_BYTES_MIN);
@@ -104,11 +109,12 @@ json_t *plan_deal(const json_t *share, const uint32_t *threads, size_t worker_co
         json_t *own = share_between(&positions, begin, end), *partition;
         size_t index;
         json_array_foreach (own, index, partition)
-            json_object_set_new(partition, "slack", json_integer((json_int_t)slack));
+            json_object_set(partition, "slack", slack_json);
         json_array_append_new(shares, own);
         begin = end;
     }
     free(positions.starts);
+    json_decref(slack_json);
     return shares;
 }
 
@@ -170,4 +176,45 @@ json_t *plan_stretch(const json_t *share, double from, double to) {
             json_array_append_new(stretch, narrowed(json_array_get(share, i), begin, end));
     }
     return stretch;
+}
+
+/* In the text, true stands for the table of the partition before. */
+static void write_share(const json_t *share, struct buffer *out) {
+    const json_t *last_table = NULL;
+    buffer_printf(out, "[");
+    for (size_t i = 0; i < json_array_size(share); i++) {
+        json_t *file = json_object_get(json_array_get(share, i), "file");
+        json_t *table = json_incref(json_object_get(file, "table"));
+        if (table != NULL && table == last_table)
+            json_object_set_new(file, "table", json_true());
+        buffer_printf(out, "%s", i > 0 ? "," : "");
+        json_write(out, json_array_get(share, i));
+        if (table != NULL)
+            json_object_set_new(file, "table", table);
+        last_table = table;
+    }
+    buffer_printf(out, "]");
+}
+
+void plan_write(const json_t *plan, struct buffer *out) {
+    buffer_printf(out, "[");
+    for (size_t source = 0; source < json_array_size(plan); source++) {
+        buffer_printf(out, "%s", source > 0 ? "," : "");
+        write_share(json_array_get(plan, source), out);
+    }
+    buffer_printf(out, "]");
+}
+
+json_t *plan_read(struct bytes text, struct error *error) {
+    json_t *plan = json_from_bytes(text, error), *table = NULL, *share, *partition;
+    size_t source, index;
+    json_array_foreach (plan, source, share) {
+        json_array_foreach (share, index, partition) {
+            json_t *file = json_object_get(partition, "file");
+            if (json_is_true(json_object_get(file, "table")))
+                json_object_set(file, "table", table);
+            table = json_object_get(file, "table");
+        }
+    }
+    return plan;
 }

@@ -25,9 +25,10 @@ static inline bool partition_holds_middle(const struct partition *partition) {
 /* A share is an array of partitions, and may be empty. All that is made of one keeps its order, so
  * rows keep theirs. */
 
-/* A partition for each file. One that `has_no_rows` (which may be NULL) marks gets only its first
- * byte: it is opened as any other, and so has the same say in the columns, but weighs nothing. */
-json_t *plan_whole_files(const struct store_listing *listing, const bool *has_no_rows);
+/* The partition of a file. One that `has_no_rows` gets only its first byte: it is opened as any
+ * other, and so has the same say in the columns, but weighs nothing. */
+json_t *plan_whole_file(const struct store_entry *entry, bool has_no_rows);
+json_t *plan_whole_files(const struct store_listing *listing);
 /* Gives an array with a share for each worker, in proportion to its threads. */
 json_t *plan_deal(const json_t *share, const uint32_t *threads, size_t worker_count);
 /* Gives an array of `threads` times `refinement` shares. Only the threads are worth cutting a file
@@ -35,6 +36,11 @@ json_t *plan_deal(const json_t *share, const uint32_t *threads, size_t worker_co
 json_t *plan_pieces(const json_t *share, size_t threads, size_t refinement);
 /* The stretch of a share between two fractions of its bytes. Stretches that meet cover it once. */
 json_t *plan_stretch(const json_t *share, double from, double to);
+
+/* A worker's plan is an array with its share of each source. Its text has a table's columns once.
+ */
+void plan_write(const json_t *plan, struct buffer *out);
+json_t *plan_read(struct bytes text, struct error *error);
 
 uint64_t plan_bytes(const json_t *share);
 /* Borrows from an element of a share. */

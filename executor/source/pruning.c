@@ -30,7 +30,7 @@ static bool tests_columns_in_files(const json_t *spec, const struct store_entry 
 static bool look_at(void *context, size_t index, struct error *error) {
     const struct pruning *pruning = context;
     const struct store_entry *entry = &pruning->listing->entries.items[index];
-    return entry->whole_only || entry->size == 0 ||
+    return entry->whole_only || entry->size == 0 || entry->table != NULL ||
            file_is_filtered_out(entry, pruning->spec, &pruning->is_filtered_out[index], error);
 }
 

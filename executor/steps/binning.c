@@ -139,6 +139,20 @@ static size_t count_sampling_threads(const struct task *task, const struct datas
                           BYTES_PER_THREAD + BYTES_PER_FEATURE * dataset->schema.width);
 }
 
+/* `*out` starts as all rows. They are those that neither train nor are left out by sampling. */
+static bool count_valid_rows(const struct dataset *dataset, uint64_t training_rows, uint64_t *out,
+                             struct error *error) {
+    bool samples = json_object_get(dataset->spec, "sample-negatives") != NULL, ok = true;
+    *out -= samples ? dataset_spooled_rows(dataset, SET_TRAIN) : training_rows;
+    if (!samples || json_object_get(dataset->spec, "valid-fraction") == NULL)
+        return true;
+    struct cursor *cursor = cursor_new(dataset, SET_HELD_OUT, false);
+    for (const struct block *block; (ok = cursor_next(cursor, &block, error)) && block != NULL;)
+        *out += block->rows;
+    cursor_free(cursor);
+    return ok;
+}
+
 bool sample_step(struct task *task, const struct sample_arguments *arguments, struct error *error) {
     struct dataset dataset;
     bool ok = task_dataset(task, &arguments->rows, &dataset, error);
@@ -150,10 +164,12 @@ bool sample_step(struct task *task, const struct sample_arguments *arguments, st
     uint64_t all_rows = 0;
     array_each (spool, &dataset.spools)
         all_rows += spool->rows;
+    uint64_t valid_rows = all_rows;
+    ok = ok && count_valid_rows(&dataset, sampling.rows, &valid_rows, error);
     matrix_remove_stale_pages(task_scratch(task));
     struct scratch_room room = scratch_room(task_scratch(task));
-    task_report(task, STEP_REPORT(SAMPLE, sampling.rows, all_rows - sampling.rows, room.free_bytes,
-                                  room.is_memory));
+    task_report(task, STEP_REPORT(SAMPLE, sampling.rows, valid_rows, room.free_bytes,
+                                  room.is_memory, all_rows - sampling.rows - valid_rows));
     dataset_free(&dataset);
     return ok;
 }

@@ -1,12 +1,6 @@
-/* Evaluating models. A section of a measure step's result is a run of blocks, each a header and
- * then one model's records of one batch. */
-#include "common/url.h"
+/* Scoring a share for `copse evaluate`. */
 #include "executor/score/evaluation.h"
-#include "executor/steps/scoring.h"
-
-struct block_header {
-    uint64_t model, size;
-};
+#include "executor/steps/measurements.h"
 
 static bool measure_batch(void *context, const struct batch *batch, struct error *error) {
     struct scoring *scoring = context;
@@ -33,62 +27,19 @@ static bool partition_done(void *scoring, struct reader *reader, struct error *e
 }
 
 static bool measure_piece(struct scoring *scoring, struct error *error) {
-    return piece_scan(scoring->piece, 0, &scoring->scorers.options,
-                      &(struct scan_visitor){measure_batch, partition_done, scoring}, error);
+    if (!piece_scan(scoring->piece, 0, &scoring->scorers.options,
+                    &(struct scan_visitor){measure_batch, partition_done, scoring}, error))
+        return false;
+    for (size_t i = 0; i < scoring->scorers.count; i++) {
+        array_each (segment, &scoring->scorers.items[i].segments.all) {
+            piece_write(scoring->piece, &(struct block_header){BLOCK_OF_SEGMENT, sizeof(*segment)},
+                        sizeof(struct block_header));
+            piece_write(scoring->piece, segment, sizeof(*segment));
+        }
+    }
+    return true;
 }
 
 bool measure_step(struct task *task, const struct score_arguments *arguments, struct error *error) {
     return score_share(task, arguments, measure_piece, error);
-}
-
-/* Returns the size of the model's records, and appends them to `records` unless that is NULL. */
-static uint64_t collect(struct bytes result, size_t model, struct buffer *records) {
-    struct block_header header;
-    uint64_t size = 0;
-    for (size_t at = 0; at < result.size; at += sizeof(header) + header.size) {
-        memcpy(&header, result.data + at, sizeof(header));
-        if (header.model != model)
-            continue;
-        size += header.size;
-        if (records != NULL)
-            buffer_append(records, result.data + at + sizeof(header), header.size);
-    }
-    return size;
-}
-
-static bool evaluate_model(struct scorer *scorer, size_t model, const section_list *sections,
-                           json_t *metrics, struct error *error) {
-    uint64_t size = 0;
-    array_each (section, sections)
-        size += collect(*section, model, NULL);
-    if (!evaluation_check_memory(scorer, size, error))
-        return false;
-    struct buffer records = {0};
-    array_each (section, sections)
-        collect(*section, model, &records);
-    bool ok = evaluation_finish(scorer, &records, metrics, error);
-    buffer_free(&records);
-    return ok;
-}
-
-bool metrics_step(struct task *task, const struct metrics_arguments *arguments,
-                  struct error *error) {
-    struct scoring scoring;
-    json_t *models = json_array();
-    section_list sections = sections_of(arguments->scores.items, arguments->scores.count);
-    bool ok = scoring_open(&scoring, task, arguments->models.items, arguments->models.count, error);
-    for (size_t i = 0; ok && i < scoring.scorers.count; i++) {
-        struct shown_url name = url_shown(model_path(task_spec(task), i));
-        json_t *metrics = json_object();
-        ok = evaluate_model(&scoring.scorers.items[i], i, &sections, metrics, error) ||
-             fail_in(error, "--model %s", name.text);
-        json_array_append_new(models,
-                              json_pack("{ss ss so}", "model", name.text, "objective",
-                                        scoring.scorers.items[i].objective, "metrics", metrics));
-    }
-    task_report(task, STEP_REPORT(METRICS, models));
-    json_decref(models);
-    array_free(&sections);
-    scoring_close(&scoring);
-    return ok;
 }

@@ -1,6 +1,7 @@
 /* A folder of predictions. While a job writes its parts, a marker names that job, and at the end
  * _SUCCESS takes the marker's place. So parts beside a marker alone are the remains of a job that
- * did not finish, and the next may remove them. Nothing else is ever removed. */
+ * did not finish, and the next may remove them. With --overwrite, so are those of a job
+ * that did. Nothing else is ever removed. */
 #include "common/url.h"
 #include "executor/steps/scoring.h"
 
@@ -40,7 +41,7 @@ static bool is_part(const struct store_entry *entry) {
         xstrdup(entry->path + entry->root_size + strspn(entry->path + entry->root_size, "/"));
     /* A signed URL has its query after the name. */
     name[strcspn(name, "?")] = '\0';
-    bool is_so = fnmatch("part-[0-9]*-[0-9]*.parquet", name, FNM_PATHNAME) == 0;
+    bool is_so = fnmatch("part-+([0-9])-+([0-9]).parquet", name, FNM_EXTMATCH) == 0;
     free(name);
     return is_so;
 }
@@ -57,14 +58,14 @@ static bool list_remains(const char *folder, bool is_own, struct store_listing *
         return false;
     array_each (entry, &out->entries)
         if (!is_part(entry) || !(is_own || (is_unfinished && !is_finished)))
-            return fail(error, "--out: %s is there already; choose an empty folder",
-                        url_shown(entry->path).text);
+            return fail(error, "--out: %s is there already; choose an empty folder%s",
+                        url_shown(entry->path).text, is_part(entry) ? ", or say --overwrite" : "");
     return true;
 }
 
-bool folder_check_free(const char *folder, struct error *error) {
+bool folder_check_free(const char *folder, bool overwrites, struct error *error) {
     struct store_listing remains = {0};
-    bool ok = list_remains(folder, false, &remains, error);
+    bool ok = list_remains(folder, overwrites, &remains, error);
     store_listing_free(&remains);
     return ok;
 }
@@ -74,10 +75,12 @@ bool open_folder_step(struct task *task, const struct folder_arguments *argument
     const char *folder = json_get_text(task_spec(task), "out");
     struct store_listing remains = {0};
     bool is_finished = false;
-    bool ok = list_remains(folder, arguments->is_repeat, &remains, error) &&
-              put_file(folder, UNFINISHED, arguments->writer, error) &&
-              has_file(folder, FINISHED, &is_finished, error) &&
-              (!is_finished || remove_file(folder, FINISHED, error));
+    bool ok =
+        list_remains(folder, arguments->is_repeat || json_get_bool(task_spec(task), "overwrite"),
+                     &remains, error) &&
+        put_file(folder, UNFINISHED, arguments->writer, error) &&
+        has_file(folder, FINISHED, &is_finished, error) &&
+        (!is_finished || remove_file(folder, FINISHED, error));
     array_each (entry, &remains.entries)
         ok = ok && store_remove(entry->path, error);
     store_listing_free(&remains);

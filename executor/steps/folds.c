@@ -11,8 +11,8 @@ struct probe {
     bool has_enough;
 };
 
-static bool wants(const void *probe, const char *name) {
-    return strcmp(name, ((const struct probe *)probe)->column) == 0;
+static bool wants(const void *probe, const struct heading *heading) {
+    return strcmp(heading->name, ((const struct probe *)probe)->column) == 0;
 }
 
 static bool take_batch(void *context, const struct batch *batch, struct error *error) {
@@ -59,7 +59,7 @@ bool folds_step(struct task *task, const struct folds_arguments *arguments, stru
     struct probe probe = {spec, by ? by : json_get_text(spec, "group")};
     bool ok = true;
     for (size_t i = 0; ok && i < arguments->plans.count; i++) {
-        json_t *sources = json_from_bytes(arguments->plans.items[i].bytes, error);
+        json_t *sources = plan_read(arguments->plans.items[i].bytes, error);
         ok = sources != NULL && probe_share(&probe, json_array_get(sources, 0), error);
         json_decref(sources);
     }

@@ -4,6 +4,7 @@
 #include "executor/steps/summaries.h"
 #include "executor/table/layout.h"
 #include "executor/table/loader.h"
+#include "executor/table/name_patterns.h"
 #include "executor/table/settle.h"
 #include "executor/table/text/census.h"
 #include "executor/table/text/types.h"
@@ -32,6 +33,7 @@ static bool inspect_piece(void *types, struct piece *piece, struct error *error)
     plain.markers = roles.markers;
     plain.label_markers = roles.label_markers;
     plain.max_categories = roles.max_categories;
+    plain.min_category_count = roles.min_category_count;
     plain.drop_bad_rows = roles.drop_bad_rows;
     struct loader *loader = loader_new(&plain, NULL, true);
     struct read_options options = {.spec = task_spec(task),
@@ -97,6 +99,17 @@ static void check_info_column(const struct summary *summary, const char *name, c
     add_problem(problems, &problem);
 }
 
+static enum role role_shown(const struct settling *settling, const char *name) {
+    const struct roles *roles = settling->roles;
+    bool is_covered = false;
+    for (size_t i = 0; !is_covered && i < dictionary_count(&roles->features); i++) {
+        char *word = bytes_to_text(dictionary_name(&roles->features, i));
+        is_covered = summary_find(settling->sets, word) == NULL && name_is_covered(word, name);
+        free(word);
+    }
+    return role_of_heading(roles, &(struct heading){name, .is_covered = is_covered});
+}
+
 static json_t *describe_column(const struct settling *settling, const struct column_summary *column,
                                enum column_kind kind) {
     static const char *const role_names[] = {"unused", "feature", "label", "upper bound",
@@ -107,7 +120,7 @@ static json_t *describe_column(const struct settling *settling, const struct col
                                   column->problem ? "unusable"
                                   : count > 0     ? "category"
                                                   : kind_name(kind),
-                                  "role", role_names[role_of(settling->roles, column->name)]);
+                                  "role", role_names[role_shown(settling, column->name)]);
     if (column->problem != NULL)
         return described;
     json_object_set_new(described, "missing", json_finite(missing));
@@ -157,7 +170,7 @@ static void describe_rows(const struct summary *summary, const json_t *spec, jso
     bool lacks_features = false;
     for (size_t i = 0; i < json_array_size(json_object_get(spec, "features")); i++) {
         const char *name = json_string_value(json_array_get(json_object_get(spec, "features"), i));
-        if (summary_find(summary, name) == NULL) {
+        if (summary_find(summary, name) == NULL && !names_are_covered(name, &summary->slots)) {
             check_info_column(summary, name, spec, problems);
             lacks_features = true;
         }

@@ -4,6 +4,7 @@
  * names are without their secrets. A state is a size with a version or a time of change. */
 #include "common/url.h"
 #include "executor/boost/model.h"
+#include "executor/lake/tables.h"
 #include "executor/steps/functions.h"
 #include "executor/store/identity.h"
 #include "executor/table/filter.h"
@@ -24,7 +25,9 @@ static json_t *state_of(const struct store_entry *entry, const char *earlier) {
 static void add_states(json_t *states, const struct store_listing *listing) {
     array_each (entry, &listing->entries) {
         struct shown_url name = url_shown(entry->path);
-        json_object_set_new(states, name.text, state_of(entry, json_get_text(states, name.text)));
+        if (entry->table == NULL)
+            json_object_set_new(states, name.text,
+                                state_of(entry, json_get_text(states, name.text)));
     }
 }
 
@@ -42,9 +45,15 @@ static bool model_is_init(const json_t *spec) {
 
 static bool add_data(const json_t *spec, const json_t *paths, json_t *states, struct error *error) {
     struct store_listing listing = {0};
+    json_t *snapshots = json_object(), *snapshot;
+    const char *name;
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(paths); i++)
-        ok = store_list(json_string_value(json_array_get(paths, i)), &listing, error);
+        ok = source_list(spec, json_string_value(json_array_get(paths, i)), snapshots, &listing,
+                         error);
+    json_object_foreach (snapshots, name, snapshot)
+        json_object_set_new(states, name, snapshot_describe(snapshot));
+    json_decref(snapshots);
     ok = ok && (listing.entries.count == 0 || filter_listing(spec, &listing, error));
     add_states(states, &listing);
     store_listing_free(&listing);

@@ -34,7 +34,7 @@ bool pieces_open(struct pieces *pieces, struct task *task, const struct share_or
         add_frame_piece(pieces);
         return true;
     }
-    json_t *plan = json_from_bytes(order->plan.bytes, error), *by_source = json_array(), *share;
+    json_t *plan = plan_read(order->plan.bytes, error), *by_source = json_array(), *share;
     bool refines = may_refine && order->pieces > 1 && json_object_get(task_spec(task), "where");
     size_t source;
     json_array_foreach (plan, source, share) {

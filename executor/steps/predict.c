@@ -12,7 +12,8 @@ bool prediction_check(struct scorer *scorer, bool owns_folder, struct error *err
     struct outputs outputs;
     struct store_writer *trial = NULL;
     bool ok = outputs_open(&outputs, scorer, error) &&
-              (!is_folder || owns_folder || folder_check_free(out, error)) &&
+              (!is_folder || owns_folder ||
+               folder_check_free(out, json_get_bool(scorer->spec, "overwrite"), error)) &&
               (frame_name(out) != NULL ||
                (store_writer_open(file, &trial, error) && store_check_writable(file, error)));
     store_writer_close(trial);
@@ -76,7 +77,7 @@ static bool take_kept(struct prediction *prediction, const struct batch *batch, 
             return reader_fail_absent(batch->reader, name, error);
         const struct column *column = batch_verbatim(batch, heading);
         if (column->field.kind == KIND_NESTED)
-            return fail(error, "--keep: column \"%s\" is nested (a list, struct or map)", name);
+            return fail(error, "--keep: column \"%s\" is nested", name);
         column_take(column, picks, &prediction->copies[i]);
         prediction->columns[i] = prediction->copies[i].column;
         if (json_object_get(prediction->scoring->formats, name) == NULL)
@@ -97,6 +98,12 @@ static bool predict_rows(void *context, const struct batch *batch, struct picks 
                     error))
         return false;
     outputs_fill(outputs, scores, picks.count);
+    if (outputs->reasons.count > 0) {
+        if (!scorer_run(prediction->scoring->scorers.items, batch, picks, SCORE_CONTRIBUTIONS,
+                        &scores, error))
+            return false;
+        outputs_fill_reasons(outputs, scores, picks.count);
+    }
     memcpy(prediction->columns + prediction->kept_count, outputs->columns.items,
            outputs->columns.count * sizeof(struct column));
     prediction->scoring->rows += picks.count;

@@ -1,6 +1,7 @@
 #include "common/sha256.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "executor/boost/best_model.h"
 #include "executor/boost/constraints.h"
 #include "executor/boost/model.h"
 #include "executor/boost/objective.h"
@@ -64,6 +65,10 @@ static bool check_params(const json_t *spec, uint64_t ranks, json_t *params,
     const char *objective = earlier_objective ? earlier_objective : objective_implied(spec, params);
     if (named != NULL && strcmp(named, objective) != 0)
         return fail_usage(error, "-p objective=%s: the model of --init has %s", named, objective);
+    if (json_object_get(spec, "out-of-fold") && json_object_get(spec, "early-stopping") &&
+        params_drop_trees(params))
+        return fail_usage(error, "--out-of-fold with dropout cannot go back to the best round: "
+                                 "leave out --early-stopping");
     /* The parameters of the objectives that may yet be chosen are all known to this one. */
     return params_check(params, objective ? objective : "reg:squarederror", ranks, error) &&
            (objective == NULL || objective_check_options(objective, spec, error));
@@ -147,6 +152,15 @@ static bool check_as_recorded(const char *init, const char *sha256, struct bytes
     return ok;
 }
 
+static bool check_out_of_fold(const json_t *spec, struct error *error) {
+    const char *path = json_get_text(spec, "out-of-fold");
+    struct store_writer *trial = NULL;
+    bool ok = path == NULL ||
+              (store_writer_open(path, &trial, error) && store_check_writable(path, error));
+    store_writer_close(trial);
+    return ok || fail_in(error, "--out-of-fold");
+}
+
 bool prepare_step(struct task *task, const struct prepare_arguments *arguments,
                   struct error *error) {
     const char *init = json_get_text(task_spec(task), "init");
@@ -166,7 +180,8 @@ bool prepare_step(struct task *task, const struct prepare_arguments *arguments,
     task_report(task, STEP_REPORT(PREPARE, init ? hash.text : NULL));
     const char *out = json_get_text(task_spec(task), "model");
     ok = ok && check_job(task, arguments, &earlier, error) &&
-         (out == NULL || store_check_writable(out, error));
+         (out == NULL || store_check_writable(out, error)) &&
+         check_out_of_fold(task_spec(task), error);
     ok = ok && (model.size == 0 || task_attach_product(task, model, error));
     json_decref(xgb_take_warnings());
     earlier_model_free(&earlier);

@@ -3,6 +3,7 @@
 #include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
 #include "executor/boost/gpu.h"
+#include "executor/boost/out_of_fold.h"
 #include "executor/boost/params.h"
 #include "executor/boost/saving.h"
 #include "executor/steps/checkpointing.h"
@@ -229,7 +230,9 @@ static bool work(struct task *task, const struct rank_arguments *arguments, stru
         return false;
     struct checkpointing checkpointing = checkpointing_start();
     if (ok && arguments->until != 0)
-        return boost(task, arguments, trainer, &checkpointing, error) &&
+        return out_of_fold_check_memory(trainer, error) &&
+               boost(task, arguments, trainer, &checkpointing, error) &&
+               (!trainer_is_done(trainer) || out_of_fold_write(trainer, error)) &&
                (task_rank(task) > 0 || !has_arrived(arguments, trainer) ||
                 deliver(task, trainer, &checkpointing, error));
     if (task_rank(task) == 0)

@@ -5,9 +5,11 @@
 #include "executor/boost/memory_needs.h"
 #include "executor/boost/objective.h"
 #include "executor/boost/params.h"
+#include "executor/boost/sampling.h"
 #include "executor/steps/earlier_model.h"
 #include "executor/steps/summaries.h"
 #include "executor/table/text/types.h"
+#include "executor/table/time_split.h"
 #include "executor/table/weighing.h"
 #include "proto/job_options.h"
 #include "proto/release.h"
@@ -89,12 +91,15 @@ static bool has_exact_cuts(const json_t *spec) {
 /* What a matrix depends on besides the rows, by the name under which a change is reported. */
 static json_t *describe_binning(const json_t *spec, const json_t *settled) {
     const json_t *schema = json_object_get(settled, "schema");
+    json_t *share = json_object_get(spec, "sample-negatives");
     size_t max_bin = params_max_bin(json_object_get(settled, "params"));
     return json_pack(
-        "{sb sI sb sb sb sf so sb sb}", "the device", spec_wants_gpus(spec), "max_bin",
-        (json_int_t)max_bin, "--cuts", has_exact_cuts(spec), "--balance",
-        edges_follow_balance(spec), "the weighing of rows", edges_follow_weights(spec),
-        "--valid-fraction", json_get_number(spec, "valid-fraction", 0), "the choice of features",
+        "{so sb sI sb sb sb sf so sb sb}", "--sample-negatives",
+        hash_of(json_pack("[O?O?]", share, share ? json_object_get(schema, "classes") : NULL)),
+        "the device", spec_wants_gpus(spec), "max_bin", (json_int_t)max_bin, "--cuts",
+        has_exact_cuts(spec), "--balance", edges_follow_balance(spec), "the weighing of rows",
+        edges_follow_weights(spec), "--valid-fraction", json_get_number(spec, "valid-fraction", 0),
+        "the choice of features",
         hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
                           json_object_get(schema, "width"))),
         "the release",
@@ -147,6 +152,7 @@ static void report(const struct schema_step *step, const json_t *settled, json_t
                                    .classes = json_string_value(classes),
                                    .weighs_rows =
                                        edges_follow_weights(spec) && !has_exact_cuts(spec)};
+    report.kept_share = json_get_number(settled, "kept_share", 1);
     report_costs(step, params, &report);
     array_each (summary, &step->summaries.sets)
         report.dropped_rows += summary->dropped_rows;
@@ -167,9 +173,11 @@ static void deliver(const struct schema_step *step, json_t *params) {
             json_array_append_new(gapped, json_integer((json_int_t)i));
         missing -= (double)count;
     }
-    json_t *result = json_pack("{so sO so sf so sb}", "schema", schema_to_json(schema), "params",
-                               params, "present", present, "missing_share", missing / cells,
-                               "gapped", gapped, "has_twins", step->twins > 0);
+    json_t *result =
+        json_pack("{sf so sO so sf so sb}", "kept_share",
+                  sampling_kept_share(task_spec(step->task), train, schema), "schema",
+                  schema_to_json(schema), "params", params, "present", present, "missing_share",
+                  missing / cells, "gapped", gapped, "has_twins", step->twins > 0);
     task_write_json(step->task, result);
     report(step, result, params);
     json_decref(result);
@@ -223,6 +231,8 @@ static bool make_schema(struct schema_step *step, struct error *error) {
                       "the model of --init was trained with --base-margin, and goes on without");
     json_decref(schema->margins);
     schema->margins = json_incref(json_object_get(spec, "base-margin"));
+    if (ok)
+        time_split_warn(&settling, spec, schema);
     pass_on_notes(step, settling.notes);
     if (ok) {
         step->twins = plan_twins(step, params);

@@ -33,5 +33,6 @@ section_list sections_of(const struct step_input *results, size_t count);
 
 /* Refuses flags that do not suit the model, and an --out that cannot be written. */
 bool prediction_check(struct scorer *scorer, bool owns_folder, struct error *error);
-/* Refuses a folder that has files, unless an unfinished job left them. */
-bool folder_check_free(const char *folder, struct error *error);
+/* Refuses a folder that has files, unless an unfinished job left them, or they are scores to
+ * overwrite. */
+bool folder_check_free(const char *folder, bool overwrites, struct error *error);

@@ -4,6 +4,9 @@
 #include "executor/store/remote.h"
 #include "executor/store/services.h"
 
+#include <math.h>
+#include <sys/param.h>
+
 /* Ends a listing that hands out new tokens for ever. */
 #define EMPTY_PAGES_MAX 1000
 
@@ -25,21 +28,27 @@ char *version_of(const char *etag, const char *generation) {
     return xasprintf("%s%s%s%s%s", quote, etag, quote, *generation ? " " : "", generation);
 }
 
+/* S3 and Google write ISO 8601, and Azure writes what HTTP does. */
+static uint64_t written_ms_of(const struct xml *item, bool is_blob) {
+    if (is_blob)
+        return 1000 * (uint64_t)MAX(curl_getdate(xml_text(item, "Last-Modified"), NULL), 0);
+    struct tm time = {0};
+    const char *rest = strptime(xml_text(item, "LastModified"), "%Y-%m-%dT%H:%M:%S", &time);
+    double fraction = rest != NULL && *rest == '.' ? fmin(strtod(rest, NULL), 1) : 0;
+    return rest != NULL ? 1000 * (uint64_t)MAX(timegm(&time), 0) + lround(1000 * fraction) : 0;
+}
+
 static void add_entry(struct lister *lister, const char *key, size_t root_size, uint64_t size,
-                      char *version) {
+                      const struct xml *item) {
+    bool is_blob = strcmp(item->name, "Blob") == 0;
+    char *version =
+        version_of(xml_text(item, is_blob ? "Etag" : "ETag"), xml_text(item, "Generation"));
     const struct location *where = &lister->location;
     int bucket_end = (int)(strstr(where->url, "://") - where->url + 3 + strlen(where->bucket));
     char *path = xasprintf("%.*s/%s%s", bucket_end, where->url, key, where->query);
     array_push(&lister->out->entries,
-               (struct store_entry){path, version, size, (size_t)bucket_end + 1 + root_size});
-}
-
-static void drop_entries(struct lister *lister) {
-    while (lister->out->entries.count > lister->first) {
-        struct store_entry entry = array_pop(&lister->out->entries);
-        free(entry.path);
-        free(entry.version);
-    }
+               (struct store_entry){path, version, size, (size_t)bucket_end + 1 + root_size,
+                                    .written_ms = written_ms_of(item, is_blob)});
 }
 
 static char *decode_key(const struct xml *item, bool page_is_encoded) {
@@ -77,9 +86,7 @@ static bool take_item(struct lister *lister, const char *key, const struct xml *
                       (text_ends_with(typed, "/") || key[strlen(typed)] == '/');
     if (is_exact || (is_literal ? pattern_matches("", key + strlen(typed))
                                 : pattern_matches(lister->glob, relative)))
-        add_entry(
-            lister, key, (size_t)(relative - key), (uint64_t)size,
-            version_of(xml_text(item, is_blob ? "Etag" : "ETag"), xml_text(item, "Generation")));
+        add_entry(lister, key, (size_t)(relative - key), (uint64_t)size, item);
     lister->found_exact = is_exact && !text_ends_with(key, "/");
     return true;
 }
@@ -132,7 +139,7 @@ static bool steer_past_neighbours(struct lister *lister) {
         return true;
     if (strcmp(lister->last_key, lister->root) > 0)
         return false;
-    drop_entries(lister);
+    store_listing_cut(lister->out, lister->first);
     free(lister->prefix);
     free(lister->token);
     lister->prefix = xstrdup(lister->root);

@@ -43,8 +43,9 @@ static bool local_open(const struct store_entry *entry, struct store_file **out,
     if (fd < 0)
         return fail_errno(error, "%s", entry->path);
     struct stat status = {0};
-    if (fstat(fd, &status) != 0 ||
-        (!entry->whole_only && (uint64_t)status.st_size != entry->size)) {
+    /* A table's metadata may be wrong about a size, which then only decides how work is shared. */
+    bool is_size_sure = !entry->whole_only && entry->table == NULL;
+    if (fstat(fd, &status) != 0 || (is_size_sure && (uint64_t)status.st_size != entry->size)) {
         close(fd);
         return fail(error,
                     "%s has %jd bytes here but was listed with %" PRIu64

@@ -3,6 +3,7 @@
 #include "common/url.h"
 #include "executor/store/download.h"
 #include "executor/store/manifest.h"
+#include "executor/store/services.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -90,17 +91,27 @@ bool store_list(const char *source, struct store_listing *out, struct error *err
     return fail(error, "%s: no such file or folder", source);
 }
 
-void store_listing_free(struct store_listing *listing) {
-    array_each (entry, &listing->entries) {
-        free(entry->path);
-        free(entry->version);
+void store_listing_cut(struct store_listing *listing, size_t count) {
+    while (listing->entries.count > count) {
+        struct store_entry entry = array_pop(&listing->entries);
+        free(entry.path);
+        free(entry.version);
+        free(entry.table_notes);
+        json_decref(entry.table);
     }
+}
+
+void store_listing_free(struct store_listing *listing) {
+    store_listing_cut(listing, 0);
     array_free(&listing->entries);
 }
 
 json_t *store_entry_to_json(const struct store_entry *entry) {
-    json_t *json = json_pack("{s:s, s:I, s:I}", "path", entry->path, "size",
-                             (json_int_t)entry->size, "root", (json_int_t)entry->root_size);
+    json_t *json =
+        json_pack("{ss sI sO* ss*}", "path", entry->path, "size", (json_int_t)entry->size, "table",
+                  entry->table, "notes", entry->table_notes);
+    if (entry->root_size > 0)
+        json_object_set_new(json, "root", json_integer((json_int_t)entry->root_size));
     if (entry->version[0] != '\0')
         json_object_set_new(json, "version", json_string(entry->version));
     if (entry->whole_only)
@@ -114,7 +125,9 @@ struct store_entry store_entry_from_json(const json_t *json) {
                                 .version = (char *)(version != NULL ? version : ""),
                                 .size = (uint64_t)json_get_int(json, "size", 0),
                                 .root_size = (size_t)json_get_int(json, "root", 0),
-                                .whole_only = json_get_bool(json, "whole")};
+                                .whole_only = json_get_bool(json, "whole"),
+                                .table = json_object_get(json, "table"),
+                                .table_notes = (char *)json_get_text(json, "notes")};
 }
 
 char *store_join(const char *folder, const char *name) {
@@ -155,6 +168,14 @@ bool store_get(const char *path, size_t size_max, struct buffer *out, struct err
     out->size += ok ? file->size : 0;
     store_close(file);
     return ok;
+}
+
+json_t *store_ask(const char *url, const char *token, struct error *error) {
+    char *bearer = token != NULL ? xasprintf("Bearer %s", token) : NULL;
+    struct request request = {.headers = {{"Authorization", bearer}}, .class = CLASS_LIST};
+    json_t *answer = credentials_request_json(url, &request, error);
+    free(bearer);
+    return answer;
 }
 
 bool store_writer_open(const char *path, struct store_writer **out, struct error *error) {

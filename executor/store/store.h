@@ -32,6 +32,10 @@ struct store_entry {
     bool whole_only;
     uint64_t modified_ns; /* of a local file, which has no version; 0 if a manifest names it */
     struct file_id file;  /* of a local file, in the task that listed it */
+    uint64_t written_ms;  /* as the listing of a bucket says, or 0 */
+    /* NULL unless it is a data file of a Delta or Iceberg table: see lake/columns.h. */
+    json_t *table; /* which all of the table's entries share */
+    char *table_notes;
 };
 
 struct store_listing {
@@ -40,10 +44,12 @@ struct store_listing {
 
 /* Appends the files of `source`, sorted by path. It is a file, a folder (with all below it), a glob
  * (`*`, `?`, `[]`, `**`) or a manifest. Below the root, names that start with `_` or `.` are
- * skipped. Finding no file is an error, and so is a Delta, Iceberg or Hudi table. */
+ * skipped. Finding no file is an error, and so are the files of a Delta, Iceberg or Hudi table. */
 bool store_list(const char *source, struct store_listing *out, struct error *error);
 /* The same for a folder about to be written: it may be absent or empty. */
 bool store_list_output(const char *folder, struct store_listing *out, struct error *error);
+/* Keeps only the first so many entries. */
+void store_listing_cut(struct store_listing *listing, size_t count);
 void store_listing_free(struct store_listing *listing);
 
 json_t *store_entry_to_json(const struct store_entry *entry);
@@ -79,6 +85,9 @@ void store_close(struct store_file *file);
 
 /* Appends a whole file, such as a model, with no listing. Fails if it is larger than `size_max`. */
 bool store_get(const char *path, size_t size_max, struct buffer *out, struct error *error);
+
+/* The JSON that a web service answers to a GET. `token` may be NULL. */
+json_t *store_ask(const char *url, const char *token, struct error *error);
 
 /* Writing */
 

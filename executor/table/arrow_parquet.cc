@@ -1,5 +1,6 @@
+#include "executor/table/arrow_flat.hh"
 #include "executor/table/arrow_meter.hh"
-#include "executor/table/arrow_plain.hh"
+#include "executor/table/arrow_source.hh"
 #include "executor/table/arrow_uuid.hh"
 
 #include <arrow/array.h>
@@ -21,7 +22,6 @@
 #include <parquet/statistics.h>
 
 extern "C" {
-#include "executor/store/store.h"
 #include "executor/table/arrow_parquet.h"
 }
 
@@ -34,57 +34,6 @@ namespace {
 arrow::MemoryPool *pool() {
     return arrow::system_memory_pool();
 }
-
-class Source : public arrow::io::RandomAccessFile {
-  public:
-    Source(store_file *file, arrow::MemoryPool *pool) : file_(file), pool_(pool) {
-    }
-    using RandomAccessFile::ReadAt;
-    Result<int64_t> ReadAt(int64_t position, int64_t size, void *out) override {
-        struct error error;
-        size = std::max<int64_t>(0, std::min<int64_t>(size, store_size(file_) - position));
-        if (size > 0 && !store_read(file_, position, size, out, &error))
-            return Status::IOError(error.message);
-        return size;
-    }
-    Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t position, int64_t size) override {
-        ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size, pool_));
-        ARROW_ASSIGN_OR_RAISE(size, ReadAt(position, size, buffer->mutable_data()));
-        ARROW_RETURN_NOT_OK(buffer->Resize(size));
-        return std::shared_ptr<arrow::Buffer>(std::move(buffer));
-    }
-    Result<int64_t> Read(int64_t size, void *out) override {
-        ARROW_ASSIGN_OR_RAISE(size, ReadAt(position_, size, out));
-        position_ += size;
-        return size;
-    }
-    Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
-        ARROW_ASSIGN_OR_RAISE(auto buffer, ReadAt(position_, size));
-        position_ += buffer->size();
-        return buffer;
-    }
-    Status Seek(int64_t position) override {
-        position_ = position;
-        return Status::OK();
-    }
-    Result<int64_t> Tell() const override {
-        return position_;
-    }
-    Result<int64_t> GetSize() override {
-        return store_size(file_);
-    }
-    Status Close() override {
-        return Status::OK();
-    }
-    bool closed() const override {
-        return false;
-    }
-
-  private:
-    store_file *file_;
-    arrow::MemoryPool *pool_;
-    int64_t position_ = 0;
-};
 
 class Sink : public arrow::io::OutputStream {
   public:
@@ -140,30 +89,88 @@ struct arrow_parquet {
     std::unique_ptr<parquet::arrow::FileReader> file;
     std::shared_ptr<parquet::FileMetaData> footer;
     std::unique_ptr<arrow::RecordBatchReader> batches;
-    std::shared_ptr<arrow::Schema> batch_schema;
+    std::vector<FlatField> fields;
+    Selection selection;
+    int64_t next_row = 0; // in the file
 
+    // -1 for a field that is not one column of the file.
     int leaf(int field) const {
-        return file->manifest().schema_fields[field].column_index;
+        if (fields[field].kind != FlatField::Kind::whole)
+            return -1;
+        const auto *found = &file->manifest().schema_fields[fields[field].path[0]];
+        for (size_t depth = 1; depth < fields[field].path.size(); depth++)
+            found = &found->children[fields[field].path[depth]];
+        return found->column_index;
     }
 };
 
-bool arrow_parquet_open(store_file *file, const arrow_footer *footer, arrow_parquet **out,
-                        struct error *error) {
+namespace {
+
+void add_leaves(const parquet::arrow::SchemaField &field, std::vector<int> *out) {
+    if (field.is_leaf())
+        out->push_back(field.column_index);
+    for (const auto &child : field.children)
+        add_leaves(child, out);
+}
+
+std::vector<int> leaves_of(const parquet::arrow::FileReader &file, const std::vector<int> &tops) {
+    std::vector<int> leaves;
+    for (int top : tops)
+        add_leaves(file.manifest().schema_fields[top], &leaves);
+    return leaves;
+}
+
+std::vector<int> leaves_for(const arrow_parquet &parquet, const int *fields, size_t count) {
+    return leaves_of(*parquet.file, sources_of(parquet.fields, {fields, count}));
+}
+
+// It has a reader of its own, so that what other threads have claimed cannot change a schema.
+Probe probe_of(store_file *file, const std::shared_ptr<parquet::FileMetaData> &footer) {
+    return [=](int top, const ProbeVisitor &visit) {
+        constexpr int64_t batch_rows = 64;
+        ARROW_ASSIGN_OR_RAISE(auto reader, open_parquet_source(file, footer, pool()));
+        reader->set_batch_size(batch_rows);
+        for (int group = 0; group < footer->num_row_groups(); group++) {
+            ARROW_ASSIGN_OR_RAISE(auto batches,
+                                  reader->GetRecordBatchReader({group}, leaves_of(*reader, {top})));
+            ARROW_ASSIGN_OR_RAISE(bool is_done, probe_batches(*batches, visit));
+            if (is_done)
+                break;
+        }
+        return Status::OK();
+    };
+}
+
+} // namespace
+
+Result<std::unique_ptr<parquet::arrow::FileReader>>
+open_parquet_source(store_file *file, const std::shared_ptr<parquet::FileMetaData> &footer,
+                    arrow::MemoryPool *pool) {
+    parquet::ReaderProperties pages(pool);
+    pages.enable_buffered_stream();
+    pages.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
+    arrays.set_pre_buffer(false);
+    arrays.set_arrow_extensions_enabled(true);
+    // Nanoseconds overflow outside the years 1677 to 2262.
+    arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    auto source = std::make_shared<Source>(file, pool);
+    return parquet::arrow::FileReader::Make(
+        pool, parquet::ParquetFileReader::Open(source, pages, footer), arrays);
+}
+
+bool arrow_parquet_open(store_file *file, const arrow_footer *footer, const arrow_view *view,
+                        arrow_parquet **out, struct error *error) {
     return guarded(error, [&] {
         auto parquet = std::make_unique<arrow_parquet>();
-        parquet::ReaderProperties pages(&parquet->pool);
-        pages.enable_buffered_stream();
-        pages.set_page_checksum_verification(true);
-        parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
-        arrays.set_pre_buffer(false);
-        arrays.set_arrow_extensions_enabled(true);
-        // Nanoseconds overflow outside the years 1677 to 2262.
-        arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+        std::shared_ptr<arrow::Schema> schema;
         parquet->footer = footer->metadata;
-        auto reader = parquet::ParquetFileReader::Open(
-            std::make_shared<Source>(file, &parquet->pool), pages, parquet->footer);
-        ARROW_ASSIGN_OR_RAISE(parquet->file, parquet::arrow::FileReader::Make(
-                                                 &parquet->pool, std::move(reader), arrays));
+        ARROW_ASSIGN_OR_RAISE(parquet->file,
+                              open_parquet_source(file, parquet->footer, &parquet->pool));
+        ARROW_RETURN_NOT_OK(parquet->file->GetSchema(&schema));
+        schema = schema->WithMetadata(parquet->footer->key_value_metadata());
+        ARROW_ASSIGN_OR_RAISE(parquet->fields,
+                              flatten(*schema, *view, probe_of(file, parquet->footer)));
         *out = parquet.release();
         return Status::OK();
     });
@@ -174,15 +181,11 @@ void arrow_parquet_close(arrow_parquet *parquet) {
 }
 
 bool arrow_parquet_schema(arrow_parquet *parquet, ArrowSchema *out, struct error *error) {
-    return guarded(error, [&] {
-        std::shared_ptr<arrow::Schema> schema;
-        ARROW_RETURN_NOT_OK(parquet->file->GetSchema(&schema));
-        return arrow::ExportSchema(*plain_schema(*schema), out);
-    });
+    return guarded(error, [&] { return export_schema(parquet->fields, out); });
 }
 
 const char *arrow_parquet_logical_format(const arrow_parquet *parquet, int field) {
-    return logical_format(*parquet->file->manifest().schema_fields[field].field->type());
+    return parquet->fields[field].logical_format;
 }
 
 const char *arrow_parquet_metadata(const arrow_parquet *parquet, const char *key) {
@@ -199,14 +202,17 @@ int64_t arrow_parquet_group_rows(const arrow_parquet *parquet, int group) {
     return parquet->footer->RowGroup(group)->num_rows();
 }
 
-bool arrow_parquet_locate(const arrow_parquet *parquet, int group, int field, uint64_t *offset,
-                          uint64_t *size, struct error *error) {
+bool arrow_parquet_announce(const arrow_parquet *parquet, const store_entry *entry, int group,
+                            const int *fields, size_t count, struct error *error) {
     return guarded(error, [&] {
-        auto chunk = parquet->footer->RowGroup(group)->ColumnChunk(parquet->leaf(field));
-        int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
-        int64_t data = chunk->data_page_offset();
-        *offset = dictionary > 0 && dictionary < data ? dictionary : data;
-        *size = chunk->total_compressed_size();
+        auto chunks = parquet->footer->RowGroup(group);
+        for (int leaf : leaves_for(*parquet, fields, count)) {
+            auto chunk = chunks->ColumnChunk(leaf);
+            int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
+            int64_t data = chunk->data_page_offset();
+            store_announce(entry, dictionary > 0 && dictionary < data ? dictionary : data,
+                           chunk->total_compressed_size());
+        }
         return Status::OK();
     });
 }
@@ -214,19 +220,19 @@ bool arrow_parquet_locate(const arrow_parquet *parquet, int group, int field, ui
 bool arrow_parquet_bounds(const arrow_parquet *parquet, int group, int field, ArrowArray *out,
                           ArrowSchema *type) {
     struct error unknown;
-    return guarded(&unknown, [&] {
-        auto chunk = parquet->footer->RowGroup(group)->ColumnChunk(parquet->leaf(field));
-        auto statistics = chunk->statistics();
-        if (statistics == nullptr || !statistics->HasMinMax())
-            return Status::Invalid("no statistics");
-        arrow::ScalarVector bounds(2);
-        ARROW_RETURN_NOT_OK(
-            parquet::arrow::StatisticsAsScalars(*statistics, &bounds[0], &bounds[1]));
-        ARROW_ASSIGN_OR_RAISE(auto builder, arrow::MakeBuilder(bounds[0]->type, pool()));
-        ARROW_RETURN_NOT_OK(builder->AppendScalars(bounds));
-        ARROW_ASSIGN_OR_RAISE(auto array, builder->Finish());
-        return arrow::ExportArray(*array, out, type);
-    });
+    return parquet->leaf(field) >= 0 && guarded(&unknown, [&] {
+               auto chunk = parquet->footer->RowGroup(group)->ColumnChunk(parquet->leaf(field));
+               auto statistics = chunk->statistics();
+               if (statistics == nullptr || !statistics->HasMinMax())
+                   return Status::Invalid("no statistics");
+               arrow::ScalarVector bounds(2);
+               ARROW_RETURN_NOT_OK(
+                   parquet::arrow::StatisticsAsScalars(*statistics, &bounds[0], &bounds[1]));
+               ARROW_ASSIGN_OR_RAISE(auto builder, arrow::MakeBuilder(bounds[0]->type, pool()));
+               ARROW_RETURN_NOT_OK(builder->AppendScalars(bounds));
+               ARROW_ASSIGN_OR_RAISE(auto array, builder->Finish());
+               return arrow::ExportArray(*array, out, type);
+           });
 }
 
 bool arrow_parquet_sizes(const arrow_parquet *parquet, int group, const int *fields, size_t count,
@@ -235,8 +241,8 @@ bool arrow_parquet_sizes(const arrow_parquet *parquet, int group, const int *fie
     *out = {};
     return guarded(error, [&] {
         auto chunks = parquet->footer->RowGroup(group);
-        for (size_t i = 0; i < count; i++) {
-            auto chunk = chunks->ColumnChunk(parquet->leaf(fields[i]));
+        for (int leaf : leaves_for(*parquet, fields, count)) {
+            auto chunk = chunks->ColumnChunk(leaf);
             auto packed = std::clamp<int64_t>(chunk->total_compressed_size(), 0, chunk_bytes_max);
             auto plain = std::clamp<int64_t>(chunk->total_uncompressed_size(), 0, chunk_bytes_max);
             out->whole_bytes += packed + plain;
@@ -259,17 +265,16 @@ void arrow_parquet_stop(arrow_parquet *parquet) {
     parquet->batches.reset();
 }
 
-bool arrow_parquet_start(arrow_parquet *parquet, int group, const int *fields, size_t count,
-                         int64_t batch_rows, struct error *error) {
+bool arrow_parquet_start(arrow_parquet *parquet, int group, int64_t first_row, const int *fields,
+                         size_t count, int64_t batch_rows, struct error *error) {
     return guarded(error, [&] {
-        std::vector<int> leaves;
-        for (size_t i = 0; i < count; i++)
-            leaves.push_back(parquet->leaf(fields[i]));
         parquet->batches.reset();
         parquet->file->set_batch_size(batch_rows);
-        ARROW_ASSIGN_OR_RAISE(parquet->batches,
-                              parquet->file->GetRecordBatchReader({group}, leaves));
-        parquet->batch_schema = plain_schema(*parquet->batches->schema());
+        parquet->next_row = first_row;
+        ARROW_ASSIGN_OR_RAISE(parquet->selection,
+                              Selection::make(parquet->fields, {fields, count}));
+        ARROW_ASSIGN_OR_RAISE(parquet->batches, parquet->file->GetRecordBatchReader(
+                                                    {group}, leaves_for(*parquet, fields, count)));
         return Status::OK();
     });
 }
@@ -282,7 +287,9 @@ bool arrow_parquet_next(arrow_parquet *parquet, int64_t rows, ArrowArray *out,
         ARROW_ASSIGN_OR_RAISE(auto batch, parquet->batches->Next());
         if (batch == nullptr)
             return Status::OK();
-        return export_plain_batch(*batch, parquet->batch_schema, &parquet->pool, out);
+        parquet->next_row += batch->num_rows();
+        return parquet->selection.export_batch(*batch, parquet->next_row - batch->num_rows(),
+                                               &parquet->pool, out);
     });
 }
 

@@ -11,6 +11,8 @@
 #define FORMAT_UUID "uuid"
 #define FORMAT_JSON "ujson"
 
+struct json_t;
+struct store_entry;
 struct store_file;
 struct store_writer;
 
@@ -28,11 +30,21 @@ struct arrow_meter {
     uint64_t refused_bytes; /* set to both together, if they pass the limit or cannot be claimed */
 };
 
+/* Which columns a file is seen to have. With a zeroed one they are its own. Either way, structs,
+ * lists of numbers and Spark's vectors are taken apart into flat fields. */
+struct arrow_view {
+    const struct json_t *fields;    /* a table's: see lake/columns.h */
+    const struct json_t *constants; /* the file's partition values, by their fields' keys */
+    bool reads_no_rows;             /* so lists, whose length only rows show, are left whole */
+};
+
 /* For one thread. */
 struct arrow_parquet;
 
+/* Borrows what `view` points to. */
 bool arrow_parquet_open(struct store_file *file, const struct arrow_footer *footer,
-                        struct arrow_parquet **out, struct error *error);
+                        const struct arrow_view *view, struct arrow_parquet **out,
+                        struct error *error);
 /* Accepts NULL. */
 void arrow_parquet_close(struct arrow_parquet *parquet);
 /* Dictionaries are decoded, text and bytes of every layout are "u" and "z", float16 is "f", and
@@ -45,9 +57,9 @@ const char *arrow_parquet_logical_format(const struct arrow_parquet *parquet, in
 const char *arrow_parquet_metadata(const struct arrow_parquet *parquet, const char *key);
 int arrow_parquet_group_count(const struct arrow_parquet *parquet);
 int64_t arrow_parquet_group_rows(const struct arrow_parquet *parquet, int group);
-/* Where a flat field of a row group lies in the file. */
-bool arrow_parquet_locate(const struct arrow_parquet *parquet, int group, int field,
-                          uint64_t *offset, uint64_t *size, struct error *error);
+/* Calls store_announce for what those fields of a row group need. */
+bool arrow_parquet_announce(const struct arrow_parquet *parquet, const struct store_entry *entry,
+                            int group, const int *fields, size_t count, struct error *error);
 /* Two rows, with a flat field's least and greatest value in a row group. False if not known. */
 bool arrow_parquet_bounds(const struct arrow_parquet *parquet, int group, int field,
                           struct ArrowArray *out, struct ArrowSchema *type);
@@ -61,9 +73,9 @@ bool arrow_parquet_sizes(const struct arrow_parquet *parquet, int group, const i
                          size_t count, struct arrow_group_sizes *out, struct error *error);
 struct arrow_meter *arrow_parquet_meter(struct arrow_parquet *parquet);
 uint64_t arrow_parquet_used_bytes(const struct arrow_parquet *parquet);
-/* Starts reading flat fields of a row group. */
-bool arrow_parquet_start(struct arrow_parquet *parquet, int group, const int *fields, size_t count,
-                         int64_t batch_rows, struct error *error);
+/* Starts reading flat fields of a row group, which begins at that row of the file. */
+bool arrow_parquet_start(struct arrow_parquet *parquet, int group, int64_t first_row,
+                         const int *fields, size_t count, int64_t batch_rows, struct error *error);
 /* At the group's end, out->release is NULL. With no fields, batches keep their first size. */
 bool arrow_parquet_next(struct arrow_parquet *parquet, int64_t rows, struct ArrowArray *out,
                         struct error *error);

@@ -2,7 +2,6 @@
 #include "executor/table/arrow_uuid.hh"
 
 #include <arrow/array.h>
-#include <arrow/c/bridge.h>
 #include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
@@ -18,14 +17,16 @@ bool is_extension(const arrow::DataType &type, const char *name) {
            static_cast<const arrow::ExtensionType &>(type).extension_name() == name;
 }
 
-std::shared_ptr<arrow::DataType> plain(const std::shared_ptr<arrow::DataType> &type) {
+} // namespace
+
+std::shared_ptr<arrow::DataType> plain_type(const std::shared_ptr<arrow::DataType> &type) {
     if (is_uuid(*type))
         return arrow::utf8();
     switch (type->id()) {
     case arrow::Type::DICTIONARY:
-        return plain(static_cast<const arrow::DictionaryType &>(*type).value_type());
+        return plain_type(static_cast<const arrow::DictionaryType &>(*type).value_type());
     case arrow::Type::EXTENSION:
-        return plain(static_cast<const arrow::ExtensionType &>(*type).storage_type());
+        return plain_type(static_cast<const arrow::ExtensionType &>(*type).storage_type());
     case arrow::Type::LARGE_STRING:
     case arrow::Type::STRING_VIEW: return arrow::utf8();
     case arrow::Type::LARGE_BINARY:
@@ -38,7 +39,7 @@ std::shared_ptr<arrow::DataType> plain(const std::shared_ptr<arrow::DataType> &t
 
 arrow::Result<std::shared_ptr<arrow::Array>> plain_array(std::shared_ptr<arrow::Array> array,
                                                          arrow::compute::ExecContext *context) {
-    auto type = plain(array->type());
+    auto type = plain_type(array->type());
     if (array->type()->Equals(type))
         return array;
     if (is_uuid(*array->type()))
@@ -53,32 +54,10 @@ arrow::Result<std::shared_ptr<arrow::Array>> plain_array(std::shared_ptr<arrow::
     return arrow::compute::Cast(*array, type, arrow::compute::CastOptions(), context);
 }
 
-} // namespace
-
 bool is_uuid(const arrow::DataType &type) {
     return is_extension(type, "arrow.uuid");
 }
 
 const char *logical_format(const arrow::DataType &type) {
     return is_uuid(type) ? FORMAT_UUID : is_extension(type, "arrow.json") ? FORMAT_JSON : nullptr;
-}
-
-std::shared_ptr<arrow::Schema> plain_schema(const arrow::Schema &schema) {
-    arrow::FieldVector fields;
-    for (const auto &field : schema.fields())
-        fields.push_back(arrow::field(field->name(), plain(field->type())));
-    return arrow::schema(fields);
-}
-
-arrow::Status export_plain_batch(const arrow::RecordBatch &batch,
-                                 const std::shared_ptr<arrow::Schema> &schema,
-                                 arrow::MemoryPool *pool, ArrowArray *out) {
-    ARROW_RETURN_NOT_OK(batch.Validate());
-    arrow::compute::ExecContext context(pool);
-    arrow::ArrayVector columns = batch.columns();
-    for (auto &column : columns) {
-        ARROW_ASSIGN_OR_RAISE(column, plain_array(column, &context));
-    }
-    return arrow::ExportRecordBatch(*arrow::RecordBatch::Make(schema, batch.num_rows(), columns),
-                                    out);
 }

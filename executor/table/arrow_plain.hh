@@ -2,6 +2,8 @@
 // so that a table is typed alike in both.
 #pragma once
 
+#include <arrow/compute/exec.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
 extern "C" {
@@ -23,8 +25,6 @@ bool is_uuid(const arrow::DataType &type);
 // FORMAT_UUID, FORMAT_JSON or nullptr.
 const char *logical_format(const arrow::DataType &type);
 
-std::shared_ptr<arrow::Schema> plain_schema(const arrow::Schema &schema);
-// `schema` is the plain one of the batch's.
-arrow::Status export_plain_batch(const arrow::RecordBatch &batch,
-                                 const std::shared_ptr<arrow::Schema> &schema,
-                                 arrow::MemoryPool *pool, struct ArrowArray *out);
+std::shared_ptr<arrow::DataType> plain_type(const std::shared_ptr<arrow::DataType> &type);
+arrow::Result<std::shared_ptr<arrow::Array>> plain_array(std::shared_ptr<arrow::Array> array,
+                                                         arrow::compute::ExecContext *context);

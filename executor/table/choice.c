@@ -2,6 +2,7 @@
 #include "common/url.h"
 #include "executor/source/hive.h"
 #include "executor/table/filter.h"
+#include "executor/table/name_patterns.h"
 #include "proto/release.h"
 
 static void reindex(struct reader *reader) {
@@ -97,6 +98,17 @@ static void mark_named(struct reader *reader, bool *is_named) {
     array_free(&names);
 }
 
+static void mark_covered(struct reader *reader, const char *option) {
+    const json_t *words = json_object_get(reader->options->spec, option);
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        const char *word = json_string_value(json_array_get(words, i));
+        if (reader_find(reader, word) != NULL)
+            continue;
+        array_each (heading, &reader->headings)
+            heading->is_covered |= name_is_covered(word, heading->name);
+    }
+}
+
 static void choose_wanted(struct reader *reader, const bool *is_named) {
     const struct read_options *options = reader->options;
     for (size_t i = 0; i < reader->headings.count; i++) {
@@ -106,7 +118,7 @@ static void choose_wanted(struct reader *reader, const bool *is_named) {
         if (heading->origin == ORIGIN_INDEX && spec_is_of_0_1(options->spec))
             heading->origin = ORIGIN_FILE;
         bool is_offered = heading->origin == ORIGIN_FILE || heading->origin == ORIGIN_FOLDER;
-        bool is_used = read_wants(options, heading->name);
+        bool is_used = read_wants(options, heading);
         heading->is_wanted = is_used && (is_offered || is_named[i]);
         if (is_used && !heading->is_wanted && heading->origin == ORIGIN_INDEX)
             findings_note(options->findings, "row labels", "say",
@@ -149,12 +161,18 @@ static bool check_names(const struct reader *reader, struct error *error) {
     return true;
 }
 
+static bool has_column(const void *reader, const char *name) {
+    return reader_find(reader, name) != NULL;
+}
+
 bool reader_choose_columns(struct reader *reader, struct error *error) {
     const struct read_options *options = reader->options;
     add_folders(reader);
     reindex(reader);
     bool *is_named = xcalloc(reader->headings.count + 1, sizeof(bool));
     mark_named(reader, is_named);
+    mark_covered(reader, "features");
+    mark_covered(reader, "drop");
     choose_wanted(reader, is_named);
     free(is_named);
     choose_kept(reader);
@@ -162,6 +180,9 @@ bool reader_choose_columns(struct reader *reader, struct error *error) {
     bool has_columns =
         reader->headings.count > 0 && reader->headings.items[0].origin < ORIGIN_FOLDER;
     if (options->match != NULL && has_columns && !options->match(options->context, reader, error))
+        return false;
+    if (has_columns &&
+        !filter_bind(reader->filter, (struct column_lookup){has_column, reader}, error))
         return false;
     choose_tested(reader, &reader->filter->where);
     choose_tested(reader, &reader->filter->valid_where);

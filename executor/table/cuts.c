@@ -62,7 +62,8 @@ struct survey *survey_new(const struct dataset *dataset, size_t max_bin, const d
     const json_t *present = json_object_get(dataset->settled, "present");
     for (size_t i = 0; i < width; i++) {
         struct feature_survey *feature = &survey->features[i];
-        uint64_t count = json_integer_value(json_array_get(present, i));
+        uint64_t count = (uint64_t)(json_number_value(json_array_get(present, i)) *
+                                    json_get_number(dataset->settled, "kept_share", 1));
         *feature = (struct feature_survey){INFINITY, -INFINITY};
         while (count >> feature->level > allowance)
             feature->level++;

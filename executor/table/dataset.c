@@ -16,6 +16,7 @@
 #define BLOCK_ROWS_MAX 32768
 #define BLOCKS_MIN 64
 #define HOLD_OUT_SALT 0x68656c642d6f7574U
+#define SAMPLING_SALT 0x6e65676174697665U
 
 bool dataset_init(struct dataset *dataset, const char *scratch, const json_t *spec,
                   struct bytes settled, struct error *error) {
@@ -73,6 +74,8 @@ struct cursor {
     bool sparse;
     /* With --valid-fraction, two sets share a spool: a row is held out if it hashes below this. */
     uint64_t hold_out_below;
+    /* With --sample-negatives, a negative training row is left out if it hashes below this. */
+    uint64_t leave_out_below;
     struct dictionary class_names;
     ARRAY(struct class_value) class_values;
     struct records records;
@@ -155,6 +158,9 @@ static struct cursor *make_cursor(const struct dataset *dataset, size_t set, boo
     cursor->sparse = features && dataset->schema.sparse;
     if (set <= SET_HELD_OUT)
         cursor->hold_out_below = json_get_number(dataset->spec, "valid-fraction", 0) * 0x1p64;
+    if (set == SET_TRAIN)
+        cursor->leave_out_below =
+            (1 - json_get_number(dataset->spec, "sample-negatives", 1)) * 0x1p64;
     index_classes(cursor);
     find_portion(cursor);
     cursor->records = records_find(dataset, set);
@@ -267,6 +273,25 @@ static bool next_chunk(struct cursor *cursor, struct error *error) {
     return true;
 }
 
+static float settled_code(const struct source *source, float local) {
+    return local < (float)source->code_count ? source->codes[(size_t)local] : NAN;
+}
+
+static float class_code(const struct cursor *cursor, float value) {
+    const struct class_value *found =
+        bsearch(&(struct class_value){value}, cursor->class_values.items,
+                cursor->class_values.count, sizeof(*found), compare_class_values);
+    return found ? found->code : NAN;
+}
+
+static bool is_negative(const struct cursor *cursor, size_t row) {
+    const struct source *source = cursor->sources;
+    float label = cursor->slot_values.items[source->slot][row];
+    if (source->codes != NULL)
+        return settled_code(source, label) == 0;
+    return (cursor->class_values.count > 0 ? class_code(cursor, label) : label) == 0;
+}
+
 /* Chooses among the chunk's next `count` rows, and notes their keys and numbers in the block. */
 static size_t pick_rows(struct cursor *cursor, size_t count) {
     struct block *block = &cursor->block;
@@ -279,6 +304,9 @@ static size_t pick_rows(struct cursor *cursor, size_t count) {
         if (cursor->hold_out_below != 0 &&
             (hash_u64(key ^ HOLD_OUT_SALT) < cursor->hold_out_below) !=
                 (cursor->set == SET_HELD_OUT))
+            continue;
+        if (cursor->leave_out_below != 0 &&
+            hash_u64(number ^ SAMPLING_SALT) < cursor->leave_out_below && is_negative(cursor, row))
             continue;
         block->keys[block->rows + taken] = key;
         if (chunk->header.has_fold_keys)
@@ -301,14 +329,10 @@ static void copy_column(const struct cursor *cursor, size_t index, size_t count)
             out[i] = values[picks[i]];
     if (source->codes != NULL) {
         for (size_t i = 0; i < count; i++)
-            out[i] = out[i] < (float)source->code_count ? source->codes[(size_t)out[i]] : NAN;
+            out[i] = settled_code(source, out[i]);
     } else if (index == 0 && cursor->class_values.count > 0) {
-        for (size_t i = 0; i < count; i++) {
-            const struct class_value *found =
-                bsearch(&(struct class_value){out[i]}, cursor->class_values.items,
-                        cursor->class_values.count, sizeof(*found), compare_class_values);
-            out[i] = found ? found->code : NAN;
-        }
+        for (size_t i = 0; i < count; i++)
+            out[i] = class_code(cursor, out[i]);
     }
 }
 
@@ -332,8 +356,8 @@ static bool block_is_full(const struct cursor *cursor) {
 
 /* A large chunk makes blocks of its own, whose numeric features stay where they are. */
 static bool chunk_lends(const struct cursor *cursor) {
-    return cursor->hold_out_below == 0 && cursor->block.features != NULL &&
-           cursor->chunk.header.rows >= cursor->capacity / 2;
+    return cursor->hold_out_below == 0 && cursor->leave_out_below == 0 &&
+           cursor->block.features != NULL && cursor->chunk.header.rows >= cursor->capacity / 2;
 }
 
 struct taking {

@@ -16,6 +16,7 @@ struct heading {
     const char *name;
     enum column_origin origin;
     bool is_untyped;     /* its cells are text whose type is Copse's guess */
+    bool is_covered;     /* by a pattern of --features or --drop: see name_patterns.h */
     bool is_wanted;      /* it is decoded and converted */
     bool is_only_tested; /* by a filter, and then left out of the batch */
     bool is_kept;        /* it is also needed just as the file has it */

@@ -6,6 +6,7 @@
 #include "executor/memory_budget.h"
 #include "executor/table/categories.h"
 #include "executor/table/fold_key.h"
+#include "executor/table/name_patterns.h"
 #include "executor/table/spool.h"
 
 #include <fcntl.h>
@@ -15,6 +16,8 @@
 #include <unistd.h>
 
 #define EXAMPLE_BYTES_MAX 40
+/* A spool holds codes as floats. */
+#define NAMES_MAX (1U << 24)
 /* A dictionary's index of a name. */
 #define NAME_BYTES 32
 /* A summary is also held as JSON, as the text of that, and merged with others. */
@@ -85,7 +88,9 @@ static bool check_columns(const struct loader *loader, struct error *error) {
         char *name = bytes_to_text(dictionary_name(&roles->features, i));
         const struct column_summary *column = summary_find(&loader->summary, name);
         bool ok =
-            (column && !column->absent_from) || reader_fail_absent(batch->reader, name, error);
+            (column ? !column->absent_from
+                    : roles->model == NULL && names_are_covered(name, &loader->summary.slots)) ||
+            reader_fail_absent(batch->reader, name, error);
         free(name);
         if (!ok)
             return false;
@@ -103,7 +108,9 @@ static void match_columns(struct loader *loader) {
         loader->roles->fold_key ? batch_column(batch, loader->roles->fold_key) : NULL;
     for (size_t i = 0; i < batch->column_count; i++) {
         const struct field *field = &batch->columns[i].field;
-        enum role role = role_of(loader->roles, field->name);
+        const struct heading *heading = reader_find(batch->reader, field->name);
+        enum role role = heading != NULL ? role_of_heading(loader->roles, heading)
+                                         : role_of(loader->roles, field->name);
         if (role == ROLE_UNUSED || role == ROLE_GROUP)
             continue;
         bool named =
@@ -204,10 +211,14 @@ static bool admit_name(struct loader *loader, const struct input *input,
                        const struct dictionary *names, struct bytes name, struct error *error) {
     if (!utf8_is_valid(name) || (name.size > 0 && memchr(name.data, 0, name.size)))
         return fail(error, "it holds bytes that are not UTF-8 text; leave it out with --drop");
-    if (dictionary_count(names) >= loader->roles->max_categories)
-        return fail(error, "more than %s different values; %sraise --max-categories",
-                    format_count(loader->roles->max_categories).text,
-                    input->role == ROLE_FEATURE ? "leave it out with --drop, or " : "");
+    /* Which names are rare shows only when all rows have been read. */
+    bool keeps_all = input->role == ROLE_FEATURE && loader->roles->min_category_count > 1;
+    size_t most = keeps_all ? NAMES_MAX : loader->roles->max_categories;
+    if (dictionary_count(names) >= most)
+        return fail(error, "more than %s different values; %s", format_count(most).text,
+                    keeps_all                     ? "leave it out with --drop"
+                    : input->role == ROLE_FEATURE ? MANY_CATEGORIES_ADVICE
+                                                  : "raise --max-categories");
     if (!memory_check(summaries_need(loader, name.size + NAME_BYTES), error,
                       "keeping the names of the categories so far"))
         return false;
@@ -237,7 +248,9 @@ static bool respell(struct category_finder *finder, struct value *cell) {
 
 static bool encode_names(struct loader *loader, const struct input *input, struct picks picks,
                          float *out, struct error *error) {
-    struct dictionary *names = &loader->summary.columns.items[input->slot].names;
+    struct column_summary *summary = &loader->summary.columns.items[input->slot];
+    struct dictionary *names = &summary->names;
+    bool counts = input->role == ROLE_LABEL || loader->roles->min_category_count > 1;
     const struct markers *markers = markers_for(loader, input->role);
     struct category_finder *finder = finder_for(loader, input);
     for (size_t i = 0; i < picks.count; i++) {
@@ -260,7 +273,10 @@ static bool encode_names(struct loader *loader, const struct input *input, struc
         uint32_t code = dictionary_find(names, name);
         if (code == NO_CODE && !admit_name(loader, input, names, name, error))
             return fail_in_column(loader, input->column, row, error);
-        out[i] = (float)(code == NO_CODE ? dictionary_add(names, name) : code);
+        code = code == NO_CODE ? dictionary_add(names, name) : code;
+        out[i] = (float)code;
+        if (counts)
+            summary_count_name(summary, code, 1);
     }
     return true;
 }
@@ -289,8 +305,11 @@ static bool convert_column(struct loader *loader, const struct input *input, str
                            float *out, struct error *error) {
     struct column_summary *summary = &loader->summary.columns.items[input->slot];
     if (input->column->field.kind == KIND_NESTED)
-        return fail(error, "%s: column \"%s\" is nested (a list, struct or map)%s", loader->file,
-                    summary->name, input->role == ROLE_FEATURE ? "; leave it out with --drop" : "");
+        return fail(error,
+                    "%s: column \"%s\" is nested, and neither a struct nor a list of numbers of "
+                    "one length%s",
+                    loader->file, summary->name,
+                    input->role == ROLE_FEATURE ? "; leave it out with --drop" : "");
     if (!input->named)
         summary->loses_digits |=
             !column_to_floats(input->column, picks, markers_for(loader, input->role), out);
@@ -310,6 +329,8 @@ static bool convert_column(struct loader *loader, const struct input *input, str
     summary->max = fmaxf(summary->max, tally.max);
     if (input->role == ROLE_LABEL && !input->named)
         value_set_add(&summary->values, out, picks.count, LABEL_VALUES_MAX);
+    for (size_t i = 0; input->role == ROLE_LABEL && i < picks.count; i++)
+        summary->sum += out[i];
     summary->present += tally.present;
     while (first < picks.count && isnan(out[first]))
         first++;

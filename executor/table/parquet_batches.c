@@ -38,8 +38,9 @@ static uint64_t text_bytes_max(const struct parquet_batches *batches) {
     return MIN(BATCH_TEXT_BYTES, own_room(batches) / ROOM_PARTS / (TEXT_COPIES + 1));
 }
 
-void parquet_batches_start(struct parquet_batches *batches, int group) {
+void parquet_batches_start(struct parquet_batches *batches, int group, uint64_t first_row) {
     batches->group = group;
+    batches->first_row = first_row;
     batches->is_decoding = false;
     batches->given_rows = 0;
     if (batches->batch_rows == 0) {
@@ -83,8 +84,9 @@ static bool decode(struct parquet_batches *batches, struct ArrowArray *out, stru
                                   .limit_bytes = limit_for(batches, other_bytes)};
     if (!batches->is_decoding) {
         batches->decoded_rows = 0;
-        if (!arrow_parquet_start(batches->file, batches->group, batches->fields,
-                                 batches->field_count, (int64_t)batches->batch_rows, error))
+        if (!arrow_parquet_start(batches->file, batches->group, (int64_t)batches->first_row,
+                                 batches->fields, batches->field_count,
+                                 (int64_t)batches->batch_rows, error))
             return false;
         batches->is_decoding = true;
     }

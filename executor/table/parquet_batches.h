@@ -16,6 +16,7 @@ struct parquet_batches {
     uint64_t visitor_bytes, batch_rows_max; /* see read_options */
 
     int group;
+    uint64_t first_row; /* of the group, in the file */
     bool is_decoding;
     uint64_t given_rows, decoded_rows; /* of the group */
     struct arrow_group_sizes sizes;
@@ -24,7 +25,7 @@ struct parquet_batches {
     uint64_t small_batches, patience;
 };
 
-void parquet_batches_start(struct parquet_batches *batches, int group);
+void parquet_batches_start(struct parquet_batches *batches, int group, uint64_t first_row);
 /* Release the array before the next call. At the group's end, out->release is NULL. */
 bool parquet_batches_next(struct parquet_batches *batches, struct ArrowArray *out,
                           struct error *error);

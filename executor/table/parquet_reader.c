@@ -1,3 +1,4 @@
+#include "executor/lake/deletions.h"
 #include "executor/table/arrow_columns.h"
 #include "executor/table/filter.h"
 #include "executor/table/parquet_batches.h"
@@ -5,6 +6,7 @@
 #include "executor/table/text/types.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 /* Cutting inside a row group has it decoded twice, which pays only if it moves this many rows. */
 #define CUT_ROWS_MIN 50000
@@ -19,8 +21,10 @@ struct parquet {
     ARRAY(uint64_t) group_starts; /* in rows, and then the end */
     ARRAY(bool) excluded; /* by group: it is another partition's, or --where leaves no row */
     ARRAY(uint32_t) picks;
-    uint64_t first_row, end_row;  /* of the partition */
-    uint64_t batch_row, next_row; /* where the last batch started and ended */
+    json_t *table_fields, *table_notes; /* NULL unless the file is a table's */
+    ARRAY(struct column) keys;          /* of its equality deletes: the last fields of an array */
+    uint64_t first_row, end_row;        /* of the partition */
+    uint64_t batch_row, next_row;       /* where the last batch started and ended */
     int group;
     bool in_group;
 };
@@ -53,8 +57,15 @@ static bool group_is_needed(const struct parquet *parquet, int group) {
            parquet->first_row < parquet->end_row;
 }
 
-static bool bounds_exclude(const struct reader *reader, int group,
-                           const struct condition *condition) {
+struct group_test {
+    const struct reader *reader;
+    int group;
+    bool knows_types; /* with which the job will read text */
+};
+
+static bool bounds_exclude(const void *context, const struct condition *condition) {
+    const struct group_test *test = context;
+    const struct reader *reader = test->reader;
     const struct parquet *parquet = reader->state;
     const struct heading *heading = reader_find(reader, condition->column);
     if (heading == NULL || heading->origin >= ORIGIN_FOLDER)
@@ -65,14 +76,17 @@ static bool bounds_exclude(const struct reader *reader, int group,
     struct ArrowArray array;
     struct ArrowSchema type;
     if (kind == KIND_NESTED ||
-        (kind == KIND_TEXT && types_convert(reader->options->types, heading->name)) ||
-        !arrow_parquet_bounds(parquet->file, group, field, &array, &type))
+        (kind == KIND_TEXT &&
+         (!test->knows_types || types_convert(reader->options->types, heading->name))) ||
+        !arrow_parquet_bounds(parquet->file, test->group, field, &array, &type))
         return false;
-    struct column bounds = {field_make(heading->name, type.format)};
-    column_view_array(&bounds, &array);
+    struct column ends = {field_make(heading->name, type.format)};
+    column_view_array(&ends, &array);
+    struct bounds bounds = {value_at(&ends, 0), value_at(&ends, 1),
+                            ends.field.storage == STORAGE_F32};
     /* Statistics of another type than the column's are not in its units. */
     bool excluded = strncmp(type.format, format, 3) == 0 &&
-                    filter_excludes_range(reader->filter, condition, &bounds);
+                    filter_excludes_range(reader->filter, condition, bounds);
     array.release(&array);
     type.release(&type);
     return excluded;
@@ -83,24 +97,20 @@ static void exclude_groups(const struct reader *reader) {
     for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
         const uint64_t *starts = parquet->group_starts.items + group;
         bool excluded = starts[0] >= parquet->end_row || starts[1] <= parquet->first_row;
-        array_each (condition, &reader->filter->where.all)
-            excluded = excluded || bounds_exclude(reader, group, condition);
-        array_push(&parquet->excluded, excluded);
+        array_push(&parquet->excluded,
+                   excluded || conditions_exclude(&reader->filter->where, bounds_exclude,
+                                                  &(struct group_test){reader, group, true}));
     }
 }
 
 static bool announce_chunks(const struct reader *reader, struct error *error) {
     const struct parquet *parquet = reader->state;
-    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++) {
-        for (size_t i = 0; group_is_needed(parquet, group) && i < parquet->columns.fields.count;
-             i++) {
-            uint64_t offset, size;
-            if (!arrow_parquet_locate(parquet->file, group, parquet->columns.fields.items[i],
-                                      &offset, &size, error))
-                return false;
-            store_announce(&reader->partition.entry, offset, size);
-        }
-    }
+    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++)
+        if (group_is_needed(parquet, group) &&
+            !arrow_parquet_announce(parquet->file, &reader->partition.entry, group,
+                                    parquet->columns.fields.items, parquet->columns.fields.count,
+                                    error))
+            return false;
     return true;
 }
 
@@ -108,14 +118,42 @@ static const char *logical_format(const struct reader *reader, int field) {
     return arrow_parquet_logical_format(((const struct parquet *)reader->state)->file, field);
 }
 
+static struct arrow_view make_view(struct reader *reader) {
+    struct parquet *parquet = reader->state;
+    const struct store_entry *entry = &reader->partition.entry;
+    if (entry->table == NULL)
+        return (struct arrow_view){.reads_no_rows = reader->partition.end == 0};
+    parquet->table_notes = json_loads(entry->table_notes, JSON_ALLOW_NUL, NULL);
+    parquet->table_fields = json_copy(json_object_get(entry->table, "fields"));
+    json_array_extend(parquet->table_fields, deletions_key_fields(reader->deletions));
+    return (struct arrow_view){parquet->table_fields,
+                               json_object_get(parquet->table_notes, "constants")};
+}
+
+static bool choose_columns(struct reader *reader, struct error *error) {
+    struct parquet *parquet = reader->state;
+    int all = (int)parquet->schema.n_children;
+    int shown = all - (int)json_array_size(deletions_key_fields(reader->deletions));
+    const char *pandas =
+        parquet->table_fields ? "" : arrow_parquet_metadata(parquet->file, "pandas");
+    if (!arrow_columns_choose(&parquet->columns, reader, &parquet->schema, shown, pandas,
+                              logical_format, error))
+        return false;
+    for (int field = shown; field < all; field++) {
+        array_push(&parquet->columns.fields, field);
+        array_push(&parquet->keys,
+                   (struct column){field_make("", parquet->schema.children[field]->format)});
+    }
+    return true;
+}
+
 static bool open_parquet(struct reader *reader, struct error *error) {
     struct parquet *parquet = reader->state = NEW(struct parquet);
+    struct arrow_view view = make_view(reader);
     if (!parquet_footer_open(&reader->partition.entry, reader->file, &parquet->footer, error) ||
-        !arrow_parquet_open(reader->file, parquet->footer->parsed, &parquet->file, error) ||
+        !arrow_parquet_open(reader->file, parquet->footer->parsed, &view, &parquet->file, error) ||
         !arrow_parquet_schema(parquet->file, &parquet->schema, error) ||
-        !arrow_columns_choose(
-            &parquet->columns, reader, &parquet->schema, (int)parquet->schema.n_children,
-            arrow_parquet_metadata(parquet->file, "pandas"), logical_format, error))
+        !choose_columns(reader, error))
         return false;
     parquet->batches = (struct parquet_batches){.file = parquet->file,
                                                 .fields = parquet->columns.fields.items,
@@ -141,7 +179,7 @@ static void release_array(struct parquet *parquet) {
 static void start_group(struct parquet *parquet) {
     parquet->in_group = true;
     parquet->next_row = parquet->group_starts.items[parquet->group];
-    parquet_batches_start(&parquet->batches, parquet->group);
+    parquet_batches_start(&parquet->batches, parquet->group, parquet->next_row);
 }
 
 /* Leaves no array at the end of the partition. */
@@ -170,23 +208,33 @@ static bool read_array(struct parquet *parquet, struct error *error) {
     return true;
 }
 
+/* The array's rows that are the partition's, and that the table has not deleted. */
+static struct picks pick_rows(const struct reader *reader) {
+    struct parquet *parquet = reader->state;
+    uint64_t start = parquet->batch_row, end = MIN(parquet->next_row, parquet->end_row);
+    if (start >= parquet->first_row && !deletions_are_any(reader->deletions))
+        return (struct picks){NULL, end - start};
+    struct ArrowArray *const *key =
+        parquet->array.children + parquet->array.n_children - parquet->keys.count;
+    array_each (column, &parquet->keys)
+        column_view_array(column, *key++);
+    parquet->picks.count = 0;
+    for (uint64_t row = MAX(start, parquet->first_row); row < end; row++)
+        if (!deletions_have(reader->deletions, row, parquet->keys.items, row - start))
+            array_push(&parquet->picks, row - start);
+    return (struct picks){parquet->picks.items, parquet->picks.count};
+}
+
 static bool next_batch(struct reader *reader, struct batch *batch, struct error *error) {
     struct parquet *parquet = reader->state;
-    do {
+    while (batch->picks.count == 0) {
         if (!read_array(parquet, error))
             return false;
         if (parquet->array.release == NULL)
             return true;
-    } while (parquet->next_row <= parquet->first_row || parquet->array.length == 0);
-
-    arrow_columns_view(&parquet->columns, &parquet->array, batch);
-    uint64_t end = parquet->next_row < parquet->end_row ? parquet->next_row : parquet->end_row;
-    batch->picks.count = end - parquet->batch_row;
-    if (parquet->batch_row < parquet->first_row) {
-        for (uint64_t row = parquet->first_row; row < end; row++)
-            array_push(&parquet->picks, row - parquet->batch_row);
-        batch->picks = (struct picks){parquet->picks.items, parquet->picks.count};
+        batch->picks = pick_rows(reader);
     }
+    arrow_columns_view(&parquet->columns, &parquet->array, batch);
     return true;
 }
 
@@ -209,27 +257,19 @@ static void close_parquet(struct reader *reader) {
     array_free(&parquet->group_starts);
     array_free(&parquet->excluded);
     array_free(&parquet->picks);
+    array_free(&parquet->keys);
+    json_decref(parquet->table_fields);
+    json_decref(parquet->table_notes);
     free(parquet);
 }
 
 const struct format parquet_format = {open_parquet, next_batch, place, close_parquet};
 
-static bool tests_text(const struct reader *reader, const struct condition *condition) {
-    const struct parquet *parquet = reader->state;
-    const struct heading *heading = reader_find(reader, condition->column);
-    return heading != NULL && heading->origin < ORIGIN_FOLDER &&
-           field_make("", parquet->schema.children[heading - reader->headings.items]->format)
-                   .kind == KIND_TEXT;
-}
-
 bool parquet_is_filtered_out(const struct reader *reader) {
     const struct parquet *parquet = reader->state;
-    bool is_out = true;
-    for (int group = 0; is_out && group < arrow_parquet_group_count(parquet->file); group++) {
-        is_out = false;
-        array_each (condition, &reader->filter->where.all)
-            is_out = is_out ||
-                     (!tests_text(reader, condition) && bounds_exclude(reader, group, condition));
-    }
-    return is_out;
+    for (int group = 0; group < arrow_parquet_group_count(parquet->file); group++)
+        if (!conditions_exclude(&reader->filter->where, bounds_exclude,
+                                &(struct group_test){reader, group, false}))
+            return false;
+    return true;
 }

@@ -1,6 +1,7 @@
 #include "executor/table/reader.h"
 
 #include "common/url.h"
+#include "executor/lake/deletions.h"
 #include "executor/memory_budget.h"
 #include "executor/source/hive.h"
 #include "executor/table/filter.h"
@@ -17,6 +18,7 @@ struct scan {
     const struct read_options *options;
     const struct scan_visitor *visitor;
     struct filter filter;
+    struct deletions *deletions; /* NULL before the first file of a table */
     /* Of the open partition. */
     struct hive hive;
     ARRAY(struct converter) converters; /* for Parquet's text that is something else to the job */
@@ -69,7 +71,9 @@ static bool choose_format(struct reader *reader, struct error *error) {
     struct bytes start = {head, size < sizeof(head) ? size : sizeof(head)};
     if (!store_read(reader->file, 0, start.size, head, error))
         return false;
-    reader->format = is_parquet(start) ? &parquet_format : &text_format;
+    reader->format = is_parquet(start) || reader->partition.entry.table != NULL ? &parquet_format
+                     : is_arrow_ipc(start)                                      ? &ipc_format
+                                                                                : &text_format;
     return true;
 }
 
@@ -81,7 +85,12 @@ static bool open_reader(struct reader *reader, struct error *error) {
         store_announce(&reader->partition.entry, 0, FORMAT_HEAD_BYTES);
         parquet_footer_announce(&reader->partition.entry);
     }
-    return choose_format(reader, error) && reader->format->open(reader, error);
+    if (choose_format(reader, error))
+        return reader->format->open(reader, error);
+    return reader->partition.entry.table != NULL &&
+           fail_as(error, error->code,
+                   "%s; the table lists this file, so has its version been vacuumed?",
+                   error->message);
 }
 
 static void close_reader(struct reader *reader) {
@@ -96,8 +105,8 @@ static void close_reader(struct reader *reader) {
     memory_claim_release();
 }
 
-static bool wants_none(const void *context, const char *name) {
-    (void)context, (void)name;
+static bool wants_none(const void *context, const struct heading *heading) {
+    (void)context, (void)heading;
     return false;
 }
 
@@ -220,11 +229,20 @@ static struct reader reader_for(const json_t *partition, const struct read_optio
     return reader;
 }
 
+/* Delete files are read first, as a thread may have only one Parquet file open. */
+static bool find_deletions(struct scan *scan, struct reader *reader, struct error *error) {
+    if (reader->partition.entry.table == NULL)
+        return true;
+    reader->deletions = scan->deletions = scan->deletions ? scan->deletions : deletions_new();
+    return deletions_load(scan->deletions, &reader->partition.entry, error);
+}
+
 static bool scan_partition(struct scan *scan, struct reader reader, struct error *error) {
     reader.hive = &scan->hive;
     reader.filter = &scan->filter;
     scan->hive = hive_parse(&reader.partition.entry);
-    bool ok = open_reader(&reader, error) && open_folders(scan, &reader, error)
+    bool ok = find_deletions(scan, &reader, error) && open_reader(&reader, error) &&
+                      open_folders(scan, &reader, error)
                   ? visit_batches(scan, &reader, error)
                   : fail_in_file(&reader, error);
     close_reader(&reader);
@@ -237,6 +255,7 @@ static bool scan_partition(struct scan *scan, struct reader reader, struct error
 
 static void scan_free(struct scan *scan) {
     filter_free(&scan->filter);
+    deletions_free(scan->deletions);
     array_free(&scan->converters);
     array_free(&scan->columns);
     array_free(&scan->verbatim);

@@ -13,7 +13,7 @@ struct read_options {
     const json_t *spec;  /* the job's, for --missing, --separator, --where and the like */
     const json_t *types; /* how text must be read, as settled: see text/types.h; may be NULL */
     /* Only wanted columns are decoded. NULL wants all. */
-    bool (*wants)(const void *context, const char *name);
+    bool (*wants)(const void *context, const struct heading *heading);
     /* May be NULL. Called for each partition once its headings are known. It may want more of them,
      * and change `types`. */
     bool (*match)(const void *context, struct reader *reader, struct error *error);
@@ -37,8 +37,8 @@ struct read_options {
 void read_warn(const struct read_options *options, const char *subject, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-static inline bool read_wants(const struct read_options *options, const char *name) {
-    return options->wants == NULL || options->wants(options->context, name);
+static inline bool read_wants(const struct read_options *options, const struct heading *heading) {
+    return options->wants == NULL || options->wants(options->context, heading);
 }
 
 /* Whether a text column's type is yet to be settled. */
@@ -121,8 +121,9 @@ struct reader {
     bool is_sparse;
     struct hive *hive;
     void *state;
-    const struct filter *filter;
-    uint64_t dropped_rows; /* that the format left out under --drop-bad-rows */
+    struct filter *filter;
+    struct deletions *deletions; /* NULL unless the file is a table's */
+    uint64_t dropped_rows;       /* that the format left out under --drop-bad-rows */
 };
 
 /* For a format that has listed its columns: adds the folders, gives columns the names that users
@@ -142,8 +143,9 @@ struct format {
 
 #define FORMAT_HEAD_BYTES 4096
 
-extern const struct format parquet_format, text_format, frame_format;
+extern const struct format parquet_format, text_format, ipc_format, frame_format;
 /* `head` is the file's first FORMAT_HEAD_BYTES, or all of it. All else is taken for text. */
 bool is_parquet(struct bytes head);
+bool is_arrow_ipc(struct bytes head);
 /* For an open Parquet file, as file_is_filtered_out. */
 bool parquet_is_filtered_out(const struct reader *reader);

@@ -22,6 +22,7 @@ void roles_init(struct roles *roles, const json_t *spec, const struct schema *mo
         .markers = markers_make(missing),
         .label_markers = markers_make_for_labels(missing),
         .max_categories = json_get_int(spec, "max-categories", 1 << 24),
+        .min_category_count = json_get_int(spec, "min-category-count", 0),
         .drop_bad_rows = json_get_bool(spec, "drop-bad-rows"),
         .has_no_header = json_get_bool(spec, "no-header"),
     };
@@ -52,6 +53,11 @@ void roles_free(struct roles *roles) {
     markers_free(&roles->label_markers);
 }
 
+static bool is_no_feature_unasked(const struct roles *roles, const char *name) {
+    return strncmp(name, "__index_level_", 14) == 0 ||
+           (roles->fold_by != NULL && strcmp(roles->fold_by, name) == 0);
+}
+
 enum role role_of(const struct roles *roles, const char *name) {
     array_each (column, &roles->info)
         if (strcmp(column->name, name) == 0)
@@ -60,11 +66,23 @@ enum role role_of(const struct roles *roles, const char *name) {
         return ROLE_FEATURE;
     if (roles->group != NULL && strcmp(roles->group, name) == 0)
         return ROLE_GROUP;
-    bool pandas_index = strncmp(name, "__index_level_", 14) == 0;
     if (dictionary_count(&roles->features) > 0 || dictionary_has(&roles->dropped, name) ||
-        pandas_index || (roles->fold_by != NULL && strcmp(roles->fold_by, name) == 0))
+        is_no_feature_unasked(roles, name))
         return ROLE_UNUSED;
     return ROLE_FEATURE;
+}
+
+enum role role_if_covered(const struct roles *roles, const char *name) {
+    enum role role = role_of(roles, name);
+    if (roles->model != NULL || role > ROLE_FEATURE)
+        return role;
+    if (dictionary_count(&roles->features) == 0)
+        return dictionary_count(&roles->dropped) > 0 ? ROLE_UNUSED : role;
+    return is_no_feature_unasked(roles, name) ? role : ROLE_FEATURE;
+}
+
+enum role role_of_heading(const struct roles *roles, const struct heading *heading) {
+    return (heading->is_covered ? role_if_covered : role_of)(roles, heading->name);
 }
 
 size_t roles_count(const struct roles *roles, enum role role) {
@@ -78,9 +96,10 @@ size_t roles_first(const struct roles *roles, enum role role) {
     return index;
 }
 
-bool roles_want(const void *roles, const char *name) {
+bool roles_want(const void *roles, const struct heading *heading) {
     const char *fold_key = ((const struct roles *)roles)->fold_key;
-    return role_of(roles, name) != ROLE_UNUSED || (fold_key != NULL && strcmp(fold_key, name) == 0);
+    return role_of_heading(roles, heading) != ROLE_UNUSED ||
+           (fold_key != NULL && strcmp(fold_key, heading->name) == 0);
 }
 
 bool spec_holds_rows_out(const json_t *spec) {

@@ -1,6 +1,7 @@
 /* What a job's options make of each column. */
 #pragma once
 
+#include "executor/table/headings.h"
 #include "executor/table/schema.h"
 
 enum role {
@@ -12,6 +13,9 @@ enum role {
     ROLE_MARGIN,
     ROLE_GROUP,
 };
+
+#define MANY_CATEGORIES_ADVICE                                                                     \
+    "leave it out with --drop, or raise --max-categories or --min-category-count"
 
 struct role_column {
     const char *name;
@@ -30,6 +34,7 @@ struct roles {
     const struct schema *model; /* if `features` are its features, in their order; or NULL */
     struct markers markers, label_markers;
     size_t max_categories;
+    uint64_t min_category_count; /* or 0 */
     bool drop_bad_rows, has_no_header;
 };
 
@@ -38,11 +43,14 @@ void roles_init(struct roles *roles, const json_t *spec, const struct schema *mo
 void roles_free(struct roles *roles);
 
 enum role role_of(const struct roles *roles, const char *name);
+/* The same for a column that a pattern of --features or --drop covers. */
+enum role role_if_covered(const struct roles *roles, const char *name);
+enum role role_of_heading(const struct roles *roles, const struct heading *heading);
 /* How many of `info` have the role, and where they start. */
 size_t roles_count(const struct roles *roles, enum role role);
 size_t roles_first(const struct roles *roles, enum role role);
 /* For read_options.wants. */
-bool roles_want(const void *roles, const char *name);
+bool roles_want(const void *roles, const struct heading *heading);
 
 /* The sets of a job are numbered: the training set, the rows held out of it if any, and then one
  * for each --valid. */

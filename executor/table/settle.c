@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "executor/table/headings.h"
+#include "executor/table/name_patterns.h"
 #include "executor/table/text/token.h"
 
 #include <ctype.h>
@@ -95,14 +96,18 @@ bool settle_kind(const struct settling *settling, const char *name, enum column_
     return true;
 }
 
-static bool check_named(const struct dictionary *named, const char *flag,
+static bool check_named(const struct dictionary *named, const char *flag, bool takes_patterns,
                         const struct summary *train, struct error *error) {
     for (size_t i = 0; i < dictionary_count(named); i++) {
         struct bytes name = dictionary_name(named, i);
         if (dictionary_find(&train->all_names, name) != NO_CODE)
             continue;
-        json_t *names = dictionary_to_json(&train->all_names);
         char *wanted = bytes_to_text(name);
+        if (takes_patterns && names_are_covered(wanted, &train->all_names)) {
+            free(wanted);
+            continue;
+        }
+        json_t *names = dictionary_to_json(&train->all_names);
         struct nearest search = {.wanted = wanted};
         for (size_t other = 0; other < json_array_size(names); other++)
             nearest_offer(&search, json_string_value(json_array_get(names, other)));
@@ -128,25 +133,47 @@ static enum column_storage storage_for(const struct column_summary *column) {
     return column->integer == STORAGE_U64 && has_negative ? STORAGE_I64 : column->integer;
 }
 
+/* A column keeps its commonest name at least, and so stays one of categories. The caller frees
+ * them. */
+static struct dictionary common_names(const struct column_summary *column, uint64_t count_min) {
+    struct dictionary common = {0};
+    size_t commonest = 0, count = dictionary_count(&column->names);
+    for (size_t code = 0; code < count; code++) {
+        if (count_min <= 1 || column->counts.items[code] >= count_min)
+            dictionary_add(&common, dictionary_name(&column->names, code));
+        else if (column->counts.items[code] > column->counts.items[commonest])
+            commonest = code;
+    }
+    if (count > 0 && dictionary_count(&common) == 0)
+        dictionary_add(&common, dictionary_name(&column->names, commonest));
+    return common;
+}
+
 static bool add_feature(const struct settling *settling, const struct column_summary *column,
                         struct schema *schema, struct error *error) {
     struct feature feature = {0};
     if (!settle_kind(settling, column->name, &feature.kind, error))
         return false;
-    size_t count = dictionary_count(&column->names), most = settling->roles->max_categories;
-    if (count > most)
-        return fail(error,
-                    "column \"%s\" has %s different values, more than %s; leave it out with "
-                    "--drop, or raise --max-categories",
-                    column->name, format_count(count).text, format_count(most).text);
+    struct dictionary names = common_names(column, settling->roles->min_category_count);
+    size_t count = dictionary_count(&names), most = settling->roles->max_categories,
+           rare = dictionary_count(&column->names) - count;
     feature.name = xstrdup(column->name);
     feature.kind = column->present > 0 ? feature.kind : KIND_EMPTY;
     feature.categorical = count > 0;
     feature.integer = feature.categorical && feature.kind != KIND_TEXT ? storage_for(column) : 0;
-    feature.had_no_gaps =
-        dictionary_has(&column->names, "") && column->present == settling->sets->rows;
-    feature.categories = settle_names(&column->names, feature.integer != 0);
+    feature.had_no_gaps = dictionary_has(&names, "") && column->present == settling->sets->rows;
+    feature.categories = settle_names(&names, feature.integer != 0);
     array_push(&schema->features, feature);
+    dictionary_free(&names);
+    if (count > most)
+        return fail(error,
+                    "column \"%s\" has %s different values, more than %s; " MANY_CATEGORIES_ADVICE,
+                    column->name, format_count(count).text, format_count(most).text);
+    if (rare > 0)
+        settling_note(
+            settling, "say",
+            "column \"%s\" keeps %s of its %s categories, and the rare ones count as missing",
+            column->name, format_count(count).text, format_count(count + rare).text);
     return true;
 }
 
@@ -168,15 +195,37 @@ static void note_layout(const struct settling *settling, struct schema *schema) 
             label != NO_CODE && dictionary_find(names, bytes_of_text(feature->name)) > label;
 }
 
+/* A column that is named outright keeps that place, even if an earlier pattern covers it. */
+static bool add_listed(const struct settling *settling, const char *word, bool *is_added,
+                       struct schema *schema, struct error *error) {
+    const struct roles *roles = settling->roles;
+    const struct summary *train = settling->sets;
+    if (summary_find(train, word) != NULL)
+        return add_feature(settling, summary_find(train, word), schema, error);
+    for (size_t slot = 0; slot < train->columns.count; slot++) {
+        const char *name = train->columns.items[slot].name;
+        if (is_added[slot] || !name_is_covered(word, name) ||
+            dictionary_has(&roles->features, name) || role_if_covered(roles, name) != ROLE_FEATURE)
+            continue;
+        is_added[slot] = true;
+        if (!add_feature(settling, &train->columns.items[slot], schema, error))
+            return false;
+    }
+    return true;
+}
+
 static bool choose_features(const struct settling *settling, struct schema *schema,
                             struct error *error) {
     const struct roles *roles = settling->roles;
     const struct summary *train = settling->sets;
     bool listed = dictionary_count(&roles->features) > 0, ok = true;
+    bool *is_added = xcalloc(train->columns.count + 1, sizeof(bool));
     for (size_t i = 0; ok && i < dictionary_count(&roles->features); i++) {
-        uint32_t slot = dictionary_find(&train->slots, dictionary_name(&roles->features, i));
-        ok = add_feature(settling, &train->columns.items[slot], schema, error);
+        char *word = bytes_to_text(dictionary_name(&roles->features, i));
+        ok = add_listed(settling, word, is_added, schema, error);
+        free(word);
     }
+    free(is_added);
     for (size_t i = 0; ok && !listed && i < train->columns.count; i++)
         if (role_of(roles, train->columns.items[i].name) == ROLE_FEATURE)
             ok = add_feature(settling, &train->columns.items[i], schema, error);
@@ -317,7 +366,7 @@ static void warn_about_features(const struct settling *settling, const struct sc
             blame(&codes, feature->name);
         if (column->present == 0)
             blame(&empty, feature->name);
-        if (has_unseen_names(settling, feature))
+        if (settling->roles->min_category_count <= 1 && has_unseen_names(settling, feature))
             blame(&unseen, feature->name);
     }
     array_each (column, &settling->sets->columns)
@@ -360,8 +409,8 @@ bool settle_features(const struct settling *settling, struct schema *schema, str
     }
     if (dense != NULL && sparse != NULL)
         return fail(error, "%s is a table, but %s has sparse rows: use one sort", dense, sparse);
-    if (!check_named(&settling->roles->dropped, "--drop", settling->sets, error) ||
-        !check_named(&settling->roles->categorical, "--categorical", settling->sets, error))
+    if (!check_named(&settling->roles->dropped, "--drop", true, settling->sets, error) ||
+        !check_named(&settling->roles->categorical, "--categorical", false, settling->sets, error))
         return false;
     bool ok = sparse          ? settle_sparse(settling, schema, error)
               : schema->width ? check_against_model(settling, schema, error)
@@ -377,5 +426,10 @@ uint64_t feature_present(const struct summary *train, const struct schema *schem
     if (schema->sparse)
         return feature < train->sparse_present.count ? train->sparse_present.items[feature] : 0;
     const struct column_summary *column = summary_find(train, schema->features.items[feature].name);
-    return column ? column->present : 0;
+    uint64_t present = column ? column->present : 0;
+    for (size_t code = 0; column != NULL && code < column->counts.count; code++)
+        if (dictionary_find(&schema->features.items[feature].categories,
+                            dictionary_name(&column->names, code)) == NO_CODE)
+            present -= column->counts.items[code];
+    return present;
 }

@@ -23,6 +23,12 @@ struct column_summary *summary_column(struct summary *summary, const char *name)
     return &summary->columns.items[slot];
 }
 
+void summary_count_name(struct column_summary *column, uint32_t code, uint64_t count) {
+    while (column->counts.count <= code)
+        array_push(&column->counts, 0);
+    column->counts.items[code] += count;
+}
+
 void summary_note_integer(struct column_summary *column, enum column_storage storage) {
     if (storage == 0 || storage == column->integer)
         return;
@@ -53,7 +59,11 @@ static json_t *column_to_json(const struct column_summary *column) {
     for (size_t i = 0; i < column->values.count; i++)
         json_array_append_new(values, json_real(sorted[i]));
     free(sorted);
-    return json_pack("{ss sI so so so so si sb so so so}", "name", column->name, "present",
+    json_t *counts = json_array();
+    array_each (count, &column->counts)
+        json_array_append_new(counts, json_integer((json_int_t)*count));
+    return json_pack("{ss so so sI so so so so si sb so so so}", "name", column->name, "counts",
+                     counts, "sum", json_finite(column->sum), "present",
                      (json_int_t)column->present, "kinds", kinds, "absent_from",
                      readable(column->absent_from), "problem", readable(column->problem), "names",
                      dictionary_to_json(&column->names), "integer", column->integer, "loses_digits",
@@ -87,7 +97,14 @@ static void merge_column(struct column_summary *column, const json_t *later) {
     }
     keep_first(&column->absent_from, json_get_text(later, "absent_from"));
     keep_first(&column->problem, json_get_text(later, "problem"));
-    add_names(&column->names, json_object_get(later, "names"));
+    const json_t *counts = json_object_get(later, "counts"), *name;
+    size_t index;
+    json_array_foreach (json_object_get(later, "names"), index, name) {
+        uint32_t code = dictionary_add(&column->names, bytes_of_text(json_string_value(name)));
+        if (index < json_array_size(counts))
+            summary_count_name(column, code, json_integer_value(json_array_get(counts, index)));
+    }
+    column->sum += json_get_number(later, "sum", 0);
     summary_note_integer(column, json_get_int(later, "integer", 0));
     column->loses_digits |= json_get_bool(later, "loses_digits");
     const json_t *values = json_object_get(later, "values");
@@ -133,6 +150,7 @@ void summary_free(struct summary *summary) {
         free(column->absent_from);
         free(column->problem);
         dictionary_free(&column->names);
+        array_free(&column->counts);
         value_set_free(&column->values);
     }
     array_free(&summary->columns);

@@ -18,10 +18,12 @@ struct column_summary {
     char *problem;     /* why it cannot be a feature */
     /* Of text and --categorical columns; the spool holds codes into it. */
     struct dictionary names;
+    ARRAY(uint64_t) counts;      /* by name, if they are needed; otherwise none */
     enum column_storage integer; /* that holds all its whole numbers, or 0 */
     bool loses_digits;
     struct value_set values; /* of a label that is numbers */
     float min, max;
+    double sum; /* of such a label */
 };
 
 /* A zeroed one is empty. */
@@ -38,6 +40,7 @@ struct summary {
 const struct column_summary *summary_find(const struct summary *summary, const char *name);
 /* Adds the column if it is new, as one that the rows so far lacked. */
 struct column_summary *summary_column(struct summary *summary, const char *name);
+void summary_count_name(struct column_summary *column, uint32_t code, uint64_t count);
 void summary_note_integer(struct column_summary *column, enum column_storage storage);
 void summary_count_sparse(struct summary *summary, size_t feature, uint64_t count);
 

@@ -31,6 +31,9 @@ requirements:
     - expat 2.*
     - openssl 3.*
     - zlib 1.*
+    - zstd 1.*
+    - snappy 1.*
+    - croaring 4.*
     - ncurses 6.*
     - libmicrohttpd 1.*
     - python 3.11.*

@@ -31,7 +31,7 @@ bool balance_is_worthwhile(const struct worker_load *loads, size_t count) {
     bool is_uneven = false;
     for (size_t i = 0; i < count; i++) {
         uint64_t due = loads[i].may_keep ? rows_due(totals, loads[i].threads) : 0;
-        if (loads[i].may_keep && due < DUE_ROWS_MIN)
+        if (loads[i].may_keep && (double)due * (1 - loads[i].left_out) < DUE_ROWS_MIN)
             return false;
         is_uneven |= (double)loads[i].rows > EXCESS_MAX * (double)due;
     }

@@ -8,6 +8,7 @@ struct worker_load {
     uint64_t rows;   /* of one set, in its spools */
     bool may_keep;   /* any at all; true for at least one worker */
     uint64_t target; /* how many it is to have */
+    double left_out; /* the share of the rows that --sample-negatives may leave out */
 };
 
 /* Fills in the targets. Rows stay where they are unless a worker has clearly more than is due to

@@ -6,13 +6,16 @@
 
 static void count_rows(struct job *job, struct dataset *dataset) {
     merge_clear(job, &dataset->work.results);
-    dataset->rows = dataset->valid_rows = 0;
+    dataset->rows = dataset->valid_rows = dataset->left_out_rows = 0;
     array_each (plan, &dataset->workers) {
         dataset->rows += plan->rows;
         dataset->valid_rows += plan->valid_rows;
+        dataset->left_out_rows += plan->left_out_rows;
     }
     if (dataset->rows == 0)
-        job_fail(job, &(struct error){ERROR_FAILED, "--valid-fraction leaves no row to train on"});
+        job_fail(job, &(struct error){
+                          ERROR_FAILED,
+                          "--valid-fraction or --sample-negatives leaves no row to train on"});
     else
         dataset_move_on(dataset, DATASET_BINNED);
 }
@@ -51,6 +54,7 @@ static void take_counts(struct job *job, struct step_result *result) {
     struct worker_plan *plan = result->context;
     plan->rows = report->rows;
     plan->valid_rows = report->valid_rows;
+    plan->left_out_rows = report->left_out_rows;
     plan->scratch_free = report->scratch_free_bytes;
     plan->scratch_in_memory = report->scratch_is_memory ? plan->spooled_bytes : 0;
 }

@@ -34,7 +34,7 @@ struct workload workload_of(const struct dataset *dataset) {
     }
     double held_out =
         workload.rows * json_get_number(dataset->work.terms.spec, "valid-fraction", 0);
-    workload.rows -= held_out;
+    workload.rows = (workload.rows - held_out) * schema->kept_share;
     workload.valid_rows += held_out;
     return workload;
 }

@@ -35,6 +35,7 @@ struct worker_plan {
     ARRAY(struct row_count) kept; /* of the spooled rows, after the shuffle */
     task_id moved;                /* the rows that the shuffle brought, or 0 */
     uint64_t rows, valid_rows;    /* that it has now */
+    uint64_t left_out_rows;       /* of those that it has spooled */
     uint64_t scratch_free, scratch_in_memory;
 
     /* From memory_plan.c: */
@@ -88,6 +89,7 @@ struct dataset {
     uint64_t bins;                     /* in `cuts` */
     ARRAY(struct worker_plan) workers; /* as the job's */
     uint64_t rows, valid_rows;         /* from DATASET_BINNED on */
+    uint64_t left_out_rows;            /* by --sample-negatives, from then on */
     uint64_t matrices;                 /* the name under which the ranks keep them, or 0 */
     bool is_external;
     struct dataset_work work;

@@ -38,7 +38,7 @@ const char *dataset_broken_invariant(const struct dataset *dataset) {
     if ((dataset->cuts == 0) != (dataset->bins == 0))
         return "its bin edges and their count disagree";
     if (state >= DATASET_BINNED &&
-        dataset->rows + dataset->valid_rows != count_loaded_rows(dataset))
+        dataset->rows + dataset->valid_rows + dataset->left_out_rows != count_loaded_rows(dataset))
         return "its workers have counted other rows than were loaded";
     array_each (plan, &dataset->workers)
         if (state < DATASET_BINNED && plan->moved != 0)

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#define KEPT_SNAPSHOTS "snapshots"
+
 struct share *share_new(struct scan *scan, struct read_plan plan, worker_id worker) {
     struct share *share = NEW(struct share);
     *share = (struct share){scan, plan, 0, 1, worker, .replicas = replicas_new()};
@@ -39,9 +41,27 @@ static int compare_plans(const void *left, const void *right) {
     return (a->worker_index > b->worker_index) - (a->worker_index < b->worker_index);
 }
 
+json_t *scan_snapshots(const struct job *job) {
+    const json_t *snapshots;
+    if (job_dataset(job) != NULL)
+        return json_object_get(job_dataset(job)->facts, KEPT_SNAPSHOTS);
+    job_kept(job_leader(job), KEPT_SNAPSHOTS, &snapshots);
+    return (json_t *)snapshots;
+}
+
+static void keep_snapshots(struct job *job, json_t *snapshots) {
+    if (json_object_size(snapshots) == 0)
+        return;
+    if (job_dataset(job) != NULL)
+        json_object_set(job_dataset(job)->facts, KEPT_SNAPSHOTS, snapshots);
+    else
+        job_keep(job_leader(job), KEPT_SNAPSHOTS, 0, json_incref(snapshots));
+}
+
 static void take_listing(struct job *job, struct step_result *result) {
     const struct listing *listing = REPORT_OF(LIST, result);
     struct scan *scan = result->context;
+    keep_snapshots(job, listing->snapshots);
     scan->is_listed = true;
     scan->files = listing->files;
     scan->bytes = listing->bytes;
@@ -72,8 +92,9 @@ void scan_list(struct job *job, struct scan *scan) {
     job_phase(job, "list");
     task_id record = job_add_blob(job, job_upload(job, "from-record", 0), LIFETIME_ATTEMPT);
     /* On the last worker, since a job's other first steps are on the first. */
-    job_add_step(job, &(struct job_step){STEP_CALL(LIST, {sizes, count}, {record}),
-                                         job_worker_at(job, count - 1)->id, &hooks, scan});
+    job_add_step(job,
+                 &(struct job_step){STEP_CALL(LIST, {sizes, count}, {record}, scan_snapshots(job)),
+                                    job_worker_at(job, count - 1)->id, &hooks, scan});
     free(sizes);
 }
 

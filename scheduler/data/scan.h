@@ -59,6 +59,9 @@ struct scan {
 
 /* Adds the step that lists the files, after which the scan has its shares. */
 void scan_list(struct job *job, struct scan *scan);
+/* Those of the tables that the job or its dataset has listed before, even before a restart, or
+ * NULL. */
+json_t *scan_snapshots(const struct job *job);
 /* Whether each share has a report. */
 bool scan_is_read(const struct scan *scan);
 /* Deals out the shares that no worker of the job holds, so that bytes per thread become even, and

@@ -125,16 +125,19 @@ static uint64_t plan_transfers(const struct job *job, struct dataset *dataset,
     struct worker_plan *plans = dataset->workers.items;
     struct worker_load *loads = xcalloc(count, sizeof(*loads));
     for (size_t i = 0; i < count; i++)
-        loads[i] = (struct worker_load){job_worker_at(job, i)->threads,
-                                        plans[i].spooled.items[0].rows, .may_keep = true};
+        loads[i] = (struct worker_load){
+            job_worker_at(job, i)->threads, plans[i].spooled.items[0].rows, .may_keep = true,
+            .left_out = 1 - json_get_number(dataset->work.terms.spec, "sample-negatives", 1)};
     /* A worker with nothing to train on stays out of the gang, so its other rows have to leave. */
     bool all_train = balance_is_worthwhile(loads, count);
     for (size_t i = 0; i < count; i++)
         loads[i].may_keep = all_train || plans[i].rows > 0;
     uint64_t moving = 0;
     for (size_t set = 0; set < plans->spooled.count; set++) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
             loads[i].rows = plans[i].spooled.items[set].rows;
+            loads[i].left_out = set == 0 ? loads[i].left_out : 0;
+        }
         (set == 0 ? balance_targets : balance_validation_targets)(loads, count);
         balance_transfers(loads, count, set, transfers);
         for (size_t i = 0; i < count; i++) {

@@ -97,7 +97,8 @@ static void add_outcome(const struct job *job, const json_t *entry, json_t *reco
                                   "best_round", "stopped_early", "metrics", "trial_count", NULL});
     copy_members(record, course->end,
                  (const char *[]){"spread", "objective", "valid_rows", "dropped_rows", "folds",
-                                  "importance", "models", "out", "phases", "storage", NULL});
+                                  "importance", "models", "segments", "difference", "requirements",
+                                  "passed", "out", "phases", "storage", NULL});
     if (json_array_size(trials) > 0)
         json_object_set(record, "trials", trials);
     json_decref(trials);

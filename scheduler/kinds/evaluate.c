@@ -4,8 +4,8 @@
 
 static void finish(struct job *job, struct step_result *result) {
     const struct scoring *scoring = job_state(job);
-    json_t *models = REPORT_OF(METRICS, result)->models;
-    json_object_set(scoring->summary, "models", models);
+    json_object_update(scoring->summary, REPORT_OF(METRICS, result)->details);
+    const json_t *models = json_object_get(scoring->summary, "models");
     if (json_array_size(models) == 1)
         json_object_set(scoring->summary, "metrics",
                         json_object_get(json_array_get(models, 0), "metrics"));

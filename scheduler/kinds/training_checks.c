@@ -217,8 +217,8 @@ bool training_may_read(struct job *job, struct training *run) {
     if (!rekeys && !dataset_needs_files(job, run->dataset))
         return true;
     if (run->reuses_dataset && !run->attempt.has_checked_files)
-        job_add_step(
-            job, &(struct job_step){STEP_CALL(LIST, {0}), .hooks = &listing_hooks, .context = run});
+        job_add_step(job, &(struct job_step){STEP_CALL(LIST, .snapshots = scan_snapshots(job)),
+                                             .hooks = &listing_hooks, .context = run});
     else if (!run->has_checked_folds && json_object_get(spec, "folds") != NULL &&
              spec_frame(spec, 0) == NULL &&
              (column != NULL || json_get_text(spec, "group") != NULL))

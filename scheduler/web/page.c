@@ -12,11 +12,12 @@
 EMBED(page_body, PART("page/body.html"));
 EMBED(page_licence, PART("uplot/LICENSE"));
 EMBED(page_style, PART("uplot/uPlot.min.css") PART("page/style.css"));
-EMBED(page_script, PART("uplot/uPlot.iife.min.js") PART("page/format.js") PART("page/dom.js")
-                       PART("page/charts.js") PART("page/stream.js") PART("page/curves.js")
-                           PART("page/panels.js") PART("page/job_list.js") PART("page/overview.js")
-                               PART("page/results.js") PART("page/job.js") PART("page/compare.js")
-                                   PART("page/main.js"));
+EMBED(page_script,
+      PART("uplot/uPlot.iife.min.js") PART("page/format.js") PART("page/dom.js")
+          PART("page/charts.js") PART("page/stream.js") PART("page/curves.js")
+              PART("page/panels.js") PART("page/job_list.js") PART("page/overview.js")
+                  PART("page/results.js") PART("page/evaluation.js") PART("page/job.js")
+                      PART("page/compare.js") PART("page/main.js"));
 
 /* Only the page's own script and style may apply, so even markup that slipped in could not act. */
 static void write_allowed(struct buffer *out, const char *kind, const char *text) {

@@ -8,6 +8,7 @@
 #include "proto/address.h"
 #include "proto/job_spec.h"
 #include "proto/ports.h"
+#include "proto/requirements.h"
 #include "proto/resources.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -22,8 +23,13 @@ static void try_word(const char *word, const char *other) {
     text_to_bytes(word, &(uint64_t){0});
     text_to_duration_ms(word, &(uint64_t){0});
     struct conditions conditions = {0};
-    conditions_parse("where", word, &conditions, &error);
+    conditions_parse("where", word, NULL, &conditions, &error);
     conditions_free(&conditions);
+    requirement_list requirements = {0};
+    json_t *spec = json_pack("{s[s]}", "require", word);
+    requirements_read(spec, &requirements, &error);
+    requirements_free(&requirements);
+    json_decref(spec);
     struct location location;
     location_parse(word, &location, &error);
     location_free(&location);

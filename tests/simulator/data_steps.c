@@ -235,8 +235,9 @@ bool simulate_schema(struct step_run *run) {
     give_report(
         run,
         STEP_REPORT(
-            SCHEMA, .features = source->columns, .objective = "binary:logistic", .binning = binning,
-            .classes = classes ? classes : "", .weighs_rows = source->has_weights, .needs = needs,
+            SCHEMA, .kept_share = 1, .features = source->columns, .objective = "binary:logistic",
+            .binning = binning, .classes = classes ? classes : "",
+            .weighs_rows = source->has_weights, .needs = needs,
             .work = {.trees = 1, .levels = 6, .nodes = 63, .row_cells = (double)source->columns}));
     json_decref(binning);
     return true;

@@ -67,8 +67,9 @@ bool simulate_metrics(struct step_run *run) {
         required_input(run, arguments->models.items[i], TOKEN_MODEL);
         json_array_append_new(models, json_pack("{s{sf}}", "metrics", "auc", 0.5));
     }
-    give_report(run, STEP_REPORT(METRICS, models));
-    json_decref(models);
+    json_t *details = json_pack("{so}", "models", models);
+    give_report(run, STEP_REPORT(METRICS, details));
+    json_decref(details);
     return true;
 }
 

@@ -130,3 +130,26 @@ def test_the_leaderboard_and_datasets_behind_a_token(
         assert browser.text("#leaderboard tbody") == live
     assert "there is no job 9" in cluster.copse("report", 9, "--out", "9.html", status=1).stderr
     assert not Path("9.html").exists()
+
+
+def test_an_evaluation_s_report_draws_curves_and_segments(
+    trainer: Trainer, browser: Browser
+) -> None:
+    data = trainer.write(
+        "data", table().assign(shop=lambda rows: rows.town.replace("Oslo", MARKUP))
+    )
+    Path("first.ubj").write_bytes(trainer.train(data, rounds=1).model)
+    trainer.train(data)
+    flags = ("--by", "shop", "--require", "auc > first + 0.5", "--report", "r.html", "--json")
+    done = copse(
+        "evaluate", data, "--model", "first.ubj", "--model", "model.ubj", *flags, status=3
+    ).done
+    browser.driver.get(Path("r.html").absolute().as_uri())
+    browser.await_text(
+        "#evaluation", "Failed: auc > first + 0.5", f"{done['difference']['auc']['low']:.6g}"
+    )
+    scores = [f"{segment['models'][1]['metrics']['auc']:.6g}" for segment in done["segments"]]
+    browser.await_text("#segments", MARKUP, "Bergen", *scores)
+    browser.await_text("#model-curves", "ROC", "Precision", "Calibration")
+    eventually(lambda: all(browser.pixels("#model-curves", f"series-{n}") > 20 for n in (0, 1)))
+    assert browser.run("return document.querySelectorAll('img, td b').length") == 0

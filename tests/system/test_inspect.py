@@ -37,7 +37,7 @@ def test_inspect_names_every_problem_at_once() -> None:
     good = "".join(f"{i},{i},{i},v{i},{i % 2}\n" for i in range(9))
     Path("set/a.csv").write_text(f"a,b,c,d,y\n{good}x,1,inf,v0,\n1,z,1,v0,1\n1,2\n")
     pq.write_table(
-        pa.table({**{name: [1] for name in "abcy"}, "d": ["v0"], "list": [[1]]}), "set/b"
+        pa.table({**{name: [1] for name in "abcy"}, "d": ["v0"], "list": [["x"]]}), "set/b"
     )
     Path("set/c").write_bytes(Path("set/b").read_bytes()[:-9])
     done = copse("inspect", "set", "--label", "y", "--max-categories", 5, "--json").done

@@ -18,9 +18,9 @@ SAMPLES = sorted((ROOT.parent / "shared/data/parquet-testing").glob("*.parquet")
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def dump(path: Path, workers: int = 1) -> dict[str, list[Any]]:
+def dump(path: Path, workers: int = 1, **options: Any) -> dict[str, list[Any]]:
     tool = BUILD / "tools/dump_table"
-    return json.loads(subprocess.check_output([tool, path, str(workers)]))
+    return json.loads(subprocess.check_output([tool, path, str(workers), json.dumps(options)]))
 
 
 def expected(column: pa.ChunkedArray) -> list[Any]:
@@ -39,10 +39,32 @@ def expected(column: pa.ChunkedArray) -> list[Any]:
     return [plain(value) for value in column.to_pylist()]
 
 
+def flatten(table: pa.Table) -> tuple[dict[str, pa.ChunkedArray], list[str]]:
+    """Structs and lists of numbers as their parts, and the names of the ragged lists."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    columns, ragged = {}, []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        element = getattr(column.type, "value_type", pa.null())
+        is_plain = pa.types.is_primitive(element) or pa.types.is_decimal(element)
+        is_number = is_plain and not pa.types.is_temporal(element) and element != pa.null()
+        lists = column.to_pylist() if is_number and pa.types.is_nested(column.type) else []
+        lengths = {len(items) for items in lists if items is not None}
+        ragged += [name] * (len(lengths) > 1)
+        if lengths <= {0}:
+            columns[name] = column
+        for index in range(lengths.pop() if len(lengths) == 1 else 0):
+            columns[f"{name}.{index}"] = pa.array(
+                [items and items[index] for items in lists], element
+            )
+    return columns, ragged
+
+
 def assert_reads_as_pyarrow(path: Path) -> None:
-    table, got = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read(), dump(path)
-    assert list(got) == table.column_names
-    for name in table.column_names:
+    table, ragged = flatten(pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read())
+    got = dump(path, drop=ragged)
+    assert list(got) == list(table)
+    for name in table:
         assert got[name] == pytest.approx(expected(table[name]), rel=1e-15, abs=0), name
 
 

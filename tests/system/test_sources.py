@@ -108,7 +108,6 @@ def test_where_chooses_the_same_rows_in_each_format(
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("n > 1 or n < 0", "join several"),
         ("n => 1", "COLUMN OP VALUE"),
         ("twon = Oslo", 'did you mean "town"'),
         ("the day > 2026-13-01", "write a date as"),

@@ -21,7 +21,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from gcs_mock import Gcs
-from store_fixtures import Folder
+from store_fixtures import TABLE_PROBES, Folder
 from stores import Minio
 from tables import Refused, read
 from web import Reply, Request, Server, make_faulty, ranged
@@ -63,7 +63,7 @@ def test_a_large_neighbour_costs_one_page(gcs: Gcs) -> None:
         gcs.put(f"data2/{number}", b"other")
     gcs.put("data/part", one_row(1))
     assert read("gs://box/data", env=gcs.env(gcs.url)) == {"n": [1]}
-    assert gcs.counts() == {"POST": 1, "LIST": 2, "GET": 1}
+    assert gcs.counts() == {"POST": 1, "LIST": TABLE_PROBES + 2, "GET": 1}
 
 
 def test_workers_share_an_object_by_ranges(bucket: Folder) -> None:
@@ -87,7 +87,7 @@ def test_cut_bodies_resume_where_they_broke(bucket: Folder) -> None:
 
     bucket.proxy.answer = cutting
     assert read(bucket.url, env=bucket.env)["n"] == NUMBERS
-    ranges = [request.headers["Range"] for request in bucket.proxy.requests[1:]]
+    ranges = [request.headers["Range"] for request in bucket.proxy.requests[TABLE_PROBES + 1 :]]
     assert ranges == [None, "bytes=500001-", "bytes=1000002-"]
 
 
@@ -117,7 +117,7 @@ def test_nothing_to_read_is_named(bucket: Folder) -> None:
 def test_the_right_region_is_learnt_once(s3: Folder) -> None:
     s3.put("a", one_row(1))
     assert read(s3.url, env=s3.env | {"AWS_REGION": "us-west-2"}) == {"n": [1]}
-    assert s3.proxy.counts() == {"LIST": 2, "GET": 1}
+    assert s3.proxy.counts() == {"LIST": TABLE_PROBES + 2, "GET": 1}
 
 
 def test_an_object_that_cannot_be_listed_can_still_be_read(s3: Folder) -> None:

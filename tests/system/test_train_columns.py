@@ -148,7 +148,7 @@ def test_bad_rows_are_named_or_dropped(
         ({"a": "high"}, "", 'part-0.parquet, but text ("high") in'),
         ({"a": pd.Timestamp("2026-01-01")}, "", "part-0.parquet, but time"),
         ({"c": 1}, "", 'part-0.parquet has no column "c", which other files have'),
-        ({"a": [[1]] * 100}, "", 'part-1.parquet: column "a" is nested'),
+        ({"a": [["x"]] * 100}, "", 'part-1.parquet: column "a" is nested'),
         ({"town": b"\xff"}, "", "not UTF-8"),
     ],
 )

@@ -1,6 +1,7 @@
 /* dump_table FILE WORKERS [SPEC]: prints what Copse reads when so many workers share the file, as a
  * JSON object of arrays: numbers, text in hexadecimal, null, or "nested". Sparse rows are arrays of
  * [index, value] under "". SPEC holds a job's options as JSON. */
+#include "executor/lake/tables.h"
 #include "executor/table/filter.h"
 #include "executor/table/text/types.h"
 
@@ -48,6 +49,10 @@ static bool add_batch(void *table, const struct batch *batch, struct error *erro
     return true;
 }
 
+static bool is_not_dropped(const void *spec, const struct heading *heading) {
+    return !heading->is_covered && !json_has_text(json_object_get(spec, "drop"), heading->name);
+}
+
 /* Sets `*types` if the table must be read again with them. */
 static bool read_table(const json_t *shares, const json_t *spec, json_t *table, json_t **types,
                        struct error *error) {
@@ -56,7 +61,8 @@ static bool read_table(const json_t *shares, const json_t *spec, json_t *table, 
     json_object_clear(table);
     *types = NULL;
     for (size_t i = 0; ok && i < json_array_size(shares); i++) {
-        struct read_options options = {spec, given, .findings = json_object()};
+        struct read_options options = {spec, given, is_not_dropped, .context = spec,
+                                       .findings = json_object()};
         ok = scan_share(json_array_get(shares, i), &options,
                         &(struct scan_visitor){add_batch, NULL, table}, error);
         findings_append(findings, options.findings);
@@ -77,8 +83,10 @@ int main(int argc, char **argv) {
     struct store_listing listing = {0};
     struct error error;
     json_t *spec = argc > 3 ? json_loads(argv[3], 0, NULL) : NULL, *types = NULL;
-    bool ok = store_list(argv[1], &listing, &error) && filter_listing(spec, &listing, &error);
-    json_t *table = json_object(), *files = plan_whole_files(&listing, NULL);
+    json_t *snapshots = json_object();
+    bool ok = source_list(spec, argv[1], snapshots, &listing, &error) &&
+              filter_listing(spec, &listing, &error);
+    json_t *table = json_object(), *files = plan_whole_files(&listing);
     json_t *shares = plan_deal(files, threads, workers);
     json_decref(files);
     do
@@ -91,6 +99,7 @@ int main(int argc, char **argv) {
     json_decref(table);
     json_decref(shares);
     json_decref(spec);
+    json_decref(snapshots);
     json_decref(store_finish_task());
     store_listing_free(&listing);
     return !ok;

@@ -13,7 +13,7 @@ struct layout {
 /* A share for each thread of each worker. */
 static json_t *plan_shares(const struct store_listing *listing, const uint32_t *threads,
                            size_t worker_count) {
-    json_t *files = plan_whole_files(listing, NULL), *shares = json_array();
+    json_t *files = plan_whole_files(listing), *shares = json_array();
     json_t *by_worker = plan_deal(files, threads, worker_count);
     for (size_t worker = 0; worker < worker_count; worker++) {
         json_t *pieces = plan_pieces(json_array_get(by_worker, worker), threads[worker], 1);

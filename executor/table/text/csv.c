@@ -43,7 +43,7 @@ static void note_layout(const struct text_reader *text) {
                   "its name, as R writes it",
                   file.text);
     if (reader->headings.count > 0 && strcmp(reader->headings.items[0].name, "Unnamed: 0") == 0 &&
-        read_wants(reader->options, "Unnamed: 0"))
+        read_wants(reader->options, reader->headings.items))
         findings_note(reader->options->findings, "index", "warn",
                       "%s: the first column has no name; if it only numbers the rows, use --drop "
                       "\"Unnamed: 0\"",

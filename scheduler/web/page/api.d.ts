@@ -128,6 +128,8 @@ interface Input {
   path: string;
   bytes: number;
   version?: string;
+  /** Of a Delta or Iceberg table. */
+  snapshot?: { format: string; version: string; schema?: number; bytes: number; warning?: string };
 }
 
 /** docs/records.md explains the members. */
@@ -138,6 +140,7 @@ interface JobRecord
     Pick<Job, "rows" | "features" | "rounds" | "best_round" | "stopped_early" | "metrics">,
     Pick<Job, "trial_count" | "recoveries" | "handovers" | "storage">,
     Pick<JobEvent, "spread" | "objective" | "valid_rows" | "dropped_rows" | "folds" | "importance">,
+    Pick<JobEvent, "segments" | "difference" | "requirements" | "passed">,
     Pick<JobEvent, "workers" | "trials" | "models" | "out" | "phases" | "command"> {
   record_format: 1;
   submitted: string;
@@ -233,6 +236,20 @@ interface Trial {
   message?: string;
 }
 
+type ModelCurves = Record<
+  "recall" | "false_positive_rate" | "precision" | "predicted" | "observed",
+  number[]
+>;
+
+interface Verdict {
+  requirement: string;
+  passed: boolean;
+  failure_count: number;
+  /** The first twenty. One without a segment is of all rows. */
+  failures: { segment?: string | null; score: number | null; bound: number | null }[];
+  unjudged_segments: number;
+}
+
 /** Which members it has depends on `event`. */
 interface JobEvent extends Partial<Omit<Trial, "trial" | "spread">> {
   event: string;
@@ -256,6 +273,12 @@ interface JobEvent extends Partial<Omit<Trial, "trial" | "spread">> {
   out?: string;
   phases?: Record<string, number>;
   models?: { model: string; metrics: Metrics }[];
+  /** By model; null for one that gives no single probability. */
+  curves?: (ModelCurves | null)[];
+  segments?: { segment: string | null; rows: number; models: { metrics: Metrics }[] }[];
+  difference?: Record<string, { value: number; low: number | null; high: number | null }>;
+  requirements?: Verdict[];
+  passed?: boolean;
   trials?: Trial[];
   importance?: { feature: string; gain: number }[];
   workers?: { name: string; threads: number; rows?: number; peak_memory_bytes?: number }[];

@@ -94,6 +94,7 @@ class JobPage {
   stream = new StreamChart(byId("job-stream"), elapsedAxis);
   memory = new MemoryChart(byId("job-memory"), elapsedAxis);
   curves = new CurveCharts(byId("job-curves"));
+  evaluation = new EvaluationPanels();
   identity = "";
 
   /** @param {WatchedJob} watched */
@@ -111,6 +112,7 @@ class JobPage {
     fill("job-notices", ...jobNotices(job));
     fill("job-tiles", ...jobTiles(job, course));
     this.showModel(job, course);
+    this.evaluation.show(job, course);
     this.showTimeline(job, course);
     const results = resultFacts(job, course);
     fill("job-results", results.length > 0 ? facts(results) : emptyState("None so far."));
