@@ -48,7 +48,7 @@ static struct buffer survey_rows(const struct dataset *dataset, uint64_t first, 
 
 static struct buffer cuts_over(const struct dataset *dataset, size_t shares) {
     struct buffer surveys[8], cuts = {0};
-    struct bytes views[8];
+    struct bytes views[8] = {0};
     for (size_t i = 0; i < shares; i++) {
         surveys[i] =
             survey_rows(dataset, ROWS * i / shares, ROWS * (i + 1) / shares - ROWS * i / shares);
