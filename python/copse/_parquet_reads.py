@@ -80,7 +80,8 @@ def rename_extras(table: Table, names: dict[str, tuple[str, ...]]) -> Table:
 def read_directly(options: dict[str, Any]) -> None:
     """Puts its files in the place of the table in "data", where that changes no result."""
     table = options["data"][0]
-    if type(table) is not Table or options.get("features") or options.get("drop"):
+    chooses_columns = any(options.get(name) is not None for name in ("features", "drop"))
+    if type(table) is not Table or chooses_columns:
         return
     if (reads := find_reads(table)) is None:
         return

@@ -282,6 +282,8 @@ def test_ctrl_c_cancels_the_job(client: copse.Client) -> None:
         eventually(lambda: any(job.get("phase") == "train" for job in client.status()["jobs"]))
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         client.train(table(), label="y", rounds=10**6)
