@@ -43,15 +43,9 @@ static struct found_table look_for_table(const char *source) {
     return found;
 }
 
-/* In a bucket, looking costs two requests, which a name such as rows.csv is spared. */
-static bool is_likely_folder(const char *source) {
+static bool is_local_folder(const char *source) {
     struct stat status;
-    if (!path_is_url(source))
-        return stat(source, &status) == 0 && S_ISDIR(status.st_mode);
-    char *path = xstrndup(source, (size_t)(url_query(source) - source));
-    bool is_so = !url_is_http(path) && strpbrk(path, "*?[") == NULL && !strchr(basename(path), '.');
-    free(path);
-    return is_so;
+    return !path_is_url(source) && stat(source, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 static char *name_of(const char *source) {
@@ -129,7 +123,8 @@ static bool list_table(const json_t *spec, const char *source, const struct foun
 bool source_list(const json_t *spec, const char *source, json_t *snapshots,
                  struct store_listing *out, struct error *error) {
     struct found_table found = {0};
-    bool looks_first = is_likely_folder(source);
+    /* In a bucket, looking first would cost every plain folder two more requests. */
+    bool looks_first = is_local_folder(source);
     if (iceberg_is_catalog(source) || iceberg_is_metadata_file(source))
         found.form = FORM_ICEBERG_NAMED;
     else if (looks_first)

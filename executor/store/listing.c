@@ -18,7 +18,8 @@ struct lister {
     char *token;
     char *last_key;
     bool found_exact; /* the source names one object */
-    size_t first;     /* of our entries in `out` */
+    bool has_looked_ahead;
+    size_t first; /* of our entries in `out` */
     struct store_listing *out;
 };
 
@@ -147,6 +148,39 @@ static bool steer_past_neighbours(struct lister *lister) {
     return true;
 }
 
+/* Where the metadata would be, if the keys so far are a table's data files that sort before it. */
+static const char *metadata_folder_ahead(const struct lister *lister) {
+    if (*lister->glob != '\0' || lister->last_key == NULL ||
+        !text_starts_with(lister->last_key, lister->root))
+        return NULL;
+    const char *relative = lister->last_key + strlen(lister->root);
+    if (text_starts_with(relative, "data/"))
+        return "metadata/";
+    bool is_before_log = strchr(relative, '/') != NULL && strcmp(relative, "_delta_log/") < 0;
+    return is_before_log ? "_delta_log/" : NULL;
+}
+
+/* A listing fails when it comes to a table's metadata. One page from there makes it do so without
+ * going through all of the table's data files first. */
+static bool look_ahead(struct lister *lister, struct error *error) {
+    const char *folder = lister->has_looked_ahead ? NULL : metadata_folder_ahead(lister);
+    if (folder == NULL)
+        return true;
+    lister->has_looked_ahead = true;
+    struct store_listing ignored = {0};
+    struct lister ahead = {lister->location, lister->root, lister->glob,
+                           xasprintf("%s%s", lister->root, folder), .out = &ignored};
+    struct request request = page_request(&ahead);
+    bool ok =
+        request_send(&request, error) && take_page(&ahead, request.reply.xml, &(size_t){0}, error);
+    reply_free(&request.reply);
+    store_listing_free(&ignored);
+    free(ahead.prefix);
+    free(ahead.token);
+    free(ahead.last_key);
+    return ok;
+}
+
 /* For what is wrong with a listing that the service did give. */
 static bool fail_listed(const char *source, struct error *error) {
     struct location location;
@@ -178,8 +212,10 @@ static bool list_pages(struct lister *lister, long *status, struct error *error)
                 fail_listed(lister->location.url, error);
         }
         reply_free(&request.reply);
-        if (ok && more)
+        if (ok && more) {
             json_object_set_new(tokens, lister->token, json_true());
+            ok = look_ahead(lister, error);
+        }
         more = more && steer_past_neighbours(lister);
     }
     json_decref(tokens);

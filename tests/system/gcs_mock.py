@@ -135,9 +135,11 @@ class Gcs(Server):
         if len(keys) > 1000:
             token = base64.b64encode(keys[999].encode()).decode()
             page += f"<NextContinuationToken>{token}</NextContinuationToken>"
+        # A table's data files never change, and are read as its log names them.
+        shows_table = any("/_delta_log/" in key for key in keys[:1000])
         for key in keys[:1000]:
             stored = self.objects[key]
-            stored.listed = True
+            stored.listed |= not shows_table or "/_delta_log/" in key
             page += (
                 f"<Contents><Key>{escape(key)}</Key><Generation>{stored.generation}</Generation>"
                 f"<ETag>{etag(stored.body)}</ETag><Size>{len(stored.body)}</Size></Contents>"

@@ -9,8 +9,6 @@ from gcs_mock import Gcs
 from stores import AZURITE, Azurite, Minio
 from web import Proxy
 
-# The listings that show whether a folder is a Delta or an Iceberg table.
-TABLE_PROBES = 2
 NOWHERE = "http://127.0.0.1:1"
 OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",

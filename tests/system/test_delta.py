@@ -271,9 +271,11 @@ def test_a_bucket_is_asked_for_the_log_and_each_needed_file_once(
     for name, value in bucket.env.items():
         monkeypatch.setenv(name, value)
     job = ("inspect", bucket.url, "--where", "day > 1971-01-03", "--json")
-    assert copse(*job, "--local", 2, "--threads", 1).done["rows"] == 20
+    done = copse(*job, "--local", 2, "--threads", 1).done
+    assert done["problems"] == [] and done["rows"] == 20
     asked = bucket.proxy.requests
-    assert [r.query["prefix"] for r in asked if r.is_listing] == [f"{bucket.prefix}/_delta_log/"]
+    listed = [r.query["prefix"] for r in asked if r.is_listing]
+    assert listed == [bucket.prefix, f"{bucket.prefix}/_delta_log/"]
     fetched = sorted(Path(r.path).name for r in asked if not r.is_listing)
     assert fetched == [*(days.log(v).name for v in range(6)), "4.parquet", "5.parquet"]
 

@@ -100,7 +100,7 @@ def test_a_table_trains_from_a_bucket_while_its_writer_commits(writer, s3: Folde
         assert writer.poll() is None and done["rows"] == plain["rows"]
         assert done["metrics"] == pytest.approx(plain["metrics"], rel=1e-5)
         asked = s3.proxy.requests
-        assert all(r.query["prefix"].endswith("/_delta_log/") for r in asked if r.is_listing)
+        assert sum(r.is_listing for r in asked) <= 2
         fetched = [r.path for r in asked if not r.is_listing]
         assert len(set(fetched)) == len(fetched) and sum("town=" in path for path in fetched) == 4
     s3.proxy.requests.clear()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from gcs_mock import LOGIN, Gcs
-from store_fixtures import TABLE_PROBES, Folder
+from store_fixtures import Folder
 from stores import SECRET, USER, Azurite, Minio
 from tables import Refused, read
 from web import Reply, Request, Server
@@ -57,7 +57,7 @@ def test_aws_profiles(s3: Folder, minio: Minio, tmp_path: Path) -> None:
     }
     env["AWS_ENDPOINT_URL_STS"] = f"http://{minio.address}"
     assert read_s3(s3, **env, AWS_PROFILE="work") == TABLE
-    assert s3.proxy.counts() == {"LIST": TABLE_PROBES + 1, "GET": 1}
+    assert s3.proxy.counts() == {"LIST": 1, "GET": 1}
     assert read_s3(s3, **env, AWS_PROFILE="role") == TABLE
     assert "x-amz-security-token" in s3.proxy.requests[-1].headers
     for profile, message in (
@@ -89,7 +89,7 @@ def test_aws_web_identity(s3: Folder, minio: Minio, tmp_path: Path) -> None:
             read_s3(s3, **env, AWS_ROLE_ARN="other")
 
 
-@pytest.mark.parametrize(("life_s", "fetches"), [(3600, 1), (1, TABLE_PROBES + 2)])
+@pytest.mark.parametrize(("life_s", "fetches"), [(3600, 1), (1, 2)])
 def test_aws_container_keys_are_renewed_when_near_expiry(
     s3: Folder, minio: Minio, tmp_path: Path, life_s: int, fetches: int
 ) -> None:
@@ -166,7 +166,7 @@ def test_a_wrong_google_key_file_is_named(gcs: Gcs, change: dict[str, str], mess
 def test_a_revoked_google_token_is_replaced(gcs: Gcs) -> None:
     def revoking(request: Request) -> Reply:
         reply = gcs.route(request)
-        if request.is_listing and gcs.counts()["POST"] == 1:
+        if request.is_listing:
             gcs.tokens.clear()
         return reply
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from cluster import Cluster, copse
 from gcs_mock import Gcs
-from store_fixtures import TABLE_PROBES, Folder
+from store_fixtures import Folder
 from stores import Minio
 from web import Reply, Request, make_faulty, refusal
 
@@ -31,14 +31,11 @@ def test_jobs_give_what_they_give_on_disk(bucket: Folder, monkeypatch: pytest.Mo
 
     bucket.proxy.requests.clear()
     usage = copse("train", data, "--model", "bucket.ubj", *TRAINING).done["storage"]
-    assert bucket.proxy.counts() == {"LIST": TABLE_PROBES + 1, "GET": 16}
-    assert usage["requests"] == {"list": TABLE_PROBES + 1, "read": 16, "write": 0, "delete": 0}
+    assert bucket.proxy.counts() == {"LIST": 1, "GET": 16}
+    assert usage["requests"] == {"list": 1, "read": 16, "write": 0, "delete": 0}
     assert usage["bytes_read"] == written["bytes_written"] and usage["bytes_per_second"] > 0
     price = 1.1 if bucket.store.scheme == "az" else 1
-    assert usage["cost_usd"] == pytest.approx(price * (3 * 5 + 16 * 0.4) / 1e6)
-    bucket.proxy.requests.clear()
-    copse("inspect", f"{data}/*")
-    assert bucket.proxy.counts() == {"LIST": 1, "GET": 16}
+    assert usage["cost_usd"] == pytest.approx(price * (5 + 16 * 0.4) / 1e6)
     copse("train", data, "--model", model, *TRAINING)
     assert bucket.get("m.ubj") == Path("bucket.ubj").read_bytes() == Path("disk.ubj").read_bytes()
 
@@ -56,7 +53,7 @@ def test_2500_objects_take_3_listings(s3: Folder, minio: Minio, monkeypatch) -> 
         {f"{s3.prefix}/{n}.csv": f"x,label\n{n},{n % 2}\n".encode() for n in range(2500)}
     )
     assert copse("train", s3.url, "--model", "m.ubj", *TRAINING).done["rows"] == 2500
-    assert s3.proxy.counts() == {"LIST": TABLE_PROBES + 3, "GET": 2500}
+    assert s3.proxy.counts() == {"LIST": 3, "GET": 2500}
     assert s3.proxy.connections <= 3 * 32
 
 
@@ -75,7 +72,7 @@ def test_text_is_fetched_once_even_if_it_is_read_twice(s3: Folder, monkeypatch) 
     s3.put("a", b"code,label\n007,0\n008,1\n")
     s3.put("b", b"code,label\nA,0\nB,1\nC,1\n")
     assert "reading again" in copse("train", s3.url, "--model", "m.ubj", *TRAINING).stdout
-    assert s3.proxy.counts() == {"LIST": TABLE_PROBES + 1, "GET": 2}
+    assert s3.proxy.counts() == {"LIST": 1, "GET": 2}
 
 
 LARGE = ("--rows", 110_000, "--features", 50, "--partitions", 1)

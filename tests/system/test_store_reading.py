@@ -21,7 +21,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from gcs_mock import Gcs
-from store_fixtures import TABLE_PROBES, Folder
+from store_fixtures import Folder
 from stores import Minio
 from tables import Refused, read
 from web import Reply, Request, Server, make_faulty, ranged
@@ -57,13 +57,32 @@ def test_a_manifest_needs_no_listing(bucket: Folder, tmp_path: Path) -> None:
     assert bucket.proxy.counts() == {"GET": 5}
 
 
+@pytest.mark.parametrize(
+    ("folder", "metadata", "listings"),
+    [
+        ("day=1", "_delta_log/00000000000000000000.json", 2),
+        ("Day=1", "_delta_log/00000000000000000000.json", 3),
+        ("data", "metadata/v1.metadata.json", 4),
+    ],
+)
+def test_a_table_is_known_after_one_page_of_its_files(
+    gcs: Gcs, folder: str, metadata: str, listings: int
+) -> None:
+    for number in range(5500):
+        gcs.put(f"table/{folder}/{number}.parquet", b"rows")
+    gcs.put(f"table/{metadata}", b"{")
+    with pytest.raises(Refused, match=r"no protocol action|v1.metadata.json"):
+        read("gs://box/table", env=gcs.env(gcs.url))
+    assert gcs.counts()["LIST"] == listings
+
+
 def test_a_large_neighbour_costs_one_page(gcs: Gcs) -> None:
     for number in range(2500):
         gcs.put(f"data-old/{number}", b"old")
         gcs.put(f"data2/{number}", b"other")
     gcs.put("data/part", one_row(1))
     assert read("gs://box/data", env=gcs.env(gcs.url)) == {"n": [1]}
-    assert gcs.counts() == {"POST": 1, "LIST": TABLE_PROBES + 2, "GET": 1}
+    assert gcs.counts() == {"POST": 1, "LIST": 2, "GET": 1}
 
 
 def test_workers_share_an_object_by_ranges(bucket: Folder) -> None:
@@ -87,7 +106,7 @@ def test_cut_bodies_resume_where_they_broke(bucket: Folder) -> None:
 
     bucket.proxy.answer = cutting
     assert read(bucket.url, env=bucket.env)["n"] == NUMBERS
-    ranges = [request.headers["Range"] for request in bucket.proxy.requests[TABLE_PROBES + 1 :]]
+    ranges = [request.headers["Range"] for request in bucket.proxy.requests[1:]]
     assert ranges == [None, "bytes=500001-", "bytes=1000002-"]
 
 
@@ -117,7 +136,7 @@ def test_nothing_to_read_is_named(bucket: Folder) -> None:
 def test_the_right_region_is_learnt_once(s3: Folder) -> None:
     s3.put("a", one_row(1))
     assert read(s3.url, env=s3.env | {"AWS_REGION": "us-west-2"}) == {"n": [1]}
-    assert s3.proxy.counts() == {"LIST": TABLE_PROBES + 2, "GET": 1}
+    assert s3.proxy.counts() == {"LIST": 2, "GET": 1}
 
 
 def test_an_object_that_cannot_be_listed_can_still_be_read(s3: Folder) -> None:
