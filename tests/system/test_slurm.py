@@ -74,3 +74,6 @@ def test_a_cancelled_allocation_is_cleaned_up(slurm):
     eventually(lambda: Path("out").exists() and "n2: 2,000 rows" in Path("out").read_text(), 60)
     run(*slurm("scancel", "--name", "copse"))
     assert job.wait(120) != 0
+    # srun may kill a worker that is still tidying up, whose scratch the next one then removes.
+    eventually(lambda: run(*slurm("squeue", "-h")) == "", 60)
+    copse("inspect", "data")
