@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from cluster import eventually
+from cluster import SANITIZED, eventually
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 
@@ -76,6 +76,7 @@ def test_tasks_pick_items_of_one_result(client: copse.Client, kind) -> None:
         assert (other() if callable(second) else other) == 2
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer holds on to freed memory")
 def test_an_idle_process_gives_its_memory_back(client: copse.Client) -> None:
     def churn() -> tuple[int, int]:
         import pyarrow
