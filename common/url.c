@@ -17,6 +17,12 @@ bool url_is_http(const char *path) {
     return path_is_url(path) && strncasecmp(path, "http", 4) == 0;
 }
 
+bool url_is_azure(const char *path) {
+    return path_is_url(path) &&
+           (strncasecmp(path, "az:", 3) == 0 || strncasecmp(path, "abfs", 4) == 0 ||
+            strncasecmp(path, "wasb", 4) == 0);
+}
+
 const char *url_query(const char *path) {
     const char *end = path + strlen(path);
     if (!path_is_url(path))
@@ -24,7 +30,7 @@ const char *url_query(const char *path) {
     if (url_is_http(path))
         return path + strcspn(path, "?#");
     /* Only Azure has signed queries, and each holds a signature. */
-    if (strncasecmp(path, "az:", 3) != 0 || strstr(path, "sig=") == NULL)
+    if (!url_is_azure(path) || strstr(path, "sig=") == NULL)
         return end;
     for (const char *mark = strchr(path, '?'); mark != NULL; mark = strchr(mark + 1, '?')) {
         size_t name = strspn(mark + 1, LETTERS);
@@ -42,6 +48,9 @@ static void append_without_secrets(struct buffer *out, const char *url) {
     bool is_port = *colon == ':' && strchr("/?", colon[1 + strspn(colon + 1, "0123456789")]);
     const char *limit = *colon == ':' && !is_port ? query : authority + strcspn(authority, "/?");
     const char *at = memrchr(authority, '@', (size_t)(limit - authority));
+    /* There, a name alone before the @ is the container. */
+    if (url_is_azure(url) && at != NULL && colon > at)
+        at = NULL;
     buffer_append(out, url, (size_t)(authority - url));
     if (at != NULL)
         buffer_printf(out, "***");

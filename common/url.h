@@ -8,6 +8,7 @@
 /* Whether it starts with a scheme and "://". */
 bool path_is_url(const char *path);
 bool url_is_http(const char *path);
+bool url_is_azure(const char *path);
 
 /* Returned by value, so that `url_shown(path).text` can be an argument of printf. */
 struct shown_url {

@@ -82,21 +82,21 @@ static char *azure_path(const char *url) {
                      container + strcspn(container, "/"));
 }
 
-static char *respell(const char *path) {
+/* A table that is named with az:// has its files in the workers' own account. */
+static char *respell(const char *path, const char *source) {
     if (text_starts_with(path, "file:")) {
         path += strlen(text_starts_with(path, "file://localhost/") ? "file://localhost" : "file:");
         return xstrdup(path + (text_starts_with(path, "///") ? 2 : 0));
     }
     if (text_starts_with(path, "s3n://") || text_starts_with(path, "s3a://"))
         return xasprintf("s3%s", path + strlen("s3a"));
-    bool is_azure =
-        path_is_url(path) && (text_starts_with(path, "abfs") || text_starts_with(path, "wasb"));
-    return is_azure ? azure_path(path) : xstrdup(path);
+    bool names_account = url_is_azure(source) && source[strcspn(source, "@")] == '@';
+    return url_is_azure(path) && !names_account ? azure_path(path) : xstrdup(path);
 }
 
 char *snapshot_locate(const struct snapshot *snapshot, const char *folder, const char *path,
                       struct error *error) {
-    char *own = respell(path), *located = NULL;
+    char *own = respell(path, snapshot->source), *located = NULL;
     const char *source = snapshot->source;
     bool is_relative = *own != '/' && !path_is_url(own);
     if (is_relative && folder != NULL)
@@ -105,9 +105,7 @@ char *snapshot_locate(const struct snapshot *snapshot, const char *folder, const
         error_set(error, ERROR_FAILED, "a table behind a URL cannot name the local file %s", own);
     else /* A signature in the table's URL is for its files too. */
         located = xasprintf("%s%s", own,
-                            text_starts_with(own, "az://") && text_starts_with(source, "az://")
-                                ? url_query(source)
-                                : "");
+                            url_is_azure(own) && url_is_azure(source) ? url_query(source) : "");
     free(own);
     return located;
 }

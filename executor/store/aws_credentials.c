@@ -1,27 +1,21 @@
 /* Finds AWS credentials in the order that AWS's own clients do. Each source either fills in the
  * secret, leaves it NULL because it is not set up, or fails. */
-#include "common/files.h"
 #include "common/text.h"
 #include "executor/store/aws_profile.h"
-#include "executor/store/services.h"
+#include "executor/store/aws_sso.h"
+#include "executor/store/credential_program.h"
+#include "executor/store/credential_sources.h"
 
 #include <arpa/inet.h>
 
-#define TOKEN_BYTES_MAX (64 << 10)
 #define ROLE_CHAIN_MAX 4
-
-static const char *either(const char *first, const char *second) {
-    return first != NULL ? first : second;
-}
 
 static bool set_keys(struct credentials *out, const char *name, const char *secret,
                      const char *token, const char *expiry, struct error *error) {
     out->name = copy_if_set(name);
     out->secret = copy_if_set(secret);
     out->token = copy_if_set(token);
-    struct tm when = {0};
-    if (expiry != NULL && strptime(expiry, "%Y-%m-%dT%H:%M:%S", &when) != NULL)
-        out->expires = timegm(&when);
+    out->expires = expiry_of(expiry);
     return (out->name != NULL && out->secret != NULL) ||
            fail(error, "the access key's id or its secret is missing");
 }
@@ -30,16 +24,10 @@ static bool set_keys_from_json(struct credentials *out, json_t *json, struct err
     bool ok =
         json != NULL &&
         set_keys(out, json_get_text(json, "AccessKeyId"), json_get_text(json, "SecretAccessKey"),
-                 json_get_text(json, "Token"), json_get_text(json, "Expiration"), error);
+                 either(json_get_text(json, "Token"), json_get_text(json, "SessionToken")),
+                 json_get_text(json, "Expiration"), error);
     json_decref(json);
     return ok;
-}
-
-static bool read_token(const char *path, struct buffer *token, struct error *error) {
-    if (!file_read(path, TOKEN_BYTES_MAX, token, error))
-        return false;
-    token->size = strcspn(buffer_text(token), "\r\n");
-    return true;
 }
 
 struct role {
@@ -51,7 +39,7 @@ struct role {
 static bool assume_role(const struct role *role, struct credentials *out, struct error *error) {
     struct buffer form = {0}, token = {0};
     bool by_token = role->token_file != NULL;
-    bool ok = !by_token || read_token(role->token_file, &token, error);
+    bool ok = !by_token || token_file_read(role->token_file, &token, error);
     form_append(&form, "Action", by_token ? "AssumeRoleWithWebIdentity" : "AssumeRole");
     form_append(&form, "Version", "2011-06-15");
     form_append(&form, "RoleArn", role->arn);
@@ -107,19 +95,30 @@ static bool from_instance(struct credentials *out, struct error *error);
 static bool from_named_profile(const char *name, int depth, struct credentials *out,
                                struct error *error);
 
+static bool from_process(const char *command, struct credentials *out, struct error *error) {
+    json_t *keys = credential_program_run(command, NULL, 2 * transfer_timeout_ms(), error);
+    bool is_known = keys == NULL || json_get_int(keys, "Version", 0) == 1;
+    bool ok = set_keys_from_json(out, keys, error) &&
+              (is_known || fail(error, "what its program prints is not of Version 1"));
+    return ok || fail_in(error, "credential_process");
+}
+
 static bool from_profile_keys(const json_t *profile, struct credentials *out, struct error *error) {
     if (json_object_get(profile, "aws_access_key_id") != NULL)
         return set_keys(out, json_get_text(profile, "aws_access_key_id"),
                         json_get_text(profile, "aws_secret_access_key"),
                         json_get_text(profile, "aws_session_token"), NULL, error);
-    static const char *const unknown[] = {"sso_session", "sso_start_url", "credential_process"};
-    for (size_t i = 0; i < COUNT_OF(unknown); i++)
-        if (json_object_get(profile, unknown[i]) != NULL)
-            return fail(error,
-                        "Copse cannot use %s; give the workers the variables that `aws "
-                        "configure export-credentials --format env` prints",
-                        unknown[i]);
-    return true;
+    bool has_process = json_object_get(profile, "credential_process") != NULL;
+    bool has_session = json_object_get(profile, "sso_session") != NULL ||
+                       json_object_get(profile, "sso_start_url") != NULL;
+    /* Tools that wrap SSO leave its settings beside their program. */
+    if (has_session && (!has_process || json_object_get(profile, "sso_role_name") != NULL))
+        return aws_sso_find(profile, out, error);
+    if (has_process)
+        return from_process(json_get_text(profile, "credential_process"), out, error);
+    return json_object_get(profile, "login_session") == NULL ||
+           fail(error, "Copse cannot use login_session itself; use another profile with "
+                       "credential_process = aws configure export-credentials --profile NAME");
 }
 
 static bool from_profile_role(const char *name, const json_t *profile, int depth,
@@ -131,7 +130,7 @@ static bool from_profile_role(const char *name, const json_t *profile, int depth
         return assume_role(&role, out, error);
     const char *parent = json_get_text(profile, "source_profile");
     const char *kind = either(json_get_text(profile, "credential_source"), "");
-    struct credentials source = {.region = xstrdup(out->region)};
+    struct credentials source = {.are_needed = true, .region = xstrdup(out->region)};
     bool ok = true;
     if (parent != NULL)
         ok = strcmp(parent, name) == 0 ? from_profile_keys(profile, &source, error)
@@ -204,48 +203,57 @@ static bool from_container(struct credentials *out, struct error *error) {
     struct buffer token = {0};
     bool ok = (is_safe_container_url(url) ||
                fail(error, "over plain HTTP it must be on loopback or at AWS's own address")) &&
-              (token_file == NULL || read_token(token_file, &token, error));
+              (token_file == NULL || token_file_read(token_file, &token, error));
     const char *authorization =
         token_file != NULL ? buffer_text(&token) : setting("AWS_CONTAINER_AUTHORIZATION_TOKEN");
-    struct request request = {.headers = {{"Authorization", authorization}}, .is_link_local = true};
+    struct request request = {.headers = {{"Authorization", authorization}},
+                              .is_link_local = true,
+                              .awaits_server = true};
     ok = ok && set_keys_from_json(out, credentials_request_json(url, &request, error), error);
     buffer_free(&token);
     free(url);
     return ok;
 }
 
+static bool from_instance_role(const char *base, const char *token, struct credentials *out,
+                               struct error *error) {
+    char *roles_url = xasprintf("%s/latest/meta-data/iam/security-credentials/", base);
+    struct request roles = {.headers = {{"x-aws-ec2-metadata-token", token}},
+                            .is_link_local = true,
+                            .awaits_server = true};
+    struct request keys = roles;
+    bool ok = credentials_request(roles_url, &roles, error);
+    set_origin(out, xstrdup("the instance's role"));
+    if (ok) {
+        char *names = buffer_text(&roles.reply.body);
+        char *url = xasprintf("%s%.*s", roles_url, (int)strcspn(names, "\r\n"), names);
+        ok = set_keys_from_json(out, credentials_request_json(url, &keys, error), error);
+        free(url);
+    } else if ((ok = roles.reply.status == 404)) {
+        set_origin(out, xstrdup("none, as the instance has no role"));
+    }
+    reply_free(&roles.reply);
+    free(roles_url);
+    return ok;
+}
+
 static bool from_instance(struct credentials *out, struct error *error) {
+    set_origin(out, xstrdup("none, as the worker has no AWS_ACCESS_KEY_ID, profile or role"));
     if (strcasecmp(either(setting("AWS_EC2_METADATA_DISABLED"), ""), "true") == 0)
         return true;
-    char *base = copy_endpoint(
-        either(setting("AWS_EC2_METADATA_SERVICE_ENDPOINT"), "http://169.254.169.254"));
-    char *token_url = xasprintf("%s/latest/api/token", base);
-    char *roles_url = xasprintf("%s/latest/meta-data/iam/security-credentials/", base);
+    const char *named = setting("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    bool is_expected = named != NULL || machine_is_made_by("sys_vendor", "Amazon EC2"), ok = true;
+    char *base = copy_endpoint(either(named, "http://169.254.169.254"));
+    char *url = xasprintf("%s/latest/api/token", base);
     struct request token = {.method = "PUT",
-                            .headers = {{"x-aws-ec2-metadata-token-ttl-seconds", "300"}},
-                            .is_link_local = true,
-                            .is_probe = true};
-    bool ok = true;
-    if (credentials_request(token_url, &token, error)) {
-        set_origin(out, xstrdup("the instance's role"));
-        struct request roles = {
-            .headers = {{"x-aws-ec2-metadata-token", buffer_text(&token.reply.body)}},
-            .is_link_local = true};
-        struct request keys = roles;
-        if (credentials_request(roles_url, &roles, error)) {
-            char *names = buffer_text(&roles.reply.body);
-            char *url = xasprintf("%s%.*s", roles_url, (int)strcspn(names, "\r\n"), names);
-            ok = set_keys_from_json(out, credentials_request_json(url, &keys, error), error);
-            free(url);
-        } else {
-            ok = roles.reply.status == 404; /* an instance without a role */
-        }
-        reply_free(&roles.reply);
-    }
+                            .headers = {{"x-aws-ec2-metadata-token-ttl-seconds", "300"}}};
+    if (metadata_request(url, &token, is_expected, out, error))
+        ok = from_instance_role(base, buffer_text(&token.reply.body), out, error);
+    else if (is_expected || token.reply.status != 0)
+        set_origin(out, xasprintf("none from the instance's metadata server: %s", error->message));
     reply_free(&token.reply);
     free(base);
-    free(token_url);
-    free(roles_url);
+    free(url);
     return ok;
 }
 
@@ -264,7 +272,5 @@ bool aws_find(struct credentials *out, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(sources) && out->secret == NULL; i++)
         if (!sources[i](out, error))
             return fail_in(error, "credentials from %s", out->origin);
-    if (out->secret == NULL)
-        set_origin(out, xstrdup("none, as the worker has no AWS_ACCESS_KEY_ID, profile or role"));
     return true;
 }

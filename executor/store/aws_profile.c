@@ -17,7 +17,8 @@ static char *trim(char *text) {
     return text;
 }
 
-static void read_section(char *text, const char *name, json_t *settings) {
+/* A section is called [KIND NAME] or, in the file of credentials, [NAME]. */
+static void read_section(char *text, const char *kind, const char *name, json_t *settings) {
     bool inside = false;
     size_t nested_below = SIZE_MAX;
     for (char *line; (line = strsep(&text, "\n")) != NULL;) {
@@ -30,8 +31,8 @@ static void read_section(char *text, const char *name, json_t *settings) {
         if (*line == '[') {
             line++;
             char *section = trim(strsep(&line, "]"));
-            inside =
-                !strcmp(text_starts_with(section, "profile ") ? trim(section + 8) : section, name);
+            bool has_kind = text_starts_with(section, kind);
+            inside = strcmp(has_kind ? trim(section + strlen(kind)) : section, name) == 0;
             continue;
         }
         char *key = trim(strsep(&line, "="));
@@ -44,7 +45,7 @@ static void read_section(char *text, const char *name, json_t *settings) {
     }
 }
 
-json_t *aws_profile_read(const char *name) {
+static json_t *read_settings(const char *kind, const char *name) {
     static const char *const files[][2] = {{"AWS_CONFIG_FILE", "config"},
                                            {"AWS_SHARED_CREDENTIALS_FILE", "credentials"}};
     json_t *settings = json_object();
@@ -55,9 +56,17 @@ json_t *aws_profile_read(const char *name) {
         struct buffer text = {0};
         struct error absent;
         if (file_read(path, PROFILE_FILE_BYTES_MAX, &text, &absent))
-            read_section(buffer_text(&text), name, settings);
+            read_section(buffer_text(&text), kind, name, settings);
         buffer_free(&text);
         free(path);
     }
     return settings;
+}
+
+json_t *aws_profile_read(const char *name) {
+    return read_settings("profile ", name);
+}
+
+json_t *aws_sso_session_read(const char *name) {
+    return read_settings("sso-session ", name);
 }

@@ -1,11 +1,14 @@
-/* Azure Blob Storage: connection strings, Shared Key and shared access signatures. */
+/* Azure Blob Storage: connection strings, Shared Key, shared access signatures and tokens. */
 #include "common/text.h"
-#include "executor/store/services.h"
+#include "executor/store/credential_sources.h"
 
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
 #define API_VERSION "2021-12-02"
+#define NO_ACCOUNT                                                                                 \
+    "no storage account is named: set AZURE_STORAGE_ACCOUNT, or "                                  \
+    "AZURE_STORAGE_CONNECTION_STRING with an AccountName, on the workers"
 
 static char *connection_field(const char *connection, const char *name) {
     size_t size = strlen(name);
@@ -46,24 +49,13 @@ bool azure_find(struct credentials *out, struct error *error) {
         out->secret = copy_if_set(setting("AZURE_STORAGE_KEY"));
         out->token = copy_if_set(setting("AZURE_STORAGE_SAS_TOKEN"));
         out->endpoint = copy_endpoint(setting("AZURE_STORAGE_SERVICE_ENDPOINT"));
-        out->origin = xstrdup(out->secret  ? "AZURE_STORAGE_KEY"
-                              : out->token ? "AZURE_STORAGE_SAS_TOKEN"
-                                           : "none, as the worker has no AZURE_STORAGE_KEY or "
-                                             "AZURE_STORAGE_SAS_TOKEN");
+        if (out->secret != NULL || out->token != NULL)
+            out->origin = xstrdup(out->secret ? "AZURE_STORAGE_KEY" : "AZURE_STORAGE_SAS_TOKEN");
         set_endpoint(out, NULL, NULL);
     }
-    if (out->endpoint == NULL || (out->secret != NULL && out->name == NULL))
-        return fail(error, "no storage account is named: set AZURE_STORAGE_ACCOUNT, or "
-                           "AZURE_STORAGE_CONNECTION_STRING with an AccountName, on the workers");
-    return true;
-}
-
-static const char *header_value(const struct transfer *transfer, const char *name) {
-    size_t size = strlen(name);
-    for (const struct curl_slist *line = transfer->headers; line != NULL; line = line->next)
-        if (strncmp(line->data, name, size) == 0 && line->data[size] == ':')
-            return line->data + size + 2;
-    return "";
+    if (out->secret != NULL && out->name == NULL)
+        return fail(error, NO_ACCOUNT);
+    return out->secret != NULL || out->token != NULL || azure_find_identity(out, error);
 }
 
 static void append_string_to_sign(struct buffer *out, struct transfer *transfer,
@@ -72,12 +64,12 @@ static void append_string_to_sign(struct buffer *out, struct transfer *transfer,
     buffer_printf(out, "%s\n\n\n", request->method != NULL ? request->method : "GET");
     if (request->body.size > 0)
         buffer_printf(out, "%zu", request->body.size);
-    buffer_printf(out, "\n\n%s\n\n\n%s\n\n\n%s\n", header_value(transfer, "Content-Type"),
-                  header_value(transfer, "If-Match"), header_value(transfer, "Range"));
+    buffer_printf(out, "\n\n%s\n\n\n%s\n\n\n%s\n", transfer_header(transfer, "Content-Type"),
+                  transfer_header(transfer, "If-Match"), transfer_header(transfer, "Range"));
     static const char *const sorted[] = {"x-ms-blob-type", "x-ms-date", "x-ms-version"};
     for (size_t i = 0; i < COUNT_OF(sorted); i++)
-        if (*header_value(transfer, sorted[i]) != '\0')
-            buffer_printf(out, "%s:%s\n", sorted[i], header_value(transfer, sorted[i]));
+        if (*transfer_header(transfer, sorted[i]) != '\0')
+            buffer_printf(out, "%s:%s\n", sorted[i], transfer_header(transfer, sorted[i]));
     const char *url = buffer_text(&transfer->url), *host = strstr(url, "://");
     const char *path = strchrnul(host != NULL ? host + 3 : url, '/');
     buffer_printf(out, "/%s%.*s", account, (int)strcspn(path, "?"), path);
@@ -107,10 +99,29 @@ static bool sign(struct transfer *transfer, const struct credentials *credential
     return true;
 }
 
+/* The worker's endpoint, key and SAS are for its own account. A token is good for any. */
+static bool append_endpoint(struct transfer *transfer, const struct credentials *credentials,
+                            struct error *error) {
+    const struct location *location = transfer->request->location;
+    bool is_other = location->account != NULL && credentials->name != NULL &&
+                    strcmp(location->account, credentials->name) != 0;
+    if (is_other && !transfer->is_anonymous && !credentials->is_bearer && *location->query == '\0')
+        return fail(error, "%s is of the account %s, but %s is for %s",
+                    url_shown(location->url).text, location->account, credentials->origin,
+                    credentials->name);
+    if (credentials->endpoint != NULL && !is_other)
+        buffer_printf(&transfer->url, "%s", credentials->endpoint);
+    else if (location->account != NULL)
+        buffer_printf(&transfer->url, "https://%s.blob.%s", location->account, location->cloud);
+    return transfer->url.size > 0 || fail(error, NO_ACCOUNT);
+}
+
 bool azure_address(struct transfer *transfer, const struct credentials *credentials,
                    struct error *error) {
     const struct location *location = transfer->request->location;
-    buffer_printf(&transfer->url, "%s/%s", credentials->endpoint, location->bucket);
+    if (!append_endpoint(transfer, credentials, error))
+        return false;
+    buffer_printf(&transfer->url, "/%s", location->bucket);
     transfer_append_target(transfer);
     char date[40];
     time_t now = time(NULL);
@@ -123,6 +134,10 @@ bool azure_address(struct transfer *transfer, const struct credentials *credenti
     if (*location->query != '\0') {
         signature = location->query;
         snprintf(transfer->origin, sizeof(transfer->origin), "the URL's signature");
+        transfer->is_anonymous = false;
+    } else if (credentials->is_bearer) {
+        transfer_add_bearer(transfer, credentials->token);
+        return true;
     } else if (credentials->secret != NULL) {
         return sign(transfer, credentials, error);
     }

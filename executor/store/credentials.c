@@ -3,11 +3,11 @@
 
 #include "common/clock.h"
 
-#include <openssl/evp.h>
 #include <pthread.h>
 
 #define RENEW_AHEAD_S (15 * 60)
 #define RENEW_RETRY_S 30
+#define LOOK_AGAIN_MS 60000
 
 static const struct {
     bool (*find)(struct credentials *out, struct error *error);
@@ -24,6 +24,8 @@ static struct held {
     struct credentials credentials;
     uint64_t serial; /* 0 until some are found */
     time_t renew_at;
+    bool are_needed; /* an anonymous request was refused, and they have not been looked for since */
+    uint64_t patient_look_ms; /* when a look that waited for a metadata server last ended */
     struct error failure; /* of the last look-up, if it left none to use, and when that ended: */
     uint64_t failed_ns;
 } held[SERVICE_COUNT];
@@ -39,6 +41,10 @@ void credentials_free(struct credentials *credentials) {
     *credentials = (struct credentials){0};
 }
 
+static bool are_anonymous(const struct credentials *credentials) {
+    return credentials->secret == NULL && credentials->token == NULL;
+}
+
 static bool refresh(enum service service, uint64_t asked_ns, struct error *error) {
     struct held *old = &held[service];
     /* Threads that waited for a look-up share its failure, or each would repeat it in turn. */
@@ -47,13 +53,18 @@ static bool refresh(enum service service, uint64_t asked_ns, struct error *error
         return false;
     }
     time_t now = time(NULL);
-    if (old->serial > 0 && (old->credentials.expires == 0 || now < old->renew_at))
+    bool expire = old->credentials.expires != 0;
+    if (old->serial > 0 && !old->are_needed && (!expire || now < old->renew_at))
         return true;
-    struct credentials found = {0};
+    struct credentials found = {.are_needed = old->are_needed || old->credentials.are_needed ||
+                                              (expire && now >= old->credentials.expires)};
     bool ok = services[service].find(&found, error);
+    old->are_needed = false;
+    now = time(NULL);
     /* A metadata service that misses one look-up must not make us anonymous. */
-    if (ok && old->serial > 0 && found.secret == NULL && found.token == NULL)
-        ok = fail(error, "%s no longer gives credentials", old->credentials.origin);
+    if (ok && are_anonymous(&found) && !are_anonymous(&old->credentials))
+        ok = fail(error, "%s no longer gives credentials (now: %s)", old->credentials.origin,
+                  found.origin);
     if (!ok) {
         credentials_free(&found);
         time_t left = old->credentials.expires - now;
@@ -66,8 +77,11 @@ static bool refresh(enum service service, uint64_t asked_ns, struct error *error
     }
     time_t half_life = (found.expires - now) / 2;
     credentials_free(&old->credentials);
-    *old = (struct held){found, old->serial + 1,
-                         found.expires - (half_life < RENEW_AHEAD_S ? half_life : RENEW_AHEAD_S)};
+    *old = (struct held){.credentials = found,
+                         .serial = old->serial + 1,
+                         .renew_at = found.expires -
+                                     (half_life < RENEW_AHEAD_S ? half_life : RENEW_AHEAD_S),
+                         .patient_look_ms = found.are_needed ? clock_ms() : 0};
     return true;
 }
 
@@ -87,6 +101,7 @@ bool credentials_apply(struct transfer *transfer, struct error *error) {
         snprintf(transfer->origin, sizeof(transfer->origin), "%s",
                  held[service].credentials.origin);
         transfer->credentials_serial = held[service].serial;
+        transfer->is_anonymous = are_anonymous(&held[service].credentials);
         ok = services[service].address(transfer, &held[service].credentials, error);
     }
     pthread_mutex_unlock(&lock);
@@ -96,49 +111,13 @@ bool credentials_apply(struct transfer *transfer, struct error *error) {
 bool credentials_reject(const struct transfer *transfer) {
     pthread_mutex_lock(&lock);
     struct held *current = &held[transfer->request->location->service];
-    if (current->serial == transfer->credentials_serial)
+    bool is_current = current->serial == transfer->credentials_serial;
+    bool may_change = current->credentials.expires != 0;
+    if (is_current)
         current->renew_at = 0;
-    bool renewable = current->credentials.expires != 0;
+    if (is_current && transfer->is_anonymous)
+        may_change = current->are_needed =
+            current->patient_look_ms == 0 || clock_ms() - current->patient_look_ms > LOOK_AGAIN_MS;
     pthread_mutex_unlock(&lock);
-    return renewable;
-}
-
-bool credentials_request(const char *url, struct request *request, struct error *error) {
-    struct location location = {.service = SERVICE_HTTP, .url = (char *)url};
-    request->location = &location;
-    bool ok = request_send(request, error);
-    request->location = NULL;
-    return ok;
-}
-
-json_t *credentials_request_json(const char *url, struct request *request, struct error *error) {
-    json_t *json = NULL;
-    if (credentials_request(url, request, error) &&
-        (json = json_from_bytes(buffer_bytes(&request->reply.body), error)) == NULL)
-        error_set(error, ERROR_FAILED, "the reply is not JSON"); /* jansson would quote it */
-    reply_free(&request->reply);
-    return json;
-}
-
-void form_append(struct buffer *form, const char *name, const char *value) {
-    if (value == NULL)
-        return;
-    buffer_printf(form, "%s%s=", form->size > 0 ? "&" : "", name);
-    url_append_escaped(form, value, "");
-}
-
-void base64_append(struct buffer *out, struct bytes bytes) {
-    uint8_t *text = buffer_reserve(out, bytes.size / 3 * 4 + 5);
-    out->size += (size_t)EVP_EncodeBlock(text, bytes.data, (int)bytes.size);
-}
-
-char *copy_if_set(const char *text) {
-    return text != NULL && *text != '\0' ? xstrdup(text) : NULL;
-}
-
-char *copy_endpoint(const char *url) {
-    size_t size = url != NULL ? strlen(url) : 0;
-    while (size > 0 && url[size - 1] == '/')
-        size--;
-    return size > 0 ? xstrndup(url, size) : NULL;
+    return may_change || !is_current;
 }

@@ -39,8 +39,16 @@ void store_entry_identify(const struct store_entry *entry, struct buffer *out) {
     free(name);
 }
 
+/* The same blob may be named with its account or without. */
+static char *name_without_account(const char *url) {
+    char *name = object_name(url), *at = name + 1 + strcspn(name + 1, "@/");
+    if (url_is_azure(url) && *at == '@')
+        memmove(at, strchrnul(at, '/'), strlen(strchrnul(at, '/')) + 1);
+    return name;
+}
+
 struct store_target store_target_of(const char *path) {
-    struct store_target target = {path, path_is_url(path) ? object_name(path) : NULL};
+    struct store_target target = {path, path_is_url(path) ? name_without_account(path) : NULL};
     if (target.object == NULL)
         file_identify(path, &target.file);
     return target;
@@ -88,7 +96,7 @@ static bool have_one_endpoint(const char *a, const char *b) {
 bool store_target_is(const struct store_target *target, const struct store_entry *entry) {
     if (target->object == NULL || !path_is_url(entry->path))
         return target->file.inode != 0 && file_ids_equal(target->file, entry->file);
-    char *object = object_name(entry->path);
+    char *object = name_without_account(entry->path);
     bool is_it;
     if (url_is_http(target->path) == url_is_http(entry->path))
         is_it = strcmp(target->object, object) == 0 && have_one_endpoint(target->path, entry->path);

@@ -45,7 +45,7 @@ static void add_entry(struct lister *lister, const char *key, size_t root_size, 
     char *version =
         version_of(xml_text(item, is_blob ? "Etag" : "ETag"), xml_text(item, "Generation"));
     const struct location *where = &lister->location;
-    int bucket_end = (int)(strstr(where->url, "://") - where->url + 3 + strlen(where->bucket));
+    int bucket_end = (int)where->bucket_end;
     char *path = xasprintf("%.*s/%s%s", bucket_end, where->url, key, where->query);
     array_push(&lister->out->entries,
                (struct store_entry){path, version, size, (size_t)bucket_end + 1 + root_size,

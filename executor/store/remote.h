@@ -29,7 +29,7 @@ bool remote_writer_open(const char *path, struct store_writer **out, struct erro
 bool remote_write(struct store_writer *writer, const void *data, size_t size, struct error *error);
 bool remote_commit(struct store_writer *writer, struct error *error);
 void remote_writer_close(struct store_writer *writer);
-/* Starts an upload in parts and drops it. Fails only for what would stop any write. */
+/* Tries an upload that leaves nothing behind. Fails only for what would stop any write. */
 bool remote_check_upload(const char *path, struct error *error);
 /* Writes one byte. `*is_denied` says that it failed for what would stop any write. */
 bool remote_try_put(const char *path, bool *is_denied, struct error *error);

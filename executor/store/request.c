@@ -4,12 +4,15 @@
 #include "common/url.h"
 #include "executor/store/services.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 #define ATTEMPTS_MAX 20
 /* For what is more likely a wrong setting than a passing fault. */
 #define DOUBTFUL_ATTEMPTS_MAX 4
 #define FIRST_WAIT_MS 100
+#define STARTING_WAIT_MAX_MS 2000
+#define QUOTED_BYTES_MAX 400
 
 static const struct {
     long statuses[8];
@@ -51,29 +54,61 @@ static enum verdict judge_connection(const struct transfer *transfer, struct err
     }
 }
 
-/* Only the code and the first line of the message: the rest may repeat a token or a signature. */
-static void describe_refusal(struct reply *reply, struct error *error) {
+/* Only the first line: the rest may repeat a token or a signature. */
+static void append_first_line(struct buffer *out, const char *text) {
+    size_t size = text != NULL ? strcspn(text, "\r\n") : 0;
+    size -= size > 0 && text[size - 1] == '.';
+    if (size > 0)
+        buffer_printf(out, ": %.*s", (int)MIN(size, QUOTED_BYTES_MAX), text);
+}
+
+/* OAuth has a code and a description, Google's other services an object, and AWS a message. */
+static const char *json_reason(const json_t *refusal) {
+    const char *nested = json_get_text(json_object_get(refusal, "error"), "message");
+    const char *description = json_get_text(refusal, "error_description");
+    return nested ? nested : description ? description : json_get_text(refusal, "message");
+}
+
+static void describe_refusal(struct request *request, struct error *error) {
+    struct reply *reply = &request->reply;
     if (reply->xml == NULL)
         reply->xml = xml_parse(buffer_bytes(&reply->body), error);
     if (reply->code[0] == '\0')
         snprintf(reply->code, sizeof(reply->code), "%s", xml_text(reply->xml, "Code"));
     if (reply->region[0] == '\0')
         snprintf(reply->region, sizeof(reply->region), "%s", xml_text(reply->xml, "Region"));
-    json_t *oauth = json_from_bytes(buffer_bytes(&reply->body), error);
-    if (json_get_text(oauth, "error") != NULL)
-        snprintf(reply->code, sizeof(reply->code), "%s", json_get_text(oauth, "error"));
-    json_decref(oauth);
-    const char *message = xml_text(reply->xml, "Message");
-    size_t size = strcspn(message, "\r\n");
-    size -= size > 0 && message[size - 1] == '.';
-    error_set(error, ERROR_FAILED, "status %ld%s%s%s%.*s", reply->status, *reply->code ? " " : "",
-              reply->code, size > 0 ? ": " : "", (int)(size < 300 ? size : 300), message);
+    json_t *json = json_from_bytes(buffer_bytes(&reply->body), error);
+    if (json_get_text(json, "error") != NULL)
+        snprintf(reply->code, sizeof(reply->code), "%s", json_get_text(json, "error"));
+    struct buffer reason = {0};
+    append_first_line(&reason, xml_text(reply->xml, "Message"));
+    /* Google names the account and the permission that it lacks only there. */
+    if (reply->status == 401 || reply->status == 403)
+        append_first_line(&reason, xml_text(reply->xml, "Details"));
+    if (request->class == CLASS_CREDENTIALS)
+        append_first_line(&reason, json_reason(json));
+    if (request->is_link_local && json == NULL && reply->xml == NULL)
+        append_first_line(&reason, buffer_text(&reply->body));
+    error_set(error, ERROR_FAILED, "status %ld%s%s%s", reply->status, *reply->code ? " " : "",
+              reply->code, buffer_text(&reason));
+    buffer_free(&reason);
+    json_decref(json);
+}
+
+/* Azure tells a stranger that a private container is not there, or cannot be public. */
+static bool asks_for_credentials(const struct transfer *transfer) {
+    const struct reply *reply = &transfer->request->reply;
+    if (transfer->is_anonymous &&
+        (reply->status == 403 || strcmp(reply->code, "ResourceNotFound") == 0 ||
+         strcmp(reply->code, "PublicAccessNotPermitted") == 0))
+        return true;
+    return reply->status == 401 || text_starts_with(reply->code, "ExpiredToken");
 }
 
 static enum verdict judge_refusal(const struct transfer *transfer, struct error *error) {
     struct reply *reply = &transfer->request->reply;
     enum service service = transfer->request->location->service;
-    describe_refusal(reply, error);
+    describe_refusal(transfer->request, error);
     if (reply->status == 412)
         error_set(error, ERROR_FAILED, "status 412: the object was replaced after it was listed");
     static const char *const passing_codes[] = {"RequestTimeout", "SlowDown", "InternalError"};
@@ -83,10 +118,14 @@ static enum verdict judge_refusal(const struct transfer *transfer, struct error 
     for (const long *status = retry_rules[service].statuses; *status != 0; status++)
         if (*status == reply->status)
             return PASSING;
+    const long *also_passing = transfer->request->passing_statuses;
+    if (reply->status == also_passing[0] || reply->status == also_passing[1])
+        return PASSING;
     if (service == SERVICE_HTTP)
         return FATAL;
-    bool expired = reply->status == 401 || text_starts_with(reply->code, "ExpiredToken");
-    return s3_learn_region(transfer) || (expired && credentials_reject(transfer)) ? MENDED : FATAL;
+    bool is_mended = s3_learn_region(transfer) ||
+                     (asks_for_credentials(transfer) && credentials_reject(transfer));
+    return is_mended ? MENDED : FATAL;
 }
 
 static enum verdict judge_document(const struct transfer *transfer, struct error *error) {
@@ -138,7 +177,8 @@ static enum verdict attempt(struct request *request, bool is_retry, struct error
 }
 
 static void back_off(const struct request *request, unsigned failures, uint64_t deadline_ms) {
-    uint32_t most = retry_rules[request->location->service].wait_max_ms;
+    uint32_t most = request->awaits_server ? STARTING_WAIT_MAX_MS
+                                           : retry_rules[request->location->service].wait_max_ms;
     if (failures < 16 && (uint32_t)FIRST_WAIT_MS << failures < most)
         most = (uint32_t)FIRST_WAIT_MS << failures;
     uint64_t until = clock_ms() + request->reply.retry_after_ms + machine_random() % most;
@@ -148,7 +188,7 @@ static void back_off(const struct request *request, unsigned failures, uint64_t 
 }
 
 bool request_send(struct request *request, struct error *error) {
-    const uint64_t patience_ms = 4 * transfer_timeout_ms();
+    const uint64_t patience_ms = (request->awaits_server ? 2 : 4) * transfer_timeout_ms();
     uint64_t deadline_ms = clock_ms() + patience_ms;
     unsigned failures = 0, doubts = 0;
     for (bool is_retry = false;; is_retry = true) {
@@ -161,8 +201,9 @@ bool request_send(struct request *request, struct error *error) {
         }
         /* Other requests wait for credentials, so those get little patience. */
         doubts += verdict != PASSING || request->class == CLASS_CREDENTIALS;
-        if (verdict == FATAL || request->is_probe || doubts >= DOUBTFUL_ATTEMPTS_MAX ||
-            failures + 1 >= ATTEMPTS_MAX || clock_ms() >= deadline_ms ||
+        bool has_tried_enough = doubts >= DOUBTFUL_ATTEMPTS_MAX || failures + 1 >= ATTEMPTS_MAX;
+        if (verdict == FATAL || request->is_probe ||
+            (has_tried_enough && !request->awaits_server) || clock_ms() >= deadline_ms ||
             (request->cancelled != NULL && *request->cancelled))
             break;
         if (verdict != MENDED)

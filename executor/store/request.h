@@ -51,6 +51,8 @@ struct request {
     /* For credential services. */
     bool is_link_local;                        /* use no proxy */
     bool is_probe;                             /* probably nobody is there: wait only a second */
+    bool awaits_server;                        /* it may be starting: keep trying for a while */
+    long passing_statuses[2];                  /* that this service gives while it is starting */
     const struct credentials *sts_credentials; /* signs the request */
     const char *sts_region;
 

@@ -1,7 +1,8 @@
 /* Addresses and regions of S3 and its compatibles. libcurl does the signing. */
 #include "common/text.h"
-#include "executor/store/services.h"
+#include "executor/store/credential_sources.h"
 
+#include <openssl/evp.h>
 #include <pthread.h>
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
@@ -29,6 +30,20 @@ void aws_sign(struct transfer *transfer, const struct credentials *credentials, 
     transfer_add_header(transfer, "x-amz-security-token", credentials->token);
 }
 
+/* A bucket with Object Lock takes no upload without one. */
+static void add_checksum(struct transfer *transfer) {
+    const struct request *request = transfer->request;
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    unsigned size;
+    if (request->class != CLASS_WRITE || strcmp(request->method, "PUT") != 0 ||
+        !EVP_Digest(request->body.data, request->body.size, digest, &size, EVP_md5(), NULL))
+        return;
+    struct buffer text = {0};
+    base64_append(&text, (struct bytes){digest, size});
+    transfer_add_header(transfer, "Content-MD5", buffer_text(&text));
+    buffer_free(&text);
+}
+
 bool s3_address(struct transfer *transfer, const struct credentials *credentials,
                 struct error *error) {
     (void)error;
@@ -45,6 +60,9 @@ bool s3_address(struct transfer *transfer, const struct credentials *credentials
         buffer_printf(url, "https://s3.%s.%s/%s", region, aws_domain(region), bucket);
     transfer_append_target(transfer);
     transfer_add_header(transfer, "If-Match", transfer->request->etag);
+    if (transfer->request->location->service == SERVICE_S3)
+        transfer_add_header(transfer, "x-amz-request-payer", setting("AWS_REQUEST_PAYER"));
+    add_checksum(transfer);
     aws_sign(transfer, credentials, region, "s3");
     snprintf(transfer->region, sizeof(transfer->region), "%s", region);
     pthread_mutex_unlock(&regions_lock);

@@ -8,10 +8,14 @@
 
 /* Any string may be NULL; with no `secret` and no `token`, requests are anonymous. */
 struct credentials {
+    /* Set before they are looked for: the store has refused to do without, so a metadata server is
+     * worth waiting for. */
+    bool are_needed;
     char *name;     /* an access key's id, or Azure's account */
     char *secret;   /* what requests are signed with */
     char *token;    /* a session token, a bearer token or a SAS */
-    char *project;  /* Google's quota project */
+    bool is_bearer; /* on Azure, `token` is no SAS */
+    char *project;  /* that pays for requests to Google */
     char *endpoint; /* NULL: the cloud's own */
     char *region;
     char *origin;   /* for messages */
@@ -23,17 +27,6 @@ void credentials_free(struct credentials *credentials);
 bool credentials_apply(struct transfer *transfer, struct error *error);
 /* After a refusal: whether trying again would use other credentials. */
 bool credentials_reject(const struct transfer *transfer);
-/* Sends `request` to a credential service at `url`. */
-bool credentials_request(const char *url, struct request *request, struct error *error);
-/* The same for a reply in JSON. */
-json_t *credentials_request_json(const char *url, struct request *request, struct error *error);
-/* Appends name=value to a form, unless the value is NULL. */
-void form_append(struct buffer *form, const char *name, const char *value);
-void base64_append(struct buffer *out, struct bytes bytes);
-/* NULL for NULL or "". */
-char *copy_if_set(const char *text);
-/* Without the slashes at its end. */
-char *copy_endpoint(const char *url);
 
 bool aws_find(struct credentials *out, struct error *error);
 void aws_sign(struct transfer *transfer, const struct credentials *credentials, const char *region,
@@ -49,6 +42,8 @@ bool google_find(struct credentials *out, struct error *error);
 bool google_address(struct transfer *transfer, const struct credentials *credentials,
                     struct error *error);
 
+/* Looks for a workload identity, an application's secret or a managed identity. */
+bool azure_find_identity(struct credentials *out, struct error *error);
 bool azure_find(struct credentials *out, struct error *error);
 bool azure_address(struct transfer *transfer, const struct credentials *credentials,
                    struct error *error);

@@ -1,9 +1,9 @@
 #include "common/manifest_text.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "executor/store/credential_sources.h"
 #include "executor/store/download.h"
 #include "executor/store/manifest.h"
-#include "executor/store/services.h"
 
 #include <inttypes.h>
 #include <unistd.h>

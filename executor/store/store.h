@@ -108,3 +108,5 @@ bool store_remove(const char *path, struct error *error);
  * parts and dropping it. If the object exists, it also overwrites a hidden one beside it. Leaves
  * `path` as it is, and passes what is not in a bucket. */
 bool store_check_writable(const char *path, struct error *error);
+/* Writes a hidden file beside `path` twice, and removes it. */
+bool store_check_replacing(const char *path, struct error *error);

@@ -47,6 +47,20 @@ void transfer_add_header(struct transfer *transfer, const char *name, const char
     free(line);
 }
 
+void transfer_add_bearer(struct transfer *transfer, const char *token) {
+    char *bearer = xasprintf("Bearer %s", token);
+    transfer_add_header(transfer, "Authorization", bearer);
+    free(bearer);
+}
+
+const char *transfer_header(const struct transfer *transfer, const char *name) {
+    size_t size = strlen(name);
+    for (const struct curl_slist *line = transfer->headers; line != NULL; line = line->next)
+        if (strncmp(line->data, name, size) == 0 && line->data[size] == ':')
+            return line->data + size + 2;
+    return "";
+}
+
 void transfer_append_target(struct transfer *transfer) {
     const struct request *request = transfer->request;
     struct buffer *url = &transfer->url;
@@ -206,6 +220,9 @@ static void set_request(struct transfer *transfer) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS,
                          request->body.size > 0 ? (const char *)request->body.data : "");
         transfer->headers = curl_slist_append(transfer->headers, "Expect:");
+        /* libcurl would call a body without a type a form. */
+        if (request->class == CLASS_WRITE && *transfer_header(transfer, "Content-Type") == '\0')
+            transfer->headers = curl_slist_append(transfer->headers, "Content-Type:");
     }
     ask_for_stored_bytes(curl, request);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);

@@ -15,8 +15,9 @@ struct transfer {
     struct curl_slist *headers;
     struct buffer sigv4, user, password; /* for libcurl's AWS signing; empty for none */
     char region[64];                     /* for S3 */
-    char origin[512];                    /* of the credentials */
+    char origin[1024];                   /* of the credentials */
     uint64_t credentials_serial;
+    bool is_anonymous;
 
     CURL *curl;
     CURLcode result;
@@ -29,6 +30,9 @@ struct transfer {
 };
 
 void transfer_add_header(struct transfer *transfer, const char *name, const char *value);
+void transfer_add_bearer(struct transfer *transfer, const char *token);
+/* The value of one that has been added, or "". */
+const char *transfer_header(const struct transfer *transfer, const char *name);
 /* Appends "/key?query" to the URL. */
 void transfer_append_target(struct transfer *transfer);
 /* Fills in the request's reply and the transfer's result. */

@@ -2,8 +2,8 @@
 #include "common/machine.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "executor/store/credential_sources.h"
 #include "executor/store/remote.h"
-#include "executor/store/services.h"
 
 #define FIRST_PART_BYTES (16 << 20)
 /* Parts double in size after each this many, so that 10,000 reach past any service's limit. */
@@ -140,7 +140,9 @@ static bool complete_parts(struct upload *upload, struct error *error) {
     request.query[0] = is_azure(upload) ? (struct pair){"comp", "blocklist"}
                                         : (struct pair){"uploadId", upload->id};
     request.xml_root = is_azure(upload) ? NULL : "CompleteMultipartUploadResult";
-    if (!send_and_forget(&request, error))
+    bool ok = send_noting_denial(upload, &request, error);
+    reply_free(&request.reply);
+    if (!ok)
         return false;
     free(upload->id);
     upload->id = NULL;
@@ -156,7 +158,14 @@ bool remote_commit(struct store_writer *writer, struct error *error) {
     bool is_blob = is_azure(upload) || (upload->location.service == SERVICE_HTTP &&
                                         strstr(url_query(upload->location.url), "sig=") != NULL);
     request.headers[1] = (struct pair){"x-ms-blob-type", is_blob ? "BlockBlob" : NULL};
+    /* Older signatures cover the type, so a signed URL takes either none or the one it was made
+     * for. */
+    bool is_signed = upload->location.service == SERVICE_HTTP && !is_blob;
     bool ok = send_noting_denial(upload, &request, error);
+    if (!ok && is_signed && request.reply.status == 403) {
+        request.headers[0].value = NULL;
+        ok = send_noting_denial(upload, &request, error);
+    }
     reply_free(&request.reply);
     return ok;
 }
@@ -179,14 +188,24 @@ void remote_writer_close(struct store_writer *writer) {
     free(upload);
 }
 
+/* Azure cannot drop a block, and one that is left stops other tools' uploads to that name. A list
+ * that names a block which was never sent fails without a trace, but only after the permission has
+ * been checked. */
+static bool commit_absent_block(struct upload *upload, struct error *error) {
+    begin_parts(upload, error);
+    buffer_printf(&upload->part_list, "<Uncommitted>%s%08x</Uncommitted>", upload->id, 0);
+    return complete_parts(upload, error);
+}
+
 bool remote_check_upload(const char *path, struct error *error) {
     struct store_writer *writer;
     if (!remote_writer_open(path, &writer, error))
         return false;
     struct upload *upload = (struct upload *)writer;
-    buffer_append(&upload->pending, "", 1);
-    bool ok = upload->location.service == SERVICE_HTTP ||
-              (is_azure(upload) ? send_part : begin_parts)(upload, error) || !upload->is_denied;
+    bool ok =
+        upload->location.service == SERVICE_HTTP ||
+        (is_azure(upload) ? commit_absent_block(upload, error) : begin_parts(upload, error)) ||
+        !upload->is_denied;
     remote_writer_close(writer);
     return ok;
 }

@@ -5,10 +5,14 @@
 /* Hidden from listings. It has one name, so that where it cannot be deleted only one is left. */
 #define TRIAL_NAME ".copse-write-check"
 
+static char *trial_beside(const char *path) {
+    const char *query = url_query(path), *slash = memrchr(path, '/', (size_t)(query - path));
+    return xasprintf("%.*s/" TRIAL_NAME "%s", (int)(slash - path), path, query);
+}
+
 /* Replacing an object can take more permission than making one, and only replacing one shows it. */
 static bool check_overwrite(const char *path, struct error *error) {
-    const char *query = url_query(path), *slash = memrchr(path, '/', (size_t)(query - path));
-    char *trial = xasprintf("%.*s/" TRIAL_NAME "%s", (int)(slash - path), path, query);
+    char *trial = trial_beside(path);
     bool is_denied;
     struct error cause, less_important;
     if (remote_try_put(trial, &is_denied, &cause)) {
@@ -29,4 +33,16 @@ bool store_check_writable(const char *path, struct error *error) {
         return true;
     return remote_check_upload(path, error) &&
            (url_is_http(path) || !remote_exists(path) || check_overwrite(path, error));
+}
+
+bool store_check_replacing(const char *path, struct error *error) {
+    char *trial = trial_beside(path);
+    struct error less_important;
+    bool is_made = store_put(trial, (struct bytes){0}, error);
+    bool ok = is_made && (store_put(trial, (struct bytes){0}, error) ||
+                          fail_in(error, "a file there can be made, but not replaced"));
+    if (is_made)
+        store_remove(trial, &less_important);
+    free(trial);
+    return ok;
 }

@@ -35,7 +35,17 @@ def sandbox(tmp_path, tmp_path_factory, scratch, monkeypatch) -> Iterator[None]:
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         if name.startswith(
-            ("COPSE_", "AWS_", "AZURE_", "GOOGLE_", "GCE_", "GS_", "STORAGE_", "CLOUDSDK_")
+            (
+                "COPSE_",
+                "AWS_",
+                "AZURE_",
+                "GOOGLE_",
+                "GCE_",
+                "GS_",
+                "STORAGE_",
+                "CLOUDSDK_",
+                "IDENTITY_",
+            )
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))

@@ -19,7 +19,7 @@ from xml.sax.saxutils import escape
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from web import Reply, Request, Server, ranged, refusal
+from web import Reply, Request, Server, json_reply, ranged, refusal
 
 ACCOUNT = "trainer@example.iam.gserviceaccount.com"
 LOGIN = {"client_id": "id", "client_secret": "s&cret", "refresh_token": "1//refresh"}
@@ -86,8 +86,8 @@ class Gcs(Server):
         return (
             re.fullmatch(r"[\w.-]+", jwt) is not None
             and (header["alg"], claims["iss"]) == ("RS256", ACCOUNT)
-            and claims["aud"] == f"{self.url}/token"
-            and "devstorage" in claims["scope"]
+            and claims["aud"] in (f"{self.url}/token", "https://oauth2.googleapis.com/token")
+            and re.search("devstorage|cloud-platform|auth/iam", claims["scope"]) is not None
             and claims["iat"] <= time.time() < claims["exp"] <= claims["iat"] + 3600
         )
 
@@ -100,11 +100,21 @@ class Gcs(Server):
             good = request.form == LOGIN | {"grant_type": "refresh_token"}
         if not good:
             return Reply(400, b'{"error": "invalid_grant"}')
+        return json_reply({"access_token": self.new_token(), "expires_in": self.token_life_s})
+
+    def new_token(self) -> str:
         token = f"ya29.{secrets.token_hex(16)}"
         self.tokens[f"Bearer {token}"] = time.time() + self.token_life_s
-        return Reply(
-            200, json.dumps({"access_token": token, "expires_in": self.token_life_s}).encode()
-        )
+        return token
+
+    def route_as_creator(self, request: Request) -> Reply:
+        """For the roles objectViewer and objectCreator. Replacing takes leave to delete."""
+        is_replacing = request.method in ("PUT", "DELETE") and "uploadId" not in request.query
+        if not is_replacing or request.path.removeprefix("/box/") not in self.objects:
+            return self.route(request)
+        details = f"{ACCOUNT} does not have storage.objects.delete access to the object."
+        reason = f"<Message>Access denied.</Message><Details>{details}</Details>"
+        return Reply(403, f"<Error><Code>AccessDenied</Code>{reason}</Error>".encode())
 
     def route(self, request: Request) -> Reply:
         if request.path.endswith("/token"):
@@ -152,7 +162,8 @@ class Gcs(Server):
         stored, pin = self.objects[key], request.headers["x-goog-if-generation-match"]
         if is_hmac(request) and request.headers["If-Match"] == etag(stored.body):
             pin = str(stored.generation)
-        if pin is None and stored.listed:
+        # A checkpoint is read whole with one request, and its newest version is wanted.
+        if pin is None and stored.listed and not key.endswith("checkpoint.ubj"):
             return refusal(400, "ReadIsNotPinned")
         if pin not in (None, str(stored.generation)):
             return refusal(412, "PreconditionFailed")

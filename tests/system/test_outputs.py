@@ -9,9 +9,8 @@ import pytest
 import xgboost as xgb
 from cluster import BUILD, Cluster, copse, finish, start
 from disks import fill, mounted
-from gcs_mock import Gcs
+from gcs_mock import ACCOUNT, Gcs
 from stores import Minio
-from web import Reply, Request, refusal
 
 TABLE = "a,label\n" + "".join(f"{i},{i % 7}.5\n" for i in range(200))
 TRAIN = ("--label", "label", "--rounds", 2)
@@ -138,18 +137,13 @@ def test_an_object_that_may_not_be_replaced_is_found_before_training(gcs: Gcs, m
     copse(*job)
     assert list(gcs.objects) == ["m.ubj"] and gcs.objects.pop("m.ubj").body != b"earlier"
 
-    def only_creating(request: Request) -> Reply:
-        is_replacing = request.method in ("PUT", "DELETE") and "uploadId" not in request.query
-        if is_replacing and request.path.removeprefix("/box/") in gcs.objects:
-            return refusal(403, "AccessDenied")
-        return gcs.route(request)
-
-    gcs.answer = only_creating
+    gcs.answer = gcs.route_as_creator
     copse(*job)
     first = gcs.get("m.ubj")
     for _ in range(2):
         result = copse(*job, status=1)
         assert "cannot replace gs://box/m.ubj" in result.stderr and "403" in result.stderr
+        assert f"{ACCOUNT} does not have storage.objects.delete" in result.stderr
         assert "round" not in [event["event"] for event in result.events]
     assert gcs.get("m.ubj") == first
 

@@ -45,7 +45,7 @@ def test_aws_profiles(s3: Folder, minio: Minio, tmp_path: Path) -> None:
     (tmp_path / "config").write_text(
         f"[profile work]\nregion = {minio.region}\ns3 =\n  region = nested\n"
         f"[profile role]\nrole_arn = arn:minio:iam:::role/x\nsource_profile = work\n"
-        f"region = {minio.region}\n[profile sso]\nsso_session = mine\n"
+        f"region = {minio.region}\n[profile new]\nlogin_session = mine\n"
     )
     (tmp_path / "keys").write_text(
         f"[default]\naws_access_key_id=no\naws_secret_access_key=no\n\n# mine\r\n"
@@ -62,7 +62,7 @@ def test_aws_profiles(s3: Folder, minio: Minio, tmp_path: Path) -> None:
     assert "x-amz-security-token" in s3.proxy.requests[-1].headers
     for profile, message in (
         ("", '403.*profile "default"'),
-        ("sso", "sso_session"),
+        ("new", "login_session.*export-credentials"),
         ("x", "no profile"),
     ):
         with pytest.raises(Refused, match=message):
@@ -107,8 +107,11 @@ def test_aws_container_keys_are_renewed_when_near_expiry(
         assert len(server.requests) == fetches
 
 
-def test_aws_instance_role(s3: Folder, minio: Minio) -> None:
+@pytest.mark.parametrize("misses", [0, 4])
+def test_aws_instance_role(s3: Folder, minio: Minio, misses: int) -> None:
     def metadata(request: Request) -> Reply:
+        if len(server.requests) <= misses:
+            return Reply(503)
         if (request.method, request.path) == ("PUT", "/latest/api/token"):
             return Reply(
                 200 if "x-aws-ec2-metadata-token-ttl-seconds" in request.headers else 400, b"T"
@@ -154,7 +157,7 @@ def test_google_login_and_metadata_server(gcs: Gcs, tmp_path: Path) -> None:
     [
         ({"client_email": "other@example.com"}, "status 400 invalid_grant"),
         ({"private_key": "none"}, "private_key"),
-        ({"type": "external_account"}, "external_account"),
+        ({"type": "gdch_service_account"}, "gdch_service_account"),
     ],
 )
 def test_a_wrong_google_key_file_is_named(gcs: Gcs, change: dict[str, str], message: str) -> None:

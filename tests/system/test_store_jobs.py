@@ -8,8 +8,8 @@ import pytest
 from cluster import Cluster, copse
 from gcs_mock import Gcs
 from store_fixtures import Folder
-from stores import Minio
-from web import Reply, Request, make_faulty, refusal
+from stores import USER, Azurite, Minio, call
+from web import Reply, Request, Server, make_faulty, refusal
 
 SHAPE = ("--rows", 3200, "--features", 6, "--partitions", 16)
 TRAINING = ("--label", "label", "--rounds", 3, "--local", 2, "--threads", 1, "--json")
@@ -140,3 +140,38 @@ def test_a_model_that_cannot_be_written_is_found_before_training(
     run = copse("train", "a.csv", "--model", model, *TRAINING, status=1)
     assert f"cannot write {model}: status 404" in run.stderr
     assert "round" not in [event["event"] for event in run.events]
+
+
+def test_a_bucket_with_object_lock_gets_checksums(s3: Folder, monkeypatch) -> None:
+    def answer(request: Request) -> Reply:
+        if request.method == "PUT" and "Content-MD5" not in request.headers:
+            return refusal(400, "InvalidRequest")
+        return s3.proxy.forward(request)
+
+    use(monkeypatch, s3.env)
+    s3.proxy.answer = answer
+    copse("generate", "data", *SHAPE)
+    copse("train", "data", *TRAINING, "--model", f"{s3.url}/m.ubj")
+    assert b"learner" in s3.get("m.ubj")
+
+
+@pytest.mark.parametrize("signed_type", [None, "application/octet-stream"])
+def test_a_signed_url_gets_the_type_that_it_was_signed_for(signed_type: str | None) -> None:
+    def answer(request: Request) -> Reply:
+        is_signed = request.headers["Content-Type"] == signed_type
+        return Reply() if is_signed else refusal(403, "SignatureDoesNotMatch")
+
+    copse("generate", "data", *SHAPE)
+    with Server(answer) as server:
+        copse("train", "data", *TRAINING, "--model", f"{server.url}/m.ubj?Signature=x")
+    assert b"learner" in server.requests[-1].body
+
+
+def test_trying_a_blob_leaves_no_block_behind(azurite: Azurite, monkeypatch) -> None:
+    Path("x.csv").write_text("label,a\n")
+    use(monkeypatch, azurite.env(f"http://{azurite.address}"))
+    said = copse("train", "x.csv", *TRAINING, "--model", "az://box/tried.ubj", status=1).stderr
+    assert "no rows" in said
+    blocks = f"/{USER}/box/tried.ubj?comp=blocklist&blocklisttype=all&{azurite.sas}"
+    with pytest.raises(FileNotFoundError, match="404"):
+        call(azurite.address, "GET", blocks)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import itertools
+import json
 import os
 import random
 import socket
@@ -57,6 +58,10 @@ def refusal(status: int, code: str) -> Reply:
     return Reply(status, f"<Error><Code>{code}</Code></Error>".encode())
 
 
+def json_reply(value: object, status: int = 200) -> Reply:
+    return Reply(status, json.dumps(value).encode(), {"Content-Type": "application/json"})
+
+
 def ranged(request: Request, body: bytes, headers: dict[str, str]) -> Reply:
     if "Range" not in request.headers:
         return Reply(200, body, headers)
@@ -106,8 +111,10 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, answer: Callable[[Request], Reply], tls: ssl.SSLContext | None = None):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(
+        self, answer: Callable[[Request], Reply], tls: ssl.SSLContext | None = None, port: int = 0
+    ):
+        super().__init__(("127.0.0.1", port), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.answer = answer
