@@ -5,6 +5,7 @@
 # make test-deploy  the tests of packaging/ and deploy/, with Kubernetes and Slurm (needs root)
 # make test-lakehouse  tables that deltalake and pyiceberg write
 # make test-upgrade  builds release 0.1.0 from the history, and opens what it stores
+# make check-gpu  on a machine with GPUs: the model, memory and speed; GPUS=0,1 chooses them
 # make chaos      200 rounds of faults in network namespaces (needs root); ROUNDS=N for others
 # make fuzz       each parser under libFuzzer for ten minutes (needs clang); FUZZ_SECONDS=N for others
 # make lint       formatters, linters and the type checker; `make format` mends the layout
@@ -63,7 +64,7 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos demo fuzz fuzzers old-release test test-deploy test-lakehouse test-python test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
+.PHONY: all chaos check-gpu demo fuzz fuzzers old-release test test-deploy test-lakehouse test-python test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -129,6 +130,8 @@ endef
 $(eval $(call user_programs,examples,examples))
 $(eval $(call user_programs,tests/programs,tests))
 $(eval $(call user_programs,bench,bench))
+
+$(BUILD)/tests/gpu_plugin.so: $(call objects,tests/programs/gpu/driver)
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,scheduler executor cli shared)
 	$(announce)
@@ -208,6 +211,13 @@ old-release:
 	@if git cat-file -e $(old_commit) 2> /dev/null; then $(MAKE) $(old_release)/built; fi
 test-upgrade: all old-release $(test_deps_ready)
 	@COPSE_OLD_BUILD=$(abspath $(old_release))/build $(run_system_tests) tests/system/test_upgrade.py
+
+.deps-check-gpu/made-from.yml: bench/gpu-environment.yml
+	@scripts/make-env $(@D) $< 3.2 cuda
+check-gpu:
+	@command -v nvidia-smi > /dev/null || { echo "check-gpu needs a GPU, and nvidia-smi" >&2; exit 1; }
+	$(MAKE) GPU=1 all .deps-check-gpu/made-from.yml
+	.deps-check-gpu/bin/python bench/gpu.py --gpus $(or $(GPUS),0)
 
 chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py

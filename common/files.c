@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <string.h>
@@ -114,6 +115,18 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void path_remove_all(const char *path) {
     nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+uint64_t folder_bytes(const char *path) {
+    uint64_t bytes = 0;
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    if (tree == NULL)
+        return 0;
+    for (const FTSENT *entry; (entry = fts_read(tree)) != NULL;)
+        if (entry->fts_info == FTS_F && entry->fts_statp->st_nlink > 0)
+            bytes += (uint64_t)entry->fts_statp->st_size / entry->fts_statp->st_nlink;
+    fts_close(tree);
+    return bytes;
 }
 
 char *path_absolute(const char *path) {

@@ -18,6 +18,8 @@ bool fd_write_all(int fd, const void *data, size_t size);
 bool folder_make_with_parents(const char *path, struct error *error);
 /* Removes a file, or a folder with all in it, as far as it can. Follows no links. */
 void path_remove_all(const char *path);
+/* The sizes of all files below it. A file with several names counts once. */
+uint64_t folder_bytes(const char *path);
 /* `path` joined to the working folder unless absolute. The caller frees it. */
 char *path_absolute(const char *path);
 

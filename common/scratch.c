@@ -8,9 +8,11 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LIMIT_VARIABLE "COPSE_INTERNAL_SCRATCH_LIMIT"
 #define NAME_PREFIX "copse-scratch-"
 #define NAME_PATTERN NAME_PREFIX "XXXXXX"
 
@@ -71,4 +73,24 @@ void scratch_close(struct scratch *scratch) {
     close(scratch->lock);
     free(scratch->path);
     scratch->path = NULL;
+}
+
+void scratch_set_limit(uint64_t bytes) {
+    char *text = xasprintf("%ju", (uintmax_t)bytes);
+    setenv(LIMIT_VARIABLE, text, true);
+    free(text);
+}
+
+static uint64_t read_limit(void) {
+    const char *text = getenv(LIMIT_VARIABLE);
+    return text != NULL ? strtoull(text, NULL, 10) : 0;
+}
+
+bool scratch_has_limit(void) {
+    return read_limit() > 0;
+}
+
+uint64_t scratch_left_of_limit(uint64_t used_bytes, uint64_t free_bytes) {
+    uint64_t limit = read_limit();
+    return limit > 0 ? MIN(free_bytes, limit - MIN(limit, used_bytes)) : free_bytes;
 }

@@ -214,6 +214,13 @@ bool check_train(const json_t *spec, struct error *error) {
     return true;
 }
 
+bool check_dry_run(const json_t *spec, struct error *error) {
+    if (has(spec, "job-key"))
+        return fail_usage(error,
+                          "a check takes no --job-key, which training would then find in use");
+    return check_files(spec, "data", error) && check_train(spec, error);
+}
+
 bool check_tune(const json_t *spec, struct error *error) {
     int64_t groups = json_get_int(spec, "parallel", 1),
             workers = json_get_int(spec, "workers", groups);
@@ -245,6 +252,23 @@ enum output_form output_form_of(const char *path) {
     return OUTPUT_FOLDER;
 }
 
+static bool check_applying(const json_t *spec, struct error *error) {
+    static const char *const known[] = {"device=cpu", "device=cuda", "device=gpu"};
+    size_t index;
+    const json_t *param;
+    json_array_foreach (json_object_get(spec, "param"), index, param) {
+        bool is_known = false;
+        for (size_t i = 0; i < COUNT_OF(known); i++)
+            is_known |= strcmp(json_string_value(param), known[i]) == 0;
+        if (!is_known)
+            return fail_usage(error,
+                              "-p %s: a model is applied as it is, so only device=cuda or "
+                              "device=cpu can be given",
+                              json_string_value(param));
+    }
+    return check_reading(spec, error);
+}
+
 bool check_predict(const json_t *spec, struct error *error) {
     const json_t *keep = json_object_get(spec, "keep");
     if (has(spec, "margin") + has(spec, "contributions") + has(spec, "leaf") > 1)
@@ -261,14 +285,14 @@ bool check_predict(const json_t *spec, struct error *error) {
             if (json_equal(json_array_get(keep, i), json_array_get(keep, other)))
                 return fail_usage(error, "--keep names \"%s\" twice",
                                   json_string_value(json_array_get(keep, i)));
-    return check_reading(spec, error);
+    return check_applying(spec, error);
 }
 
 bool check_evaluate(const json_t *spec, struct error *error) {
     requirement_list requirements = {0};
     bool ok = requirements_read(spec, &requirements, error);
     requirements_free(&requirements);
-    return ok && check_reading(spec, error);
+    return ok && check_applying(spec, error);
 }
 
 bool check_generate(const json_t *spec, struct error *error) {

@@ -1,6 +1,7 @@
 #include "proto/job_options.h"
 
 #include "proto/job_checks.h"
+#include "proto/limits.h"
 #include "proto/search.h"
 
 #define LIST (OPTION_REPEATS | OPTION_COMMAS)
@@ -140,6 +141,20 @@ static const struct flag searching[] = {
     {0},
 };
 
+/* The cluster that `check` plans for, besides --workers. What is not stated is taken to be enough.
+ */
+static const struct flag planning[] = {
+    {"worker-threads", "N",
+     "of each worker of the cluster to plan for (default: one, or one a GPU)", OPTION_INTEGER, 0,
+     NULL, 1, 4096},
+    {"worker-memory", "SIZE", "its --memory", OPTION_BYTES, .min = MIB},
+    {"worker-scratch", "SIZE", "the room in its scratch folder", OPTION_BYTES, .min = MIB},
+    {"worker-gpus", "N", "its GPUs (default: one)", OPTION_INTEGER, 0, NULL, 1, 64},
+    {"gpu-memory", "SIZE", "of each of those", OPTION_BYTES, .min = MIB},
+    {"sample", "SIZE", "read about so much of DATA, and of each --valid", OPTION_BYTES, 0, "1G", 1},
+    {0},
+};
+
 static const struct flag naming[] = {
     {"name", "NAME", "what later jobs call the dataset, as @NAME", OPTION_TEXT, OPTION_REQUIRED},
     {0},
@@ -155,6 +170,8 @@ static const struct flag unloading[] = {
 static const struct flag applying[] = {
     {"best-round", NULL, "leave out a model's rounds after its best, as scikit-learn's classes do",
      OPTION_SWITCH},
+    {"param", "device=cuda", "score on the workers' GPUs", OPTION_TEXT, OPTION_REPEATS,
+     .letter = 'p'},
     {0},
 };
 

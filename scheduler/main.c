@@ -30,6 +30,8 @@ static const struct flag scheduler_flags[] = {
     {"worker-timeout", "TIME", "count a worker as lost after this much silence", OPTION_DURATION, 0,
      "10s", 2000},
     {"dismiss-workers", NULL, "on SIGTERM or SIGINT, have the workers exit too", OPTION_SWITCH},
+    {"dismiss-unless-interrupted", NULL, "the same, unless a job is unfinished or was cancelled",
+     OPTION_SWITCH},
     {0},
 };
 
@@ -203,6 +205,21 @@ static void shut_down(struct scheduler *scheduler) {
     log_tail_close();
 }
 
+/* When Kubernetes evicts the pod of a client and its scheduler, the client first cancels its job.
+ * The workers, which may have queued for days, then wait for the next pod. */
+static bool dismisses_workers(const struct scheduler *scheduler, const json_t *flags) {
+    if (!json_get_bool(flags, "dismiss-unless-interrupted"))
+        return json_get_bool(flags, "dismiss-workers");
+    json_t *counts = jobs_count_by_state(scheduler->jobs), *count;
+    const char *state;
+    bool was_interrupted = false;
+    json_object_foreach (counts, state, count)
+        was_interrupted |= json_integer_value(count) > 0 && strcmp(state, "done") != 0 &&
+                           strcmp(state, "failed") != 0;
+    json_decref(counts);
+    return !was_interrupted;
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     json_t *flags = flags_or_exit("copse-scheduler", "Schedule jobs and tasks on Copse's workers",
@@ -220,7 +237,7 @@ int main(int argc, char **argv) {
         loop_run(&scheduler.loop);
     else
         scheduler.failure = error;
-    if (scheduler.failure.code == ERROR_NONE && json_get_bool(flags, "dismiss-workers"))
+    if (scheduler.failure.code == ERROR_NONE && dismisses_workers(&scheduler, flags))
         members_dismiss(&scheduler);
     shut_down(&scheduler);
     json_decref(flags);

@@ -4,7 +4,6 @@
 #include "common/files.h"
 #include "common/text.h"
 
-#include <fts.h>
 #include <inttypes.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -104,12 +103,8 @@ static void walk_scratch(uv_work_t *work) {
     struct statvfs disk;
     if (statvfs(path, &disk) == 0)
         walk->free_bytes = MIN((uint64_t)disk.f_bavail * disk.f_frsize, INT64_MAX);
-    FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    for (const FTSENT *entry; tree != NULL && (entry = fts_read(tree)) != NULL;)
-        if (entry->fts_info == FTS_F)
-            walk->bytes += (uint64_t)entry->fts_statp->st_size;
-    if (tree != NULL)
-        fts_close(tree);
+    walk->bytes = folder_bytes(path);
+    walk->free_bytes = scratch_left_of_limit(walk->bytes, walk->free_bytes);
     walk->took_ms = clock_ms() - began_ms;
 }
 

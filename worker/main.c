@@ -18,6 +18,8 @@ static const struct flag worker_flags[] = {
     {"memory", "SIZE", "such as 8G (default: the cgroup's limit, or the machine's)", OPTION_BYTES,
      .min = MIB},
     {"scratch", "DIR", "where to spool data (default: $TMPDIR, or /var/tmp)", OPTION_PATH},
+    {"scratch-limit", "SIZE", "refuse data that would take more there (default: what is free)",
+     OPTION_BYTES, .min = MIB},
     {"gpus", "A,B",
      "the ids of its GPUs, as CUDA_VISIBLE_DEVICES has them; training takes a rank on each",
      OPTION_TEXT, OPTION_REPEATS | OPTION_COMMAS},
@@ -50,6 +52,7 @@ static bool read_settings(const json_t *flags, struct worker_settings *out, stru
     const char *python = json_get_text(flags, "python");
     python = python ? python : getenv(PYTHON_VARIABLE);
     setenv(PYTHON_VARIABLE, python && *python ? python : "python3", 1);
+    scratch_set_limit(json_get_int(flags, "scratch-limit", 0));
     *out = (struct worker_settings){
         .key_file = json_get_text(flags, "key"),
         .python = getenv(PYTHON_VARIABLE),

@@ -149,8 +149,9 @@ static void pass_answer_on(struct executor *executor, struct run *run, struct me
     run_free(worker, run);
     executor->answered++;
     executor->since_ms = uv_now(&worker->loop.uv);
-    /* A process keeps the GPUs it started with, so only a rank's is used again. */
-    if (executor->gpus != 0 && executor->seat == 0)
+    /* A process keeps the GPUs it started with, so only a rank's is used again, and not after a
+     * failure, since some of CUDA's errors last as long as the process. */
+    if (executor->gpus != 0 && (executor->seat == 0 || message->kind != MSG_DONE))
         executor_kill(executor, NULL);
 }
 

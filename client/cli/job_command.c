@@ -23,6 +23,7 @@ struct job_line {
     copse_spec *spec;
     json_t *values;           /* the spec as typed, for checks before anything starts */
     const struct flag *model; /* the option that names the client's file, if the kind has one */
+    bool is_dry_run;          /* its flags are those of the training that it stands for */
 };
 
 static bool take_flag(void *context, const struct flag *flag, const char *text,
@@ -31,6 +32,8 @@ static bool take_flag(void *context, const struct flag *flag, const char *text,
     struct cli *cli = line->cli;
     if (flags_find(line->options.groups, flag->name, error) == NULL)
         return flag_set(flag, text, cli->flags, error);
+    if (line->is_dry_run && strcmp(flag->name, "job-key") == 0)
+        return true;
     return flag_set(flag, text, line->values, error) &&
            cli_check(cli, copse_spec_set(line->spec, flag->name, text, &cli->error), error);
 }
@@ -99,7 +102,7 @@ static bool check_line(const struct job_line *line, struct error *error) {
     if (line->model != NULL && needs_model &&
         json_object_get(line->values, line->model->name) == NULL)
         return fail_usage(error, "--%s is required: %s", line->model->name, line->model->help);
-    if (is_private &&
+    if (is_private && !line->is_dry_run &&
         !(check_local_count(line, "workers", error) && check_local_count(line, "parallel", error)))
         return false;
     const char *path = local_model_path(line);
@@ -141,8 +144,8 @@ static bool follow_and_report(const struct job_line *line, copse_job job, struct
     /* It is read first, since --record may replace it. */
     const char *repeated = json_get_text(line->values, "from-record");
     json_t *earlier = repeated ? job_record_read(repeated, &lesser) : NULL;
-    bool ok = follow_job(line->cli, job, local_model_path(line), error);
-    if (ok && earlier != NULL)
+    bool ok = follow_job(line->cli, job, line->is_dry_run ? NULL : local_model_path(line), error);
+    if (ok && earlier != NULL && !line->is_dry_run)
         record_compare_model(line->cli, job, earlier);
     json_decref(earlier);
     return (report == NULL || report_save(line->cli, job, report, ok ? error : &lesser)) && ok;
@@ -163,6 +166,8 @@ static void fit_to_private_cluster(const struct job_line *line) {
     json_t *flags = line->cli->flags;
     /* No new worker will come to a private cluster that has lost all of its own. */
     copse_spec_set(line->spec, "wait", "0", NULL);
+    if (line->is_dry_run)
+        return;
     if (spec_wants_gpus(line->values)) {
         if (json_object_get(flags, "gpus") == NULL)
             json_object_set_new(flags, "gpus", json_pack("[s]", "0"));
@@ -198,7 +203,8 @@ bool job_command_run(struct cli *cli, const struct job_schema *schema, char **ar
                                       local_cluster_flags,
                                       strcmp(schema->kind, "tune") == 0 ? results_flags : NULL,
                                       NULL};
-    struct job_line line = {cli, job_flags_of(schema), .model = find_download(schema->groups)};
+    struct job_line line = {cli, job_flags_of(schema), .model = find_download(schema->groups),
+                            .is_dry_run = strcmp(schema->kind, "check") == 0};
     struct job_flags all = line.options;
     memcpy(all.groups + all.count, own, sizeof(own));
     if (flags_want_help(arguments)) {

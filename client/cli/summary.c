@@ -66,6 +66,21 @@ static void print_workers(const json_t *workers) {
     text_table_print(&table, stdout, "  ");
 }
 
+static void print_plan(const json_t *done) {
+    const json_t *plan = json_object_get(done, "plan");
+    int64_t workers = json_get_int(plan, "workers", 1), gpus = json_get_int(plan, "gpus", 0);
+    printf("Nothing was found that would stop training. %s of %s worker%s would have:\n",
+           json_get_bool(done, "is_projected") ? "Projected from the sample, each" : "Each",
+           format_count(workers).text, plural(workers));
+    printf("  rows      %s\n", format_count(json_get_int(plan, "rows", 0)).text);
+    printf("  memory    %s%s\n", format_bytes(json_get_int(plan, "memory_bytes", 0)).text,
+           json_get_bool(plan, "external_memory") ? ", with external memory, which is slower" : "");
+    printf("  scratch   %s\n", format_bytes(json_get_int(plan, "scratch_bytes", 0)).text);
+    if (gpus > 0)
+        printf("  GPUs      %s on each of %" PRId64 "\n",
+               format_bytes(json_get_int(plan, "gpu_bytes", 0)).text, gpus);
+}
+
 static void describe_training(const json_t *done, struct buffer *text) {
     static const char *const counts[][2] = {{"valid_rows", "rows to validate on"},
                                             {"dropped_rows", "bad rows dropped"},
@@ -159,6 +174,8 @@ void summary_print(const struct cli *cli, const json_t *done, const char *model_
         inspection_print(done);
     else if (json_object_get(done, "models") != NULL)
         evaluation_print(done);
+    else if (json_object_get(done, "plan") != NULL)
+        print_plan(done);
     else if (json_object_get(done, "trials") != NULL)
         print_search(cli, done);
     else

@@ -1,6 +1,7 @@
 #include "executor/boost/collective.h"
 
 #include "executor/boost/links.h"
+#include "executor/boost/port_choice.h"
 #include "proto/address.h"
 
 #include <stdio.h>
@@ -8,9 +9,6 @@
 #include <unistd.h>
 
 #define JOIN_TIMEOUT_S 120
-/* The longest that a rank waits for the others. Dead workers are noticed by the scheduler, much
- * sooner; this only has to outlast the slowest rank's matrix. */
-#define PEER_TIMEOUT_S 1800
 
 /* Takes the reference. The caller frees the buffer. */
 static struct buffer config_text(json_t *config) {
@@ -65,7 +63,7 @@ void tracker_finish(TrackerHandle tracker) {
 }
 
 bool collective_join(const json_t *address, struct ports ports, uint32_t rank, uint32_t ranks,
-                     struct error *error) {
+                     int timeout_s, struct error *error) {
     char id[16]; /* Ranks follow the order of these as text. */
     snprintf(id, sizeof(id), "%010u", rank);
     const char *host = json_get_text(address, "dmlc_tracker_uri");
@@ -74,12 +72,13 @@ bool collective_join(const json_t *address, struct ports ports, uint32_t rank, u
     uint16_t own_port;
     if (!ports_find_free(ports, any_host_like(host), (rank + 0.5) / ranks, &own_port, error))
         return false;
-    struct buffer config =
-        config_text(json_pack("{si ss? si ss si si}", "dmlc_worker_port", own_port,
-                              "dmlc_tracker_uri", host, "dmlc_tracker_port", port, "dmlc_task_id",
-                              id, "dmlc_timeout", PEER_TIMEOUT_S, "dmlc_retry", 2));
+    struct buffer config = config_text(json_pack(
+        "{si ss? si ss si si}", "dmlc_worker_port", own_port, "dmlc_tracker_uri", host,
+        "dmlc_tracker_port", port, "dmlc_task_id", id, "dmlc_timeout", timeout_s, "dmlc_retry", 2));
     links_expect();
+    port_choice_begin(ports, own_port);
     bool ok = xgb_ok(XGCommunicatorInit(buffer_text(&config)), error);
+    port_choice_end();
     links_note(rank == 0 ? (uint16_t)port : 0);
     xgb_set_lost_a_peer(!ok);
     buffer_free(&config);

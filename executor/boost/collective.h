@@ -10,9 +10,10 @@ json_t *tracker_start(const char *host, struct ports ports, uint32_t ranks, Trac
 /* Waits for all ranks to leave. Accepts NULL. */
 void tracker_finish(TrackerHandle tracker);
 
-/* Returns when all ranks have joined. From then on, making any matrix involves them all. */
+/* Returns when all ranks have joined. From then on, making any matrix involves them all, and a rank
+ * waits `timeout_s` at most for the others. */
 bool collective_join(const json_t *address, struct ports ports, uint32_t rank, uint32_t ranks,
-                     struct error *error);
+                     int timeout_s, struct error *error);
 void collective_leave(void);
 
 bool sum_over_ranks(double *values, size_t count, struct error *error);

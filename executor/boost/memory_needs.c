@@ -49,19 +49,26 @@ static double count_histograms(const json_t *params, uint64_t rows) {
     return count_nodes(params, fmin((double)rows / 4 + 1, cached));
 }
 
-/* On a GPU, bin numbers are packed into bits, and each row takes the room of the fullest. With
- * gaps, they may count over all features. The host's index is there too while XGBoost converts it.
- */
+/* On a GPU, bin numbers are packed into bits, and each row takes the room of the fullest. If that
+ * has every value, they count within a feature, and otherwise over all features. */
 static double gpu_matrix_row_bytes(const struct summary *train, const struct schema *schema,
                                    size_t max_bin) {
     double present = count_row_cells(train, schema);
     double width = (double)schema->width, feature_bins = (double)max_bin;
     array_each (feature, &schema->features)
         feature_bins = fmax(feature_bins, (double)dictionary_count(&feature->categories));
-    if (present >= width)
-        return 8 + width * (ceil(log2(feature_bins)) / 8 + (feature_bins > 256 ? 2 : 1));
+    /* With fewer gaps than rows, some row has none. "Missing" is then one more bin. */
+    if (width - present < 1)
+        return width * ceil(log2(feature_bins + (present < width))) / 8;
     double bits = ceil(log2(count_bins(train, schema, max_bin) + 1));
-    return 8 + fmin(width, FULLEST_ROW_FACTOR * present) * bits / 8 + 4 * present;
+    return fmin(width, FULLEST_ROW_FACTOR * present) * bits / 8;
+}
+
+/* XGBoost copies the host's index to the GPU to convert it: where each row starts, and its bins. */
+static double gpu_conversion_row_bytes(const struct summary *train, const struct schema *schema,
+                                       size_t max_bin) {
+    double present = count_row_cells(train, schema);
+    return 8 + present * (present < (double)schema->width ? 4 : max_bin > 256 ? 2 : 1);
 }
 
 struct memory_needs memory_needs(const struct summary *train, const struct schema *schema,
@@ -83,7 +90,8 @@ struct memory_needs memory_needs(const struct summary *train, const struct schem
         .valid_row = info + 8 + 8 * outputs,
         .info_row = 8 + 4 * (double)roles->info.count,
         .matrix_row = training_bytes_per_row(train, schema, twins) - ROW_STATE_BYTES,
-        .gpu_row = gpu_matrix_row_bytes(train, schema, params_max_bin(params)) + train_row,
+        .gpu_row = gpu_matrix_row_bytes(train, schema, params_max_bin(params)),
+        .gpu_conversion_row = gpu_conversion_row_bytes(train, schema, params_max_bin(params)),
         .bin = BYTES_PER_BIN,
         .histogram_bin = 16 * tree_outputs,
         .bins = count_bins(train, schema, params_max_bin(params)) +

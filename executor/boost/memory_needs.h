@@ -10,6 +10,8 @@
  *   train_row      what stays in memory for a training row either way
  *   valid_row      the same for a validation row
  *   info_row       what a matrix that is kept between jobs has for a row besides its bins
+ *   gpu_row        a row's bins on a GPU
+ *   gpu_conversion_row  what it takes there besides, for a moment, if it comes from the host's feed
  *   bin            for each of the "bins" of all features
  *   histogram_bin  for each bin in each of the "histograms" that a tree keeps
  *   fixed          the rest */

@@ -121,13 +121,11 @@ static bool check_device(const char *device, struct error *error) {
 
 /* Earlier releases set each leaf to the mean of the ranks' own quantiles. */
 static bool check_leaves(const char *objective, size_t rank_count, struct error *error) {
-    int major, minor, patch;
-    XGBoostVersion(&major, &minor, &patch);
-    return rank_count == 1 || major > 3 || minor >= 4 ||
+    return rank_count == 1 || xgb_is_at_least(3, 4) ||
            (strcmp(objective, "reg:absoluteerror") != 0 &&
             strcmp(objective, "reg:quantileerror") != 0) ||
-           fail(error, "%s on several workers or GPUs needs XGBoost 3.4, and this is %d.%d",
-                objective, major, minor);
+           fail(error, "%s on several workers or GPUs needs XGBoost 3.4, and this is %s", objective,
+                xgb_release().text);
 }
 
 /* XGBoost only reads parameters when it needs them, so a throwaway booster is made to. */
@@ -179,4 +177,24 @@ bool params_check(const json_t *params, const char *objective, size_t worker_cou
     if (!ok)
         error->code = ERROR_USAGE;
     return ok;
+}
+
+bool params_check_gpu_trees(const json_t *params, size_t rank_count, bool has_categories,
+                            struct error *error) {
+    const char *strategy = json_get_text(params, "multi_strategy");
+    const char *device = json_get_text(params, "device"), *obstacle = NULL;
+    if (strategy == NULL || strcmp(strategy, "multi_output_tree") != 0 || device == NULL ||
+        strcmp(device, "cpu") == 0 || xgb_is_at_least(3, 4))
+        return true;
+    if (rank_count > 1 && !xgb_is_at_least(3, 3))
+        obstacle = "on several GPUs";
+    else if (has_categories)
+        obstacle = "on a GPU with categorical features";
+    else if (json_object_get(params, "monotone_constraints") ||
+             json_object_get(params, "interaction_constraints"))
+        obstacle = "on a GPU with constraints";
+    return obstacle == NULL ||
+           fail_usage(error,
+                      "-p multi_strategy=multi_output_tree: XGBoost %s cannot grow such trees %s",
+                      xgb_release().text, obstacle);
 }

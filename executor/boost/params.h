@@ -20,3 +20,6 @@ bool params_make_booster(const json_t *params, const DMatrixHandle *matrices, si
  * `objective` is the job's if that is known, and otherwise the likeliest. */
 bool params_check(const json_t *params, const char *objective, size_t worker_count,
                   struct error *error);
+/* Refuses the trees with several outputs that XGBoost would only refuse in the first round. */
+bool params_check_gpu_trees(const json_t *params, size_t rank_count, bool has_categories,
+                            struct error *error);

@@ -8,6 +8,7 @@
 #include "executor/boost/divergence.h"
 #include "executor/boost/gradients.h"
 #include "executor/boost/intercept.h"
+#include "executor/boost/margins.h"
 #include "executor/boost/model.h"
 #include "executor/boost/params.h"
 #include "executor/boost/sampling.h"
@@ -70,7 +71,8 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
         *inputs,
         params,
         checkpoint_identity(dataset->spec, inputs->files),
-        {params_max_bin(params), inputs->threads, .page_cells = inputs->page_cells},
+        {params_max_bin(params), inputs->threads, .page_cells = inputs->page_cells,
+         .device = inputs->device},
         .metrics = {params_metrics(params), roles_count(&dataset->roles, ROLE_LABEL),
                     params_integer(params, "num_class", 0), dataset->roles.group != NULL},
         .own_metric = {.function = inputs->metric,
@@ -180,8 +182,7 @@ static bool build_set(struct trainer *trainer, size_t set, struct booster_pair e
               (!prepares_first || prepare_training_rows(trainer, &info, error)) &&
               get_matrix(trainer, set, &info, &matrix, error) &&
               (!prepares_last || prepare_training_rows(trainer, &info, error)) &&
-              (!earlier.ordinary ||
-               matrix_correct_margins(dataset, set, earlier, matrix, &info, error)) &&
+              (!earlier.ordinary || margins_correct(dataset, set, earlier, matrix, &info, error)) &&
               row_info_attach(&info, survival, matrix, error);
     row_info_free(&info);
     return ok;
@@ -220,6 +221,11 @@ static bool raise_margins(const struct trainer *trainer, struct error *error) {
                                   trainer->inputs.matrices->sets.items[SET_TRAIN], error);
 }
 
+static bool copy_for_cpus(BoosterHandle booster, BoosterHandle *out, struct error *error) {
+    return xgb_ok(XGBoosterSlice(booster, 0, 0, 1, out), error) &&
+           xgb_ok(XGBoosterSetParam(*out, "device", "cpu"), error);
+}
+
 /* Dropout rescales the earlier model's trees, and with them the error that the margins correct.
  * Folds share the margins of the training rows, so those stay as they are. */
 static bool renew_margins(struct trainer *trainer, struct error *error) {
@@ -233,10 +239,12 @@ static bool renew_margins(struct trainer *trainer, struct error *error) {
     bool ok = xgb_ok(XGBoosterBoostedRounds(trainer->booster, &rounds), error) &&
               xgb_ok(XGBoosterSlice(trainer->booster, 0, rounds, 1, &copy.binned), error) &&
               twin_model_export(&trainer->models, copy.binned, &copy.ordinary, error) &&
+              (!spec_wants_gpus(trainer->dataset->spec) ||
+               copy_for_cpus(copy.binned, &copy.ordinary, error)) &&
               (copy.ordinary == NULL || give_threads(trainer, copy.ordinary, error));
     copy.ordinary = copy.ordinary ? copy.ordinary : copy.binned;
     for (size_t set = trainer->folds != NULL; ok && set < matrices->sets.count; set++)
-        ok = matrix_renew_margins(trainer->dataset, set, copy, matrices->sets.items[set], error);
+        ok = margins_renew(trainer->dataset, set, copy, matrices->sets.items[set], error);
     free_pair(copy);
     return ok && raise_margins(trainer, error);
 }
@@ -245,13 +253,16 @@ static bool load_pair(const struct trainer *trainer, struct bytes model, struct 
                       struct error *error) {
     if (!model_load(model, &out->ordinary, error) || !give_threads(trainer, out->ordinary, error))
         return false;
-    if (trainer->twins == NULL) {
+    bool is_on_gpu = spec_wants_gpus(trainer->dataset->spec);
+    if (trainer->twins == NULL && !is_on_gpu) {
         out->binned = out->ordinary;
         return true;
     }
     struct buffer room = {0};
     bool ok = twin_model_import(&trainer->models, &model, &room, error) &&
-              model_load(model, &out->binned, error) && give_threads(trainer, out->binned, error);
+              model_load(model, &out->binned, error) && give_threads(trainer, out->binned, error) &&
+              /* On the CPUs it would have XGBoost copy the whole matrix back to them. */
+              (!is_on_gpu || xgb_ok(XGBoosterSetParam(out->binned, "device", "cuda"), error));
     buffer_free(&room);
     return ok;
 }

@@ -24,7 +24,8 @@ struct trainer_inputs {
     struct bytes checkpoint;
     const char *files; /* the listing's fingerprint */
     size_t threads;
-    size_t page_cells;     /* of external memory, or 0 */
+    size_t page_cells; /* of external memory, or 0 */
+    struct device_feed device;
     int cached_histograms; /* a limit for XGBoost, or 0 */
     struct matrices *matrices;
     bool only_folds;                 /* no model of all rows is wanted */

@@ -50,6 +50,21 @@ void xgb_set_lost_a_peer(bool has_lost) {
     has_lost_a_peer = has_lost;
 }
 
+struct short_text xgb_release(void) {
+    int major, minor, patch;
+    struct short_text release;
+    XGBoostVersion(&major, &minor, &patch);
+    snprintf(release.text, sizeof(release.text), "%hu.%hu.%hu", (unsigned short)major,
+             (unsigned short)minor, (unsigned short)patch);
+    return release;
+}
+
+bool xgb_is_at_least(int major, int minor) {
+    int own_major, own_minor;
+    XGBoostVersion(&own_major, &own_minor, NULL);
+    return own_major > major || (own_major == major && own_minor >= minor);
+}
+
 static void keep_warning(const char *message) {
     char *plain = plain_message(message);
     json_t *text = json_readable(bytes_of_text(plain));

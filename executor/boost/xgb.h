@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/text.h"
 
 #include <xgboost/c_api.h>
 
@@ -19,6 +20,10 @@ static inline bool xgb_ok(int status, struct error *error) {
  * XGBoost last failed. Any other error would only come again. */
 bool xgb_lost_a_peer(void);
 void xgb_set_lost_a_peer(bool has_lost);
+
+struct short_text xgb_release(void);
+/* Whether it is that release or a later one. */
+bool xgb_is_at_least(int major, int minor);
 
 /* From now on, this thread's warnings are kept instead of printed. */
 void xgb_keep_warnings(void);

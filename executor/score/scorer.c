@@ -9,6 +9,8 @@
 /* Features and scores that are in memory at once, and the part of the room that they may take. */
 #define STEP_CELLS (1U << 18)
 #define STEP_ROOM_PARTS 8
+/* XGBoost copies the model to the GPU for every call. */
+#define GPU_STEP_CELLS (1U << 24)
 /* A feature is held by column, by row and by XGBoost; a score by XGBoost, by column and as text. */
 #define STEP_CELL_BYTES 32
 /* XGBoost predicts for this many rows at a time. */
@@ -60,7 +62,8 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
                               .unseen = json_object(),
                               .warnings = json_object(),
                               .withdrawn = json_object()};
-    if (!shared_model_open(model, json_get_bool(spec, "best-round"), &scorer->model, error) ||
+    if (!shared_model_open(model, json_get_bool(spec, "best-round"), NO_GPU, &scorer->model,
+                           error) ||
         !model_read_schema(scorer->model->booster, &scorer->schema, error))
         return false;
     scorer->objective = scorer->model->objective;
@@ -83,7 +86,22 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
                       scorer->groups, plural(scorer->groups));
 }
 
+bool scorer_use_gpu(struct scorer *scorer, struct bytes model, int gpu, struct error *error) {
+    const struct shared_model *on_gpu;
+    if (scorer->model->is_linear)
+        return true;
+    if (!cuda_use_gpu(gpu, error) ||
+        !shared_model_open(model, json_get_bool(scorer->spec, "best-round"), gpu, &on_gpu, error))
+        return false;
+    shared_model_close(scorer->model);
+    scorer->model = on_gpu;
+    scorer->objective = on_gpu->objective;
+    return true;
+}
+
 void scorer_free(struct scorer *scorer) {
+    device_memory_free(&scorer->device_rows);
+    array_free(&scorer->host_scores);
     segments_free(&scorer->segments);
     shared_model_close(scorer->model);
     matching_free(&scorer->matching);
@@ -121,9 +139,28 @@ struct scoring_step scorer_step(const struct scorer *scorer, size_t scores_per_r
                                 bool is_sparse) {
     size_t row_cells = (is_sparse ? 0 : scorer->schema.width) + scores_per_row;
     uint64_t fitting_cells = memory_room() / STEP_ROOM_PARTS / STEP_CELL_BYTES;
-    size_t rows = MIN(XGBOOST_BLOCK_ROWS + STEP_CELLS / row_cells, fitting_cells / row_cells);
+    size_t cells = scorer->model->gpu == NO_GPU ? STEP_CELLS : GPU_STEP_CELLS;
+    size_t rows = MIN(XGBOOST_BLOCK_ROWS + cells / row_cells, fitting_cells / row_cells);
     rows = MAX(rows, 1);
     return (struct scoring_step){.rows = rows, .bytes = rows * row_cells * STEP_CELL_BYTES};
+}
+
+static bool predict_on_gpu(struct scorer *scorer, size_t rows, const char *config,
+                           struct scores *out, struct error *error) {
+    size_t width = scorer->schema.width;
+    struct bytes cells = {(const uint8_t *)scorer->by_row.items, rows * width * sizeof(float)};
+    const bst_ulong *shape;
+    const float *device_scores;
+    if (!device_memory_fill(&scorer->device_rows, cells, error) ||
+        !xgb_ok(XGBoosterPredictFromCudaArray(
+                    scorer->model->booster,
+                    xgb_array(scorer->device_rows.address, "<f4", rows, width).text, config, NULL,
+                    &shape, &(bst_ulong){0}, &device_scores),
+                error))
+        return false;
+    float *scores = array_reserve(&scorer->host_scores, rows * shape[1]);
+    *out = (struct scores){scores, shape[1]};
+    return cuda_copy_out(scores, device_scores, rows * shape[1] * sizeof(float), error);
 }
 
 static bool predict(struct scorer *scorer, bool is_sparse, size_t rows, enum score_type type,
@@ -139,8 +176,11 @@ static bool predict(struct scorer *scorer, bool is_sparse, size_t rows, enum sco
     bst_ulong dimensions = 0;
     DMatrixHandle matrix = NULL;
     int status;
-    if (!is_sparse && type <= SCORE_MARGIN && !scorer->model->is_linear &&
-        scorer->margins.count == 0) {
+    bool is_in_place = !is_sparse && type <= SCORE_MARGIN && !scorer->model->is_linear &&
+                       scorer->margins.count == 0;
+    if (is_in_place && scorer->model->gpu != NO_GPU)
+        return predict_on_gpu(scorer, rows, config, out, error);
+    if (is_in_place) {
         status = XGBoosterPredictFromDense(scorer->model->booster, dense.text, config, NULL, &shape,
                                            &dimensions, &out->values);
     } else {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "executor/boost/model.h"
+#include "executor/cuda.h"
 #include "executor/score/matching.h"
 #include "executor/score/segments.h"
 #include "executor/score/shared_model.h"
@@ -31,11 +32,15 @@ struct scorer {
     ARRAY(float) by_column, by_row, margins, values;
     ARRAY(uint64_t) starts;
     ARRAY(uint32_t) indices;
+    struct device_memory device_rows;
+    ARRAY(float) host_scores;
 };
 
 /* Borrows `spec`. Free the scorer also after a failure. */
 bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
                  struct error *error);
+/* From now on it predicts on that GPU, and only this thread may use it. A linear model stays. */
+bool scorer_use_gpu(struct scorer *scorer, struct bytes model, int gpu, struct error *error);
 void scorer_free(struct scorer *scorer);
 
 /* For evaluating a model from elsewhere, which knows neither. Takes a reference to each that is not

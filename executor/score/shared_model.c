@@ -68,6 +68,13 @@ static bool find_used_ends(struct shared_model *model, struct error *error) {
     return true;
 }
 
+static bool move_to_gpu(const struct shared_model *model, struct error *error) {
+    char *device = xasprintf("cuda:%d", model->gpu);
+    bool ok = xgb_ok(XGBoosterSetParam(model->booster, "device", device), error);
+    free(device);
+    return ok;
+}
+
 /* Asking for the configuration also applies it, so that no prediction has to. */
 static bool load(struct bytes file, bool ends_at_best, struct shared_model *model,
                  struct error *error) {
@@ -77,7 +84,7 @@ static bool load(struct bytes file, bool ends_at_best, struct shared_model *mode
     malloc_trim(0);
     if (!choose_rounds(model, ends_at_best, error) ||
         !xgb_ok(XGBoosterSetParam(model->booster, "nthread", "1"), error) ||
-        !find_used_ends(model, error) ||
+        (model->gpu != NO_GPU && !move_to_gpu(model, error)) || !find_used_ends(model, error) ||
         (model->objective = model_objective(model->booster, error)) == NULL ||
         (config = xgb_config(model->booster, error)) == NULL)
         return false;
@@ -97,13 +104,15 @@ static void loaded_model_free(struct loaded_model *loaded) {
 }
 
 /* The models must be locked. */
-static struct loaded_model *find_or_load(struct bytes file, bool ends_at_best,
+static struct loaded_model *find_or_load(struct bytes file, bool ends_at_best, int gpu,
                                          struct error *error) {
     array_each (loaded, &models.all)
-        if ((*loaded)->file == file.data && !(*loaded)->model.is_linear)
+        if ((*loaded)->file == file.data && (*loaded)->model.gpu == gpu &&
+            !(*loaded)->model.is_linear)
             return *loaded;
     struct loaded_model *loaded = NEW(struct loaded_model);
     loaded->file = file.data;
+    loaded->model.gpu = gpu;
     if (!load(file, ends_at_best, &loaded->model, error)) {
         loaded_model_free(loaded);
         return NULL;
@@ -115,10 +124,10 @@ static struct loaded_model *find_or_load(struct bytes file, bool ends_at_best,
     return loaded;
 }
 
-bool shared_model_open(struct bytes file, bool ends_at_best, const struct shared_model **out,
-                       struct error *error) {
+bool shared_model_open(struct bytes file, bool ends_at_best, int gpu,
+                       const struct shared_model **out, struct error *error) {
     pthread_mutex_lock(&models.lock);
-    struct loaded_model *loaded = find_or_load(file, ends_at_best, error);
+    struct loaded_model *loaded = find_or_load(file, ends_at_best, gpu, error);
     if (loaded != NULL)
         loaded->users++;
     pthread_mutex_unlock(&models.lock);

@@ -7,7 +7,10 @@
 #include "executor/boost/xgb.h"
 
 /* Nothing may be set on the booster of a forest. */
+#define NO_GPU (-1)
+
 struct shared_model {
+    int gpu; /* that it predicts on, among those that the process sees, or NO_GPU */
     BoosterHandle booster;
     struct model_size size;
     char *objective;
@@ -19,7 +22,7 @@ struct shared_model {
 
 /* Models are the same if their bytes are at the same address. Its memory is taken from the room
  * until the last thread has closed it. */
-bool shared_model_open(struct bytes file, bool ends_at_best, const struct shared_model **out,
-                       struct error *error);
+bool shared_model_open(struct bytes file, bool ends_at_best, int gpu,
+                       const struct shared_model **out, struct error *error);
 /* Accepts NULL. */
 void shared_model_close(const struct shared_model *model);

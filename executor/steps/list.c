@@ -6,6 +6,7 @@
 #include "executor/source/input_list.h"
 #include "executor/source/plan.h"
 #include "executor/source/pruning.h"
+#include "executor/source/sample.h"
 #include "executor/source/sources.h"
 #include "executor/steps/functions.h"
 #include "proto/frames.h"
@@ -17,6 +18,8 @@ struct planning {
     json_t *inputs, *snapshots;
     uint64_t files, bytes;
     size_t repeats;
+    uint64_t sample_bytes;
+    struct sampled_bytes data, valid;
     uint64_t fingerprint; /* of all names, sizes and versions */
     uint64_t times;       /* a hash of when local files were changed */
 };
@@ -38,6 +41,20 @@ static void deal(struct planning *planning, struct store_listing *listing) {
     json_array_append_new(planning->shares,
                           plan_deal(files, planning->threads.items, planning->threads.count));
     json_decref(files);
+    free(is_filtered_out);
+}
+
+static void deal_sample(struct planning *planning, const struct store_listing *listing) {
+    bool *is_filtered_out = listing_find_filtered_out(planning->spec, listing);
+    struct sampled_bytes *sampled =
+        json_array_size(planning->shares) == 0 ? &planning->data : &planning->valid;
+    uint64_t all_bytes;
+    json_t *share = sample_of_listing(listing, is_filtered_out, planning->sample_bytes, &all_bytes);
+    sampled->dealt += plan_bytes(share);
+    sampled->all += all_bytes;
+    json_array_append_new(planning->shares,
+                          plan_deal(share, planning->threads.items, planning->threads.count));
+    json_decref(share);
     free(is_filtered_out);
 }
 
@@ -86,7 +103,9 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
     if (ok && bytes == 0 && !is_frame)
         ok = fail(error, "%s is empty: there are no rows", url_shown(path).text);
     planning->files += listing.entries.count;
-    if (ok && planning->threads.count > 0)
+    if (ok && planning->sample_bytes > 0)
+        deal_sample(planning, &listing);
+    else if (ok && planning->threads.count > 0)
         deal(planning, &listing);
     planning->bytes += bytes;
     store_listing_free(&listing);
@@ -124,10 +143,7 @@ static bool send_plan(struct task *task, const struct planning *planning, size_t
 static void report(struct task *task, const struct planning *planning) {
     json_t *fingerprint = json_hash(planning->fingerprint),
            *stamp = json_hash(planning->fingerprint ^ planning->times);
-    int major, minor, patch;
-    XGBoostVersion(&major, &minor, &patch);
-    char xgboost[48];
-    snprintf(xgboost, sizeof(xgboost), "%d.%d.%d", major, minor, patch);
+    struct short_text xgboost = xgb_release();
     if (planning->repeats > 0)
         task_say(task, "skipping %s name%s of files that are read under another",
                  format_count(planning->repeats).text, plural(planning->repeats));
@@ -142,7 +158,8 @@ static void report(struct task *task, const struct planning *planning) {
     }
     task_report(task,
                 STEP_REPORT(LIST, planning->files, planning->bytes, json_string_value(fingerprint),
-                            json_string_value(stamp), xgboost, planning->snapshots));
+                            json_string_value(stamp), xgboost.text, planning->snapshots,
+                            planning->data, planning->valid));
     json_decref(fingerprint);
     json_decref(stamp);
 }
@@ -150,7 +167,8 @@ static void report(struct task *task, const struct planning *planning) {
 bool list_step(struct task *task, const struct list_arguments *arguments, struct error *error) {
     const json_t *valid = json_object_get(task_spec(task), "valid");
     struct planning planning = {task_spec(task), .shares = json_array(), .inputs = json_array(),
-                                .snapshots = json_object()};
+                                .snapshots = json_object(),
+                                .sample_bytes = arguments->sample_bytes};
     if (arguments->record.is_present)
         input_list_recall_tables(arguments->record.bytes, planning.snapshots);
     json_object_update(planning.snapshots, arguments->snapshots);

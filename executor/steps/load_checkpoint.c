@@ -17,15 +17,19 @@ static bool try_writing(struct task *task, const char *path, struct error *error
 }
 
 /* Leaves `out` empty if the folder has no checkpoint yet. */
-static bool fetch(struct task *task, const char *path, struct buffer *out, struct error *error) {
+static bool fetch(struct task *task, const char *path, bool is_dry_run, struct buffer *out,
+                  struct error *error) {
     struct store_listing listing = {0};
     bool ok = store_list_output(json_get_text(task_spec(task), "checkpoint"), &listing, error);
     bool found = false;
     array_each (entry, &listing.entries)
         found |= strcmp(entry->path, path) == 0;
     store_listing_free(&listing);
-    return ok &&
-           (found ? store_get(path, MODEL_BYTES_MAX, out, error) : try_writing(task, path, error));
+    if (ok && is_dry_run)
+        ok = store_check_replacing(path, error) || fail_in(error, "--checkpoint");
+    if (ok && found)
+        return store_get(path, MODEL_BYTES_MAX, out, error);
+    return ok && (is_dry_run || try_writing(task, path, error));
 }
 
 static bool check(struct task *task, struct bytes checkpoint, const char *fingerprint,
@@ -48,11 +52,13 @@ bool load_checkpoint_step(struct task *task, const struct checkpoint_arguments *
     struct buffer fetched = {0};
     bool kept = arguments->kept.is_present;
     char *path = kept ? NULL : checkpoint_path(task_spec(task));
-    bool ok = kept || fetch(task, path, &fetched, error);
+    bool ok = kept || fetch(task, path, arguments->is_dry_run, &fetched, error);
     struct bytes checkpoint = kept ? arguments->kept.bytes : buffer_bytes(&fetched);
     if (ok && checkpoint.size > 0) {
         ok = check(task, checkpoint, arguments->fingerprint, error);
         task_write(task, checkpoint.data, checkpoint.size);
+        if (ok && arguments->is_dry_run)
+            task_say(task, "training would resume from %s", url_shown(path).text);
         if (!ok && !kept)
             error_prefix(error, "cannot resume from %s (remove it to start afresh)",
                          url_shown(path).text);

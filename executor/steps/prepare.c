@@ -60,6 +60,8 @@ static bool check_roles(const json_t *spec, struct error *error) {
 
 static bool check_params(const json_t *spec, uint64_t ranks, json_t *params,
                          const char *earlier_objective, struct error *error) {
+    if (!params_check_gpu_trees(params, ranks, false, error))
+        return false;
     constraints_remove_named(params);
     const char *named = json_get_text(params, "objective");
     const char *objective = earlier_objective ? earlier_objective : objective_implied(spec, params);

@@ -1,6 +1,5 @@
 #include "common/sha256.h"
 #include "common/text.h"
-#include "executor/boost/collective.h"
 #include "executor/boost/divergence.h"
 #include "executor/boost/gpu.h"
 #include "executor/boost/out_of_fold.h"
@@ -8,16 +7,16 @@
 #include "executor/boost/saving.h"
 #include "executor/steps/checkpointing.h"
 #include "executor/steps/functions.h"
+#include "executor/steps/ranks.h"
 #include "executor/steps/round_orders.h"
 #include "executor/store/store.h"
 #include "proto/job_options.h"
 
 #include <math.h>
-#include <signal.h>
 
-#define TRACKER_WAIT_MS 120000
-/* How long a rank that lost a peer keeps quiet, so that the job hears of the cause first. */
-#define CAUSE_WAIT_MS 3000
+/* Dead workers are noticed by the scheduler, much sooner. This only has to outlast the slowest
+ * rank's matrix. */
+#define PEER_TIMEOUT_S 1800
 #define IMPORTANT_FEATURES_MAX 10
 
 /* The matrices of the last run in this process, if it was asked to keep them. */
@@ -26,33 +25,6 @@ static struct {
     struct matrices matrices;
     size_t portion, portions;
 } kept;
-
-static json_t *await_tracker(struct task *task) {
-    struct decoded heard = task_hear(task, TRACKER_WAIT_MS);
-    const struct rank_order *order = heard.record;
-    json_t *address = order ? json_incref(order->tracker) : NULL;
-    decoded_free(&heard);
-    return address;
-}
-
-static bool join_ranks(struct task *task, TrackerHandle *tracker, struct error *error) {
-    if (task_gang_size(task) == 1)
-        return true;
-    signal(SIGPIPE, SIG_IGN);
-    json_t *address;
-    if (task_rank(task) == 0) {
-        if ((address = tracker_start(task_host(task), task_ports(task), task_gang_size(task),
-                                     tracker, error)) == NULL)
-            return false;
-        task_note(task, &(struct note){NOTE_TRACKER, .tracker = {address}});
-    } else if ((address = await_tracker(task)) == NULL) {
-        return fail_as(error, ERROR_TIMEOUT, "the first rank did not start its tracker");
-    }
-    bool ok =
-        collective_join(address, task_ports(task), task_rank(task), task_gang_size(task), error);
-    json_decref(address);
-    return ok;
-}
 
 static void tell_of_queries(struct task *task, const struct trainer *trainer) {
     if (trainer->queries == 0)
@@ -250,6 +222,7 @@ static bool train(struct task *task, const struct rank_arguments *arguments,
                                     .files = arguments->fingerprint,
                                     .threads = task_threads(task),
                                     .page_cells = arguments->page_cells,
+                                    .device = arguments->device,
                                     .cached_histograms = (int)arguments->cached_histograms,
                                     .matrices = &kept.matrices,
                                     .only_folds = arguments->only_folds,
@@ -267,19 +240,12 @@ static bool train(struct task *task, const struct rank_arguments *arguments,
         user_function_open(task, "objective", code->objective.bytes, &inputs.objective, error) &&
         (task_rank(task) > 0 ||
          user_function_open(task, "metric", code->metric.bytes, &inputs.metric, error)) &&
-        trainer_init(&trainer, dataset, &inputs, error) && join_ranks(task, &tracker, error) &&
-        work(task, arguments, &trainer, error);
-    /* After a failure the links stay open: the others are about to be killed, and their errors
-     * would only hide this one. */
-    if (ok) {
-        collective_leave();
-        tracker_finish(tracker);
-    } else if (xgb_lost_a_peer()) {
-        struct decoded heard = task_hear(task, CAUSE_WAIT_MS);
-        decoded_free(&heard);
-        error_prefix(error, "worker %s lost touch with the others", task_worker_name(task));
-        error->code = ERROR_WORKER_LOST;
-    }
+        trainer_init(&trainer, dataset, &inputs, error) &&
+        ranks_join(task, PEER_TIMEOUT_S, &tracker, error) && work(task, arguments, &trainer, error);
+    if (ok)
+        ranks_leave(tracker);
+    else
+        ranks_abandon(task, error);
     trainer_free(&trainer);
     user_function_close(inputs.objective);
     user_function_close(inputs.metric);

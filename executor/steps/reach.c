@@ -1,4 +1,5 @@
 /* Workers that reach the scheduler but not each other would otherwise show only after loading. */
+#include "executor/boost/xgb.h"
 #include "executor/steps/functions.h"
 #include "proto/address.h"
 
@@ -43,5 +44,7 @@ bool reach_step(struct task *task, const struct reach_arguments *arguments, stru
                         "open their --ports, and check %s's --listen and --advertise",
                         task_worker_name(task), task_host(task), peer->name, peer->address,
                         error->message, peer->name);
+    struct short_text release = xgb_release();
+    task_report(task, STEP_REPORT(REACH, release.text));
     return true;
 }

@@ -114,6 +114,7 @@ static void raise_needs(struct memory_needs *most, const struct memory_needs *ne
     most->info_row = fmax(most->info_row, needs->info_row);
     most->matrix_row = fmax(most->matrix_row, needs->matrix_row);
     most->gpu_row = fmax(most->gpu_row, needs->gpu_row);
+    most->gpu_conversion_row = fmax(most->gpu_conversion_row, needs->gpu_conversion_row);
     most->bin = fmax(most->bin, needs->bin);
     most->histogram_bin = fmax(most->histogram_bin, needs->histogram_bin);
     most->bins = fmax(most->bins, needs->bins);
@@ -153,6 +154,7 @@ static void report(const struct schema_step *step, const json_t *settled, json_t
                                    .weighs_rows =
                                        edges_follow_weights(spec) && !has_exact_cuts(spec)};
     report.kept_share = json_get_number(settled, "kept_share", 1);
+    report.is_sparse = schema->sparse;
     report_costs(step, params, &report);
     array_each (summary, &step->summaries.sets)
         report.dropped_rows += summary->dropped_rows;
@@ -220,7 +222,8 @@ static bool make_schema(struct schema_step *step, struct error *error) {
     bool ok =
         check_rows(&settling, spec, error) && settle_features(&settling, schema, error) &&
         objective_settle(&settling, spec, earlier->objective != NULL, params, schema, error) &&
-        constraints_resolve(params, schema, error);
+        constraints_resolve(params, schema, error) &&
+        params_check_gpu_trees(params, 1, schema_has_categories(schema), error);
     if (json_object_get(spec, "missing") != NULL) {
         json_decref(schema->missing);
         schema->missing = json_incref(json_object_get(spec, "missing"));

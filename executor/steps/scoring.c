@@ -1,7 +1,9 @@
 #include "executor/steps/scoring.h"
 
 #include "common/url.h"
+#include "executor/boost/gpu.h"
 #include "executor/table/spool.h"
+#include "proto/job_options.h"
 #include "proto/steps/score_report.h"
 
 #include <sys/param.h>
@@ -92,6 +94,7 @@ struct share_scoring {
     const struct score_arguments *arguments;
     bool (*score)(struct scoring *scoring, struct error *error);
     struct score_report *reports; /* by piece */
+    int gpus;                     /* that the pieces take in turn, or 0 */
 };
 
 static bool score_piece(void *context, struct piece *piece, struct error *error) {
@@ -100,6 +103,9 @@ static bool score_piece(void *context, struct piece *piece, struct error *error)
     bool ok = scoring_open(&scoring, piece->pieces->task, share->arguments->models.items,
                            share->arguments->models.count, error);
     scoring.piece = piece;
+    for (size_t i = 0; ok && share->gpus > 0 && i < scoring.scorers.count; i++)
+        ok = scorer_use_gpu(&scoring.scorers.items[i], share->arguments->models.items[i].bytes,
+                            (int)(piece->index % (size_t)share->gpus), error);
     ok = ok && share->score(&scoring, error);
     if (ok)
         share->reports[piece->index] = report_of(&scoring);
@@ -113,6 +119,9 @@ static bool score_pieces(struct pieces *pieces, struct share_scoring *share, str
     uint64_t thread_bytes = 0;
     bool ok = scoring_open(&first, pieces->task, share->arguments->models.items,
                            share->arguments->models.count, error);
+    if (ok && spec_wants_gpus(task_spec(pieces->task)))
+        ok = (gpu_check_xgboost(false, error) && cuda_count_gpus(&share->gpus, error)) ||
+             fail_in(error, "-p device=cuda: worker %s", task_worker_name(pieces->task));
     for (size_t i = 0; ok && i < first.scorers.count; i++)
         thread_bytes += scorer_scratch_bytes(&first.scorers.items[i]);
     ok = ok && pieces_read(pieces, thread_bytes, score_piece, share, error);

@@ -15,6 +15,8 @@
 #define BLOCK_ROWS_MIN 2048
 #define BLOCK_ROWS_MAX 32768
 #define BLOCKS_MIN 64
+/* A row's key, number and start take as much as this. */
+#define ROW_EXTRA_CELLS 8
 #define HOLD_OUT_SALT 0x68656c642d6f7574U
 #define SAMPLING_SALT 0x6e65676174697665U
 
@@ -127,8 +129,7 @@ static size_t block_rows(size_t columns, uint64_t set_rows, size_t page_cells) {
     rows = rows < BLOCK_ROWS_MIN ? BLOCK_ROWS_MIN : rows > BLOCK_ROWS_MAX ? BLOCK_ROWS_MAX : rows;
     rows = rows * columns > BLOCK_CELLS_MAX ? BLOCK_CELLS_MAX / columns : rows;
     rows *= block_growth(set_rows, MAX(rows, 1));
-    /* A row's key, number and start take as much as eight cells. */
-    rows = page_cells > 0 ? page_cells / (columns + 8) : rows;
+    rows = page_cells > 0 ? page_cells / (columns + ROW_EXTRA_CELLS) : rows;
     /* An odd number of cache lines, as in a chunk. */
     return (rows / 16 | 1) * 16;
 }
@@ -188,6 +189,12 @@ struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool featur
 
 struct cursor *cursor_new_paged(const struct dataset *dataset, size_t set, size_t cells) {
     return make_cursor(dataset, set, true, cells);
+}
+
+size_t cursor_cells_for(const struct dataset *dataset, size_t rows) {
+    enum { ROUNDING_ROWS = 16 };
+    return (rows + ROUNDING_ROWS) *
+           (dataset->roles.info.count + dataset->schema.features.count + ROW_EXTRA_CELLS);
 }
 
 static void find_source(struct cursor *cursor, size_t index, const json_t *columns,

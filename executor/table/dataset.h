@@ -58,6 +58,8 @@ struct cursor;
 struct cursor *cursor_new(const struct dataset *dataset, size_t set, bool features);
 /* With features, in blocks of about `cells`, however the rows were spooled. */
 struct cursor *cursor_new_paged(const struct dataset *dataset, size_t set, size_t cells);
+/* The `cells` with which a block has room for so many rows. */
+size_t cursor_cells_for(const struct dataset *dataset, size_t rows);
 /* Gives NULL at the end. The block is valid until the next call. */
 bool cursor_next(struct cursor *cursor, const struct block **out, struct error *error);
 void cursor_rewind(struct cursor *cursor);

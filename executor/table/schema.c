@@ -88,3 +88,10 @@ char *class_name(const json_t *value) {
         return xasprintf("%lld", (long long)json_integer_value(value));
     return xasprintf("%.7g", json_number_value(value));
 }
+
+bool schema_has_categories(const struct schema *schema) {
+    array_each (feature, &schema->features)
+        if (feature->categorical)
+            return true;
+    return false;
+}

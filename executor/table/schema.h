@@ -50,6 +50,7 @@ struct schema {
 
 json_t *schema_to_json(const struct schema *schema);
 void schema_from_json(const json_t *json, struct schema *out);
+bool schema_has_categories(const struct schema *schema);
 void schema_free(struct schema *schema);
 
 /* A class as text, a whole number without a point. The caller frees it. */

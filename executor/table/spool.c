@@ -1,6 +1,10 @@
 #include "executor/table/spool.h"
 
 #include "common/alloc.h"
+#include "common/files.h"
+#include "common/scratch.h"
+
+#include "common/alloc.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -97,6 +101,13 @@ struct scratch_room scratch_room(const char *scratch) {
     struct statfs disk;
     if (statfs(scratch, &disk) != 0)
         return (struct scratch_room){INT64_MAX, false};
-    return (struct scratch_room){disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_bsize : INT64_MAX,
+    uint64_t free_bytes = disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_bsize : INT64_MAX;
+    if (scratch_has_limit()) {
+        /* The limit is for all that the worker has, of which this job's folder is a part. */
+        char *whole = xasprintf("%s/..", scratch);
+        free_bytes = scratch_left_of_limit(folder_bytes(whole), free_bytes);
+        free(whole);
+    }
+    return (struct scratch_room){free_bytes,
                                  disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC};
 }

@@ -45,6 +45,7 @@ struct worker_plan {
     uint64_t cached_bytes; /* of memory, between runs */
     uint64_t page_cells;   /* of external memory, or 0 */
     uint64_t planned_gpu_bytes;
+    struct device_feed device;
 };
 
 /* What a run brings to a dataset. All of it is borrowed. */
@@ -92,6 +93,8 @@ struct dataset {
     uint64_t left_out_rows;            /* by --sample-negatives, from then on */
     uint64_t matrices;                 /* the name under which the ranks keep them, or 0 */
     bool is_external;
+    bool needs_rehearsal; /* some of the GPUs have not trained together yet */
+    bool has_feed_fault;  /* as the last rehearsal has shown */
     struct dataset_work work;
 };
 

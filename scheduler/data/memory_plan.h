@@ -1,25 +1,31 @@
-/* How many ranks each worker gets, how much memory they need, and whether their matrices are in
- * memory or in XGBoost's external memory. */
+/* How much memory each worker will need, and whether that calls for external memory. */
 #pragma once
 
 #include "scheduler/data/dataset.h"
 
 struct memory_plan {
-    /* Given: */
-    bool was_killed; /* a rank of an earlier attempt, perhaps for lack of memory */
-    bool is_quiet;   /* about external memory */
-    /* Worked out, besides the members of each worker_plan: */
-    int cached_histograms; /* a limit for XGBoost, or 0 */
-    bool is_external;
+    const struct schema_report *schema;
+    uint64_t bins; /* 0 if XGBoost is yet to choose them */
+    /* By worker. The plans must have their rows, and get the rest. */
+    const struct job_worker **workers;
+    struct worker_plan *plans;
+    size_t count;
+    bool wants_gpus;
+    bool has_feed_fault; /* so the matrices for GPUs are built on the host */
+    bool was_killed;     /* a rank, so the estimate may be too low */
+
+    /* What has been decided: */
+    const char *why_external; /* NULL unless it is external memory */
+    int cached_histograms;    /* a limit for XGBoost, or 0 */
 };
 
-/* For a dataset that is placed. If nothing fits, it fails with how much is needed and how much
- * there is. */
-bool memory_plan_make(struct job *job, struct dataset *dataset, struct memory_plan *plan,
-                      struct error *error);
+/* Fails, saying how much is needed and how much there is, if the rows fit in no way. */
+bool memory_plan_make(struct memory_plan *memory, struct error *error);
 
-/* What is planned for, of a worker's memory. */
+/* The part of a limit that plans may fill. */
 double memory_usable(uint64_t memory_bytes);
-/* What a worker needs whatever its rows. */
+/* The limit that a plan calls for. */
+struct short_text memory_format_needed(double planned_bytes);
+/* What a rank needs whatever its rows. */
 double memory_besides_rows(const struct memory_needs *needs, double bins, double histograms,
                            uint32_t threads);

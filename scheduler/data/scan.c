@@ -65,6 +65,8 @@ static void take_listing(struct job *job, struct step_result *result) {
     scan->is_listed = true;
     scan->files = listing->files;
     scan->bytes = listing->bytes;
+    scan->sampled_data = listing->data;
+    scan->sampled_valid = listing->valid;
     snprintf(scan->fingerprint.text, sizeof(scan->fingerprint.text), "%s", listing->fingerprint);
     snprintf(scan->stamp.text, sizeof(scan->stamp.text), "%s", listing->stamp);
     job_set_inputs(job, result->product,
@@ -92,9 +94,9 @@ void scan_list(struct job *job, struct scan *scan) {
     job_phase(job, "list");
     task_id record = job_add_blob(job, job_upload(job, "from-record", 0), LIFETIME_ATTEMPT);
     /* On the last worker, since a job's other first steps are on the first. */
-    job_add_step(job,
-                 &(struct job_step){STEP_CALL(LIST, {sizes, count}, {record}, scan_snapshots(job)),
-                                    job_worker_at(job, count - 1)->id, &hooks, scan});
+    job_add_step(job, &(struct job_step){STEP_CALL(LIST, {sizes, count}, {record},
+                                                   scan_snapshots(job), scan->sample_bytes),
+                                         job_worker_at(job, count - 1)->id, &hooks, scan});
     free(sizes);
 }
 
@@ -157,7 +159,9 @@ static void take_progress(struct job *job, void *context, const struct note *not
         return;
     share->bytes_read += note->progress.amount;
     share->scan->bytes_read += note->progress.amount;
-    uint64_t planned = share->scan->bytes;
+    const struct scan *scan = share->scan;
+    uint64_t planned =
+        scan->sample_bytes ? scan->sampled_data.dealt + scan->sampled_valid.dealt : scan->bytes;
     if (!job_is_recovering(job))
         job_progress(job, share->scan->bytes_read, planned, "bytes");
 }
@@ -193,8 +197,10 @@ static bool take_failure(struct job *job, void *context, const struct error *err
 
 void share_read(struct job *job, struct share *share, struct step_call call, const json_t *spec) {
     static const struct step_hooks hooks = {take_report, take_progress, take_failure};
+    uint32_t gpus = job_worker_at(job, job_worker_index(job, share->worker))->gpus;
     share->task = job_add_step(job, &(struct job_step){call, share->worker, &hooks, share, spec,
-                                                       LIFETIME_JOB, share_threads(job, share)});
+                                                       LIFETIME_JOB, share_threads(job, share),
+                                                       .gpus = share->scan->wants_gpus ? gpus : 0});
 }
 
 bool share_has_replica(const struct job *job, const struct share *share) {

@@ -47,6 +47,9 @@ struct scan {
     bool may_cut;
     /* Whether each share that is read lets the job count its losses anew. */
     bool forgives_losses;
+    bool wants_gpus;       /* its steps take all that their worker has */
+    uint64_t sample_bytes; /* of each source, or 0 for all */
+    struct sampled_bytes sampled_data, sampled_valid;
     bool is_listed;
     uint64_t files, bytes;
     struct short_text fingerprint, stamp; /* as in struct listing */
@@ -62,6 +65,10 @@ void scan_list(struct job *job, struct scan *scan);
 /* Those of the tables that the job or its dataset has listed before, even before a restart, or
  * NULL. */
 json_t *scan_snapshots(const struct job *job);
+static inline bool scan_is_sample(const struct scan *scan) {
+    return scan->sampled_data.dealt < scan->sampled_data.all ||
+           scan->sampled_valid.dealt < scan->sampled_valid.all;
+}
 /* Whether each share has a report. */
 bool scan_is_read(const struct scan *scan);
 /* Deals out the shares that no worker of the job holds, so that bytes per thread become even, and

@@ -23,6 +23,8 @@ static enum placement placement_of(const struct job *job) {
 }
 
 static size_t workers_asked(const struct job *job) {
+    if (job->kind->is_dry_run)
+        return 1;
     return job->leader ? 0 : (size_t)json_get_int(job->spec, "workers", 0);
 }
 
@@ -62,7 +64,8 @@ static void size_demand(const struct job *job, size_t own, struct demand *demand
 }
 
 struct demand job_demand(const struct job *job) {
-    struct demand demand = {job, spec_wants_gpus(job_spec(job)), .awaited = count_awaited(job)};
+    struct demand demand = {job, spec_wants_gpus(job_spec(job)) && !job->kind->is_dry_run,
+                            .awaited = count_awaited(job)};
     size_t own = 0;
     id_map_each (member, &job->jobs->members, struct member_record) {
         bool is_fit = demand_accepts(&demand, member);

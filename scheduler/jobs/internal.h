@@ -48,6 +48,7 @@ struct selection {
     /* While the candidates are checking that they reach each other: */
     task_id first_check;
     size_t checks_left;
+    ARRAY(struct short_text) releases; /* of XGBoost, by candidate */
     unsigned failed_rounds, broken_rounds;
     struct error trouble;
 };

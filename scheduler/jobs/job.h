@@ -64,6 +64,8 @@ struct job_kind {
     enum placement (*placement)(struct job *job);
     /* Its workers talk to each other, so `start` and `resume` wait until that is seen to work. */
     bool needs_peers;
+    /* It takes one worker: its --workers and device are those of the job that it stands for. */
+    bool is_dry_run;
     enum naming naming;
 };
 

@@ -1,4 +1,5 @@
-/* Before a job takes on workers that must talk to each other, they try it. */
+/* Before a job takes on workers that must talk to each other, they try it, and show that they
+ * have the same release of XGBoost, whose ranks would otherwise hang. */
 #include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
@@ -35,28 +36,61 @@ static void end_checks(struct job *job) {
     job->jobs->may_start = true;
 }
 
-static void count_check(struct job *job, struct step_result *result) {
-    (void)result;
-    if (--job->selection.checks_left == 0)
-        end_checks(job);
+/* A job that has begun goes on without the newcomers that differ from its own workers. */
+static void compare_releases(struct job *job) {
+    struct selection *selection = &job->selection;
+    const struct job_worker *workers = selection->candidates.items;
+    const struct short_text *releases = selection->releases.items;
+    size_t model = 0;
+    for (size_t i = selection->candidates.count; i-- > 0;)
+        model = job_has_worker(job, workers[i].id) ? i : model;
+    for (size_t i = 0; i < selection->candidates.count; i++) {
+        if (strcmp(releases[i].text, releases[model].text) == 0)
+            continue;
+        error_set(&selection->trouble, ERROR_REFUSED,
+                  "worker %s has XGBoost %s and worker %s has %s, so they cannot train together: "
+                  "give all workers the same build or image",
+                  workers[i].name, releases[i].text, workers[model].name, releases[model].text);
+        if (!job_has_worker(job, workers[model].id))
+            return;
+        job_warn(job, "going on without a worker: %s", selection->trouble.message);
+        id_map_put(&job->shunned, workers[i].id, job);
+    }
+}
+
+static void count_check(struct job *job) {
+    if (--job->selection.checks_left > 0)
+        return;
+    if (job->selection.trouble.code == ERROR_NONE)
+        compare_releases(job);
+    end_checks(job);
+}
+
+static void take_release(struct job *job, struct step_result *result) {
+    struct short_text *release =
+        &job->selection.releases.items[result->task - job->selection.first_check];
+    const char *text = REPORT_OF(REACH, result)->xgboost;
+    snprintf(release->text, sizeof(release->text), "%s", text ? text : "");
+    count_check(job);
 }
 
 static bool count_failure(struct job *job, void *context, const struct error *error) {
     (void)context;
     if (job->selection.trouble.code == ERROR_NONE)
         job->selection.trouble = *error;
-    count_check(job, NULL);
+    count_check(job);
     return true;
 }
 
 /* Each dials the next few, and so each is dialled by a few. */
 static void start_checks(struct job *job) {
-    static const struct step_hooks hooks = {count_check, .failed = count_failure};
+    static const struct step_hooks hooks = {take_release, .failed = count_failure};
     struct selection *selection = &job->selection;
     const struct job_worker *workers = selection->candidates.items;
     size_t count = selection->candidates.count, peer_count = MIN(count - 1, PEERS_CHECKED);
     selection->first_check = job->last_task + 1;
     selection->checks_left = count;
+    array_reserve(&selection->releases, count);
     selection->trouble.code = ERROR_NONE;
     for (size_t i = 0; i < count; i++) {
         struct peer_address peers[PEERS_CHECKED];
@@ -103,10 +137,24 @@ bool reach_check_begin(struct job *job) {
     return true;
 }
 
+static bool leave_out_or_refuse(struct job *job) {
+    array_each (worker, &job->selection.candidates) {
+        if (!job_may_use_worker(job, worker->id)) {
+            start_over(job);
+            return true;
+        }
+    }
+    job->selection.trouble.code = ERROR_FAILED;
+    job_fail(job, &job->selection.trouble);
+    return false;
+}
+
 bool reach_check_has_ended(struct job *job) {
     struct selection *selection = &job->selection;
     if (selection->checks_left > 0 || selection->trouble.code == ERROR_NONE)
         return selection->checks_left == 0;
+    if (selection->trouble.code == ERROR_REFUSED)
+        return leave_out_or_refuse(job);
     bool is_unreachable = selection->trouble.code == ERROR_FAILED;
     /* The check itself may crash as often as a job may by default, or as --attempts allows. */
     int64_t broken_max = MAX(json_get_int(job->spec, "attempts", 0), ATTEMPTS_DEFAULT);

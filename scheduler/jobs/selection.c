@@ -82,6 +82,7 @@ void job_drop_candidates(struct job *job) {
     array_each (worker, &job->selection.candidates)
         job_worker_free(worker);
     array_free(&job->selection.candidates);
+    array_free(&job->selection.releases);
     job->selection.has_begun_checks = false;
 }
 

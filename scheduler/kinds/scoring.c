@@ -1,5 +1,6 @@
 #include "scheduler/kinds/scoring.h"
 
+#include "proto/job_options.h"
 #include "proto/steps/score_report.h"
 
 static void take_model(struct job *job, struct step_result *result) {
@@ -64,6 +65,7 @@ bool scoring_advance(struct job *job, enum step step, size_t model_count, bool o
     struct scan *scan = &scoring->scan;
     /* A share that is scored again after all have been is no headway. */
     scan->forgives_losses = scoring->summary == NULL;
+    scan->wants_gpus = spec_wants_gpus(job_spec(job));
     if (scoring->checked_models < model_count)
         check_models(job, scoring, model_count, owns_folder);
     if (!scan->is_listed)

@@ -147,11 +147,14 @@ void training_suspend(struct job *job) {
 static json_t *describe_workers(const struct dataset *dataset) {
     json_t *workers = json_array();
     array_each (plan, &dataset->workers)
-        json_array_append_new(workers,
-                              json_pack("{sI si sI}", "rows", (json_int_t)plan->rows, "gpus",
-                                        plan->planned_gpu_bytes ? (int)plan->ranks : 0,
-                                        "planned_memory_bytes",
-                                        (json_int_t)(plan->rows ? plan->memory_bytes : 0)));
+        json_array_append_new(
+            workers,
+            json_pack("{so* sI si sI}", "planned_gpu_bytes",
+                      plan->planned_gpu_bytes ? json_integer((json_int_t)plan->planned_gpu_bytes)
+                                              : NULL,
+                      "rows", (json_int_t)plan->rows, "gpus",
+                      plan->planned_gpu_bytes ? (int)plan->ranks : 0, "planned_memory_bytes",
+                      (json_int_t)(plan->rows ? plan->memory_bytes : 0)));
     return workers;
 }
 
@@ -241,6 +244,9 @@ static void gather_rows(struct job *job, struct training *run) {
     }
     if (!needs_rows) {
         training_end(job);
+    } else if (run->request.goal == GOAL_DRY_RUN) {
+        if (dataset_reach(job, dataset, DATASET_BINNED, &terms))
+            run->hooks->counted(job);
     } else if (dataset_reach(job, dataset, DATASET_PLACED, &terms)) {
         run->stage = TRAINING_END;
         gang_start(job, run);

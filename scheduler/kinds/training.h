@@ -1,7 +1,8 @@
-/* Training, for the kinds train, load and tune. A job makes one run or several on one dataset, and
- * each run takes one attempt or several:
+/* Training, for the kinds train, load, tune and check. A job makes one run or several on one
+ * dataset, and each run takes one attempt or several:
  *
- *   prepare and list -> check the GPUs and the checkpoint -> the dataset's stages -> gang of ranks
+ *   prepare and list -> check the GPUs and the checkpoint -> rehearse on GPUs
+ *   -> the dataset's stages -> gang of ranks
  *
  * Each attempt goes through all of it, and skips what is still there. */
 #pragma once
@@ -10,6 +11,7 @@
 
 enum training_goal {
     GOAL_SCHEMA,
+    GOAL_DRY_RUN, /* tries the checkpoint, and stops when the rows have been counted */
     GOAL_MATRICES,
     GOAL_MODEL,
     GOAL_PUBLISH, /* only writes the job's model to the URL of --model */
@@ -44,6 +46,8 @@ struct training_hooks {
     /* A run has its schema, and may change its workers before anything is built on them. Returns
      * whether it has, with training_change_workers. May be NULL. */
     bool (*resize)(struct job *job);
+    /* In place of `ended`, for a dry run. The dataset still has its schema. */
+    void (*counted)(struct job *job);
 };
 
 /* What the next `advance` does. */
@@ -68,7 +72,14 @@ struct gang {
     struct decoded report; /* the first rank's */
 };
 
+struct rehearsal_gang {
+    task_id first_rank;
+    size_t size, running;
+    bool collective_works;
+};
+
 struct training_attempt {
+    struct rehearsal_gang rehearsal;
     task_id checkpoint;
     bool has_checked_size;
     bool has_checked_files; /* that they are those that the dataset was loaded from */
@@ -154,6 +165,14 @@ bool training_may_read(struct job *job, struct training *run);
 /* The job is to keep the features, kinds and categories of this model of release 0.1, as today's
  * rules may type its columns otherwise. */
 void training_keep_schema_of_0_1(struct job *job, blob_id model);
+
+/* training_rehearsal.c */
+
+/* Checks the GPUs of the workers that are new to the dataset. */
+void training_check_gpus(struct job *job, struct training *run);
+void training_rehearse(struct job *job, struct training *run);
+/* How many ranks the job may have. */
+size_t training_most_ranks(const struct job *job, const struct training *run);
 
 /* training_gang.c */
 

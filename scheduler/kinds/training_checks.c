@@ -5,14 +5,6 @@
 #include "proto/release.h"
 #include "scheduler/kinds/training.h"
 
-static size_t most_ranks(const struct job *job) {
-    size_t ranks = 0;
-    bool wants_gpus = spec_wants_gpus(job_spec(job));
-    for (size_t i = 0; i < job_worker_count(job); i++)
-        ranks += wants_gpus ? job_worker_at(job, i)->gpus : 1;
-    return ranks;
-}
-
 static bool workers_write_files(const json_t *spec) {
     const char *model = json_get_text(spec, "model");
     return json_get_text(spec, "checkpoint") != NULL || (model != NULL && path_is_url(model));
@@ -49,9 +41,10 @@ void training_prepare(struct job *job, struct training *run) {
     /* Loading the code takes a moment, which is worth it only before the data is read. */
     struct user_code code =
         run->dataset->state == DATASET_EMPTY ? training_code(job) : (struct user_code){0};
-    job_add_step(job, &(struct job_step){STEP_CALL(PREPARE, {uploaded}, most_ranks(job),
-                                                   job_dataset(job) != NULL, {record}, code),
-                                         .hooks = &hooks, .context = run, .spec = spec});
+    job_add_step(job,
+                 &(struct job_step){STEP_CALL(PREPARE, {uploaded}, training_most_ranks(job, run),
+                                              job_dataset(job) != NULL, {record}, code),
+                                    .hooks = &hooks, .context = run, .spec = spec});
     if (run->dataset->state == DATASET_EMPTY)
         scan_list(job, &run->dataset->scan);
     else if (job_dataset(job) != NULL && workers_write_files(spec))
@@ -90,25 +83,6 @@ static bool take_first_listing(struct job *job, struct training *run) {
     dataset_move_on(dataset, DATASET_LISTED);
     run->has_files_to_announce = true;
     return true;
-}
-
-static void take_gpus(struct job *job, struct step_result *result) {
-    (void)job;
-    struct worker_plan *plan = result->context;
-    plan->has_checked_gpus = true;
-    plan->gpu_bytes = REPORT_OF(GPUS, result)->gpu_bytes;
-}
-
-static void check_gpus(struct job *job, struct dataset *dataset) {
-    static const struct step_hooks hooks = {take_gpus};
-    size_t ranks = most_ranks(job);
-    for (size_t i = 0; i < dataset->workers.count; i++) {
-        struct worker_plan *plan = &dataset->workers.items[i];
-        uint32_t gpus = job_worker_at(job, i)->gpus;
-        if (!plan->has_checked_gpus)
-            job_add_step(job, &(struct job_step){STEP_CALL(GPUS, gpus, ranks), plan->worker, &hooks,
-                                                 plan, .gpus = gpus});
-    }
 }
 
 /* All spools have to be read alike, and a dataset must not lose the columns that the model of one
@@ -151,7 +125,8 @@ static void check_checkpoint(struct job *job, struct training *run) {
     task_id input = job_add_blob(job, kept, LIFETIME_ATTEMPT);
     run->attempt.checkpoint = job_add_step(
         job,
-        &(struct job_step){STEP_CALL(LOAD_CHECKPOINT, {input}, run->dataset->scan.fingerprint.text),
+        &(struct job_step){STEP_CALL(LOAD_CHECKPOINT, {input}, run->dataset->scan.fingerprint.text,
+                                     run->request.goal == GOAL_DRY_RUN),
                            .hooks = &hooks, .context = run, .spec = run->request.spec});
 }
 
@@ -159,9 +134,10 @@ void training_check(struct job *job, struct training *run) {
     if (run->dataset->state == DATASET_EMPTY && !take_first_listing(job, run))
         return;
     run->is_prepared = true;
-    if (spec_wants_gpus(job_spec(job)))
-        check_gpus(job, run->dataset);
-    if (run->request.goal == GOAL_MODEL && !run->trusts_checkpoint)
+    bool is_dry_run = run->request.goal == GOAL_DRY_RUN;
+    if (spec_wants_gpus(job_spec(job)) && !is_dry_run)
+        training_check_gpus(job, run);
+    if ((run->request.goal == GOAL_MODEL || is_dry_run) && !run->trusts_checkpoint)
         check_checkpoint(job, run);
     run->stage = TRAINING_GATHER_ROWS;
     job_wake(job);
@@ -203,13 +179,18 @@ static void announce_files(struct job *job, struct training *run) {
     const struct scan *scan = &run->dataset->scan;
     run->has_files_to_announce = false;
     if (scan->files > 0)
-        job_say(job, "reading %s file%s, %s", format_count(scan->files).text, plural(scan->files),
+        job_say(job, "reading %s%s file%s, %s", scan_is_sample(scan) ? "a sample of " : "",
+                format_count(scan->files).text, plural(scan->files),
                 format_bytes(scan->bytes).text);
 }
 
 bool training_may_read(struct job *job, struct training *run) {
     static const struct step_hooks listing_hooks = {take_later_listing};
     const json_t *spec = job_spec(job), *column = json_object_get(spec, "fold-by");
+    if (run->dataset->needs_rehearsal && spec_wants_gpus(spec)) {
+        training_rehearse(job, run);
+        return false;
+    }
     if (run->has_files_to_announce)
         announce_files(job, run);
     bool rekeys =

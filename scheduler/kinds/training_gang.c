@@ -1,4 +1,5 @@
 /* The stage in which the ranks build and boost. */
+#include "proto/job_options.h"
 #include "scheduler/data/memory_plan.h"
 #include "scheduler/kinds/training.h"
 
@@ -155,6 +156,7 @@ static struct rank_arguments describe_rank(const struct training *run,
         .fingerprint = dataset->scan.fingerprint.text,
         .portions = plan->ranks,
         .page_cells = plan->page_cells,
+        .device = plan->device,
         .cached_histograms = memory->cached_histograms,
         .matrices = dataset->matrices,
         .until = request->until > 0 || request->goal == GOAL_MATRICES ? request->until : -1,
@@ -195,15 +197,36 @@ static void add_ranks(struct job *job, struct training *run, const struct memory
     free(members);
 }
 
+static bool plan_memory(struct job *job, const struct training *run, struct memory_plan *out,
+                        struct error *error) {
+    const struct dataset *dataset = run->dataset;
+    *out = (struct memory_plan){.schema = dataset_schema(dataset),
+                                .bins = dataset->bins,
+                                .workers = xcalloc(dataset->workers.count, sizeof(void *)),
+                                .plans = dataset->workers.items,
+                                .count = dataset->workers.count,
+                                .wants_gpus = spec_wants_gpus(job_spec(job)),
+                                .has_feed_fault = dataset->has_feed_fault,
+                                .was_killed = run->was_killed};
+    for (size_t i = 0; i < out->count; i++)
+        out->workers[i] = job_worker_at(job, i);
+    bool ok = memory_plan_make(out, error);
+    free(out->workers);
+    out->workers = NULL;
+    return ok;
+}
+
 void gang_start(struct job *job, struct training *run) {
     struct dataset *dataset = run->dataset;
-    struct memory_plan memory = {run->was_killed, run->request.is_trial && dataset->is_external};
+    struct memory_plan memory;
     struct error error;
-    if (!memory_plan_make(job, dataset, &memory, &error)) {
+    if (!plan_memory(job, run, &memory, &error)) {
         training_fail(job, &error);
         return;
     }
-    bool builds = name_matrices(job, run, memory.is_external);
+    if (memory.why_external != NULL && !(run->request.is_trial && dataset->is_external))
+        job_say(job, "training in external memory, as %s", memory.why_external);
+    bool builds = name_matrices(job, run, memory.why_external != NULL);
     if (run->trusts_checkpoint)
         run->attempt.checkpoint =
             job_add_blob(job, training_checkpoint(job, NULL), LIFETIME_ATTEMPT);

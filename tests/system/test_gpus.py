@@ -1,32 +1,16 @@
-"""Placement on GPUs, with stand-ins for them: tests/programs/gpu_plugin.c."""
+"""Placement on GPUs, with stand-ins for them."""
 
-import os
+import re
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xgboost as xgb
-from cluster import BUILD, finish
+from cluster import BUILD, eventually, finish
+from stand_ins import CUDA, FOUR, matrices
 from training import Trainer, table
-
-CUDA = "-p device=cuda"
-FOUR = f"{CUDA} --gpus gpu0,gpu1,gpu2,gpu3 --threads 2"
-
-
-@pytest.fixture
-def stand_ins(tmp_path, monkeypatch) -> None:
-    (tmp_path / "libcuda.so.1").symlink_to(BUILD / "tests/gpu_plugin.so")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    monkeypatch.setenv("LD_PRELOAD", "libcuda.so.1")
-    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
-
-
-def matrices() -> list[tuple[str, int]]:
-    """Those built since the last call: the ids that the rank saw, and its rows."""
-    lines = Path("matrices").read_text().splitlines()
-    Path("matrices").write_text("")
-    return sorted((line.split(" ")[0], int(line.split(" ")[1])) for line in lines)
 
 
 def test_each_gpu_gets_a_rank_and_an_equal_portion(trainer: Trainer, stand_ins) -> None:
@@ -104,25 +88,67 @@ def test_trials_share_the_matrices_on_the_gpus(trainer: Trainer, stand_ins, clus
 
 def test_too_little_memory_is_refused_before_any_matrix(trainer, stand_ins, monkeypatch) -> None:
     data = trainer.split("data", table(2000))
-    said = trainer.refusal(data, f"{FOUR} --memory 200M")
-    assert "GPUs cannot train from external memory" in said
+    assert "of memory for 2,000 rows" in trainer.refusal(data, f"{FOUR} --memory 200M")
     monkeypatch.setenv("STAND_IN_GPU_BYTES", str(1 << 30))
-    assert "on each of its 2 GPUs, and they have 1" in trainer.refusal(data, FOUR)
+    said = trainer.refusal(data, FOUR)
+    assert "on each of its 2 GPUs, even with external memory, and they have 1" in said
     assert not Path("matrices").exists()
 
 
 @pytest.mark.parametrize(
-    ("ids", "cause"), [("7", "finds no GPU with the id 7"), ("gpu0,7", "only 1 of the GPUs gpu0,7")]
+    ("ids", "cause"), [("7", "GPU id 7 (see --gpus)"), ("gpu0,7", "only 1 of the GPUs gpu0,7")]
 )
 def test_a_missing_gpu_is_an_error_before_loading(trainer, stand_ins, ids, cause) -> None:
     said = trainer.refusal(trainer.split("data", table(100)), f"{CUDA} --gpus {ids}")
     assert cause in said and "reading" not in said
 
 
-def test_xgboost_never_falls_back_to_the_processors(trainer: Trainer, cluster) -> None:
+def test_xgboost_never_falls_back_to_the_cpus(trainer: Trainer, cluster) -> None:
     data = trainer.split("data", table(100))
-    cause = "finds no GPU" if "gpu" in BUILD.parts[-2:] else "built for processors only"
+    cause = "NVIDIA's driver" if "gpu" in BUILD.parts[-2:] else "built for CPUs only"
     assert cause in trainer.refusal(data, f"{CUDA} --gpus 63")
     assert "--gpus" in trainer.refusal(data, "-p device=cuda:1", status=2)
     options = ["--label", "y", "--model", "m.ubj", "--wait", "1s", *CUDA.split()]
     assert "with GPUs" in cluster.add_workers("a").copse("train", data, *options, status=75).stderr
+
+
+def test_workers_whose_xgboost_differs_are_refused_by_name(
+    trainer: Trainer, stand_ins, cluster, tmp_path
+) -> None:
+    job = ["train", trainer.split("data", table(6000)), "--label", "y", "--model", "m.ubj"]
+    odd = {"prefix": ["env", "STAND_IN_RELEASE=9"]}
+    cluster.add_workers("a").start_worker("odd", **odd)
+    cluster.await_workers("odd")
+    said = cluster.copse(*job, status=1).stderr
+    assert re.search(r"worker odd has XGBoost 9\.\d+\.\d+ and worker a has 3\.", said)
+    assert "reading" not in said
+
+    cluster.copse("drain", "odd")
+    cluster.workers["odd"].wait(30)
+    cluster.add_workers("b", flags=["--scratch", tmp_path])
+    running = cluster.start(*job, "--rounds", 3000, "-p", "max_depth=1", "--json")
+    assert running.stdout and any('"round"' in line for line in running.stdout)
+    cluster.copse("pause", 2)
+    cluster.start_worker("late", **odd)
+    cluster.await_workers("late")
+    cluster.workers["b"].kill()
+    eventually(lambda: len(cluster.status()["workers"]) == 2)
+    cluster.copse("resume", 2)
+    assert "going on without a worker: worker late has XGBoost 9" in running.stdout.read()
+    finish(running)
+
+
+def test_ranks_keep_to_the_ports_of_their_workers(trainer: Trainer, cluster) -> None:
+    ports = range(19_000, 19_040)
+    cluster.add_workers("a", "b", flags=["--ports", f"{ports[0]}-{ports[-1]}"])
+    data = trainer.split("data", table(6000))
+    job = cluster.start(
+        "train", data, "--label", "y", "--model", "m.ubj", "--rounds", 10**6, "--json"
+    )
+    assert job.stdout and any('"round"' in line for line in job.stdout)
+    ranks = [rank for w in cluster.workers.values() for rank in psutil.Process(w.pid).children()]
+    sockets = [socket for rank in ranks for socket in rank.net_connections("tcp")]
+    job.terminate()
+    finish(job, status=1)
+    ends = [{each.laddr.port, each.raddr.port if each.raddr else 0} for each in sockets]
+    assert len(ends) >= 2 and all(end.intersection(ports) for end in ends)

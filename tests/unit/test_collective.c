@@ -17,7 +17,7 @@ _Noreturn static void be_second_rank(int address_pipe) {
     json_t *address = read(address_pipe, text, sizeof(text) - 1) > 0
                           ? json_from_bytes(bytes_of_text(text), &error)
                           : NULL;
-    if (collective_join(address, (struct ports){0}, 1, 2, &error) &&
+    if (collective_join(address, (struct ports){0}, 1, 2, 60, &error) &&
         sum_over_ranks(&(double){2}, 1, &error))
         pause();
     _exit(1);
@@ -35,7 +35,7 @@ static pid_t join_two_ranks(TrackerHandle *tracker) {
     struct buffer text = {0};
     json_write(&text, address);
     assert_int_equal(write(ends[1], text.data, text.size), text.size);
-    assert_true(collective_join(address, (struct ports){0}, 0, 2, &error));
+    assert_true(collective_join(address, (struct ports){0}, 0, 2, 60, &error));
     buffer_free(&text);
     json_decref(address);
     return child;
