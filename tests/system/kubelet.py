@@ -6,6 +6,8 @@ import contextlib
 import os
 import re
 import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import psutil
 from cluster import eventually
 from deployment import TOOLS, daemon
 from network import Network
+from web import Reply, Request, Server
 
 
 @dataclass
@@ -57,10 +60,9 @@ class Kubelet(contextlib.ExitStack):
         ]
 
     def _enforce(self, policy: dict) -> None:
-        ((source,), (ports,)) = policy["ingress"][0]["from"], policy["ingress"][0]["ports"]
+        ((source,),) = (rule["from"] for rule in policy["ingress"] if "ports" not in rule)
         admitted = [pod for pod in self.pods if pod.matches(source["podSelector"]["matchLabels"])]
         rule = f"ip saddr {{ {', '.join(map(self.address, admitted))} }}"
-        rule += f" tcp dport {ports['port']}-{ports['endPort']}"
         for pod in self.pods:
             if pod.matches(policy["podSelector"]["matchLabels"]):
                 self.network.allow_only(pod.name[-12:], rule)
@@ -153,6 +155,17 @@ class Kubelet(contextlib.ExitStack):
                     self.start(pod, sidecar)
                 started += [self.start(pod, container) for container in pod.spec["containers"]]
         return started
+
+    def serve_on_loopback(self, answer: Callable[[str, Request], Reply], port: int) -> None:
+        """Has a mock listen inside every pod. It is told the name of the pod that asks."""
+
+        def listen_in(pod: Pod) -> Server:
+            self.network.enter(pod.name[-12:])
+            return Server(lambda request: answer(pod.name, request), port=port)
+
+        for pod in self.pods:
+            with ThreadPoolExecutor(1) as thread:
+                self.enter_context(thread.submit(listen_in, pod).result())
 
     def stop(self, container: subprocess.Popen) -> int:
         """SIGTERM to its first process."""

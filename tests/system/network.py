@@ -1,5 +1,6 @@
 """Hosts in network namespaces, joined by a bridge that reaches nothing else."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -29,6 +30,11 @@ class Network:
         ip(f"-n {space} link set eth0 up")
         ip(f"-n {space} link set lo up")
         return ["ip", "netns", "exec", space]
+
+    def enter(self, name: str) -> None:
+        """Moves the calling thread to that host, for good."""
+        with open(f"/run/netns/{self.switch}-{name}") as space:
+            assert ctypes.CDLL(None).setns(space.fileno(), 0) == 0
 
     def plug(self, name: str, plugged: bool) -> None:
         """An unplugged host's packets vanish, with no error to either side."""

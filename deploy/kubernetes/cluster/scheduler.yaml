@@ -9,6 +9,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: copse, app.kubernetes.io/component: scheduler}
+      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
     spec:
       automountServiceAccountToken: false
       securityContext:

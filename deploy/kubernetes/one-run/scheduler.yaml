@@ -4,11 +4,18 @@ kind: Job
 metadata:
   name: copse-train
 spec:
-  # A second pod would find the workers dismissed. Apply again, and --checkpoint resumes.
-  backoffLimit: 0
+  # After a disruption the workers wait, and a second pod resumes from --checkpoint. After any other
+  # failure they have been dismissed.
+  podFailurePolicy:
+    rules:
+      - action: Count
+        onPodConditions: [{type: DisruptionTarget}]
+      - action: FailJob
+        onExitCodes: {containerName: train, operator: NotIn, values: [0]}
   template:
     metadata:
       labels: {app.kubernetes.io/component: scheduler}
+      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
     spec:
       initContainers:
         - name: scheduler
@@ -21,7 +28,7 @@ spec:
             - --http=0.0.0.0:7787
             - --http-token=/etc/copse/token
             - --state=/var/tmp/state
-            - --dismiss-workers
+            - --dismiss-unless-interrupted
           startupProbe:
             httpGet: {path: /healthz, port: 7787}
             periodSeconds: 1

@@ -2,6 +2,7 @@
 # your own registry, bucket and columns.
 resources:
   - ../one-run
+  - ../check
 components:
   - ../variants/gpu
   - ../variants/kueue
@@ -10,7 +11,7 @@ images:
   - {name: copse, newName: my-registry.example/copse, newTag: 0.1.0}
   - {name: copse-cuda, newName: my-registry.example/copse-cuda, newTag: 0.1.0}
 patches:
-  - target: {kind: Job, name: copse-train}
+  - target: {kind: Job, name: "copse-(train|check)"}
     patch: |
       - op: replace
         path: /spec/template/spec/containers/0/args

@@ -1,4 +1,5 @@
 # XGBoost's links are neither authenticated nor encrypted, so only workers may dial workers.
+# It names no ports: NCCL takes any, and some network plug-ins admit only the first of a range.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -11,5 +12,3 @@ spec:
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: copse, app.kubernetes.io/component: worker}
-      ports:
-        - {protocol: TCP, port: 7800, endPort: 7899}

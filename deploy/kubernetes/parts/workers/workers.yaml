@@ -24,7 +24,13 @@ spec:
         - name: worker
           image: copse
           command: [copse-worker]
-          args: [--name=$(POD_NAME), --scratch=/scratch, --ports=7800-7899, --grace=110s]
+          args:
+            - --name=$(POD_NAME)
+            - --scratch=/scratch
+            # Below the limit of ephemeral storage, past which the pod would be evicted.
+            - --scratch-limit=90G
+            - --ports=7800-7899
+            - --grace=110s
           env:
             - {name: COPSE_SCHEDULER, value: "copse:7786"}
             - {name: COPSE_KEY_FILE, value: /etc/copse/key}

@@ -9,9 +9,8 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: worker
-          image: copse-cuda
           resources:
-            limits: {nvidia.com/gpu: 8, cpu: 64, memory: 512Gi, ephemeral-storage: 1Ti}
+            limits: {nvidia.com/gpu: 8, cpu: 88, memory: 1100Gi, ephemeral-storage: 1500Gi}
           volumeMounts:
             - {name: shm, mountPath: /dev/shm}
       volumes:

@@ -1,4 +1,4 @@
-# The node pool is made with --flex-start --enable-queued-provisioning.
+# For Kueue 0.15 or later. docs/scaling.md has the command that makes the node pool.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

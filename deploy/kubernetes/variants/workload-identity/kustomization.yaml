@@ -8,7 +8,7 @@ patches:
       metadata:
         name: copse-worker
         annotations: {iam.gke.io/gcp-service-account: copse@my-project.iam.gserviceaccount.com}
-  - target: {labelSelector: app.kubernetes.io/component=worker}
+  - target: {labelSelector: "app.kubernetes.io/component in (worker, check)"}
     patch: |
       apiVersion: apps/v1
       kind: Deployment
