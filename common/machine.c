@@ -17,7 +17,7 @@ uint64_t machine_memory_bytes(void) {
     return limit > 0 && limit < total ? limit : total;
 }
 
-uint64_t machine_processors_id(void) {
+uint64_t machine_cpus_id(void) {
     /* Containers on one machine share its boot id, but each has a host name and a quota. */
     static const char *const sources[] = {"/proc/sys/kernel/random/boot_id",
                                           "/proc/sys/kernel/hostname"};

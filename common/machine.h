@@ -5,8 +5,8 @@
 
 uint64_t machine_threads(void);
 uint64_t machine_memory_bytes(void);
-/* Equal for processes that draw on the same processors; never 0. */
-uint64_t machine_processors_id(void);
+/* Equal for processes that draw on the same CPUs; never 0. */
+uint64_t machine_cpus_id(void);
 /* Different in every call and process. */
 uint32_t machine_random(void);
 /* The path of a program installed beside this one. The caller frees it. */

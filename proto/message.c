@@ -35,7 +35,7 @@ static const struct field drain_fields[] = {ID(drain, grace_ms)};
 static const struct field ping_fields[] = {ID(ping, tick)};
 static const struct field join_fields[] = {
     NAME(join, name),  NAME(join, address),   COUNT(join, threads), SIZE(join, memory_bytes),
-    COUNT(join, gpus), NAME(join, resources), ID(join, processors), ID(join, idle_timeout_ms)};
+    COUNT(join, gpus), NAME(join, resources), ID(join, cpus_id),    ID(join, idle_timeout_ms)};
 static const struct field pulse_fields[] = {SIZE(pulse, memory_bytes),
                                             SIZE(pulse, stored_bytes),
                                             SIZE(pulse, millicores),

@@ -28,7 +28,7 @@ struct msg_join {
     struct bytes name, address;
     uint64_t threads, memory_bytes, gpus;
     struct bytes resources;
-    uint64_t processors;      /* equal among workers that should share their threads; 0 if not to */
+    uint64_t cpus_id;         /* equal among workers that should share their threads; 0 if not to */
     uint64_t idle_timeout_ms; /* after which it is to be dismissed; 0 for never */
 };
 struct msg_pulse {

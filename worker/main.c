@@ -62,7 +62,7 @@ static bool read_settings(const json_t *flags, struct worker_settings *out, stru
         .executor_program = sibling_program("copse-executor"),
         .threads = json_get_int(flags, "threads", (int64_t)machine_threads()),
         .memory_bytes = json_get_int(flags, "memory", (int64_t)machine_memory_bytes()),
-        .processors = json_object_get(flags, "threads") ? 0 : machine_processors_id(),
+        .cpus_id = json_object_get(flags, "threads") ? 0 : machine_cpus_id(),
         .ports_text = json_get_text(flags, "ports"),
         .grace_ms = json_get_int(flags, "grace", 0),
         .wait_ms = json_get_int(flags, "wait", 0),

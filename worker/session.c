@@ -59,8 +59,8 @@ static void join(struct worker *worker) {
                                    .join = {bytes_of_text(settings->name),
                                             bytes_of_text(address.text), settings->threads,
                                             settings->memory_bytes, json_array_size(settings->gpus),
-                                            bytes_of_text(settings->resources),
-                                            settings->processors, settings->idle_timeout_ms}});
+                                            bytes_of_text(settings->resources), settings->cpus_id,
+                                            settings->idle_timeout_ms}});
     worker->joined = true;
     worker->complained = false;
     worker->rejections = 0;

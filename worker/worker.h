@@ -22,7 +22,7 @@ struct worker_settings {
     struct ports ports;
     uint64_t grace_ms;
     char *name, *executor_program;
-    uint64_t threads, memory_bytes, processors;
+    uint64_t threads, memory_bytes, cpus_id;
     uint64_t wait_ms;         /* for the scheduler; 0: for ever */
     uint64_t idle_timeout_ms; /* 0: none */
     const json_t *gpus;

@@ -33,7 +33,7 @@ static struct short_text brief_duration(double seconds) {
     return out;
 }
 
-enum tone tone_of_fullness(double share) {
+static enum tone tone_of_fullness(double share) {
     return share >= 0.9 ? TONE_BAD : share >= 0.75 ? TONE_WARN : TONE_GOOD;
 }
 

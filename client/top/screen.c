@@ -94,7 +94,7 @@ bool screen_is_told_to_close(void) {
     return is_told_to_close;
 }
 
-bool screen_has_unicode(void) {
+static bool screen_has_unicode(void) {
     return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 }
 

@@ -29,7 +29,6 @@ void screen_close(void);
 bool screen_is_told_to_close(void);
 /* `unicode` if the locale can show it, or else `ascii`. */
 const char *screen_symbol(const char *unicode, const char *ascii);
-bool screen_has_unicode(void);
 
 struct pen {
     int y, x, end; /* it writes up to the column before `end` */

@@ -21,7 +21,7 @@ static bool count_neighbours(size_t own_threads, struct neighbours *out, struct 
     };
     size_t ranks = XGCommunicatorGetWorldSize();
     struct rank_cpus *all = xcalloc(ranks, sizeof(*all)), *own = all + XGCommunicatorGetRank();
-    *own = (struct rank_cpus){.id = (double)(machine_processors_id() >> (64 - ID_BITS)),
+    *own = (struct rank_cpus){.id = (double)(machine_cpus_id() >> (64 - ID_BITS)),
                               .threads = (double)own_threads};
     bool ok = sum_over_ranks((double *)all, 2 * ranks, error);
     *out = (struct neighbours){0};

@@ -87,3 +87,9 @@ struct value field_value(const json_t *field, const json_t *given) {
         value = (struct value){KIND_REAL, .number = (float)value.number};
     return value;
 }
+
+bool table_check_fields(const json_t *fields, int depth, struct error *error) {
+    enum { DEPTH_MAX = 64 };
+    return (json_is_array(fields) && depth <= DEPTH_MAX) ||
+           fail(error, "its schema is missing or malformed, or nests more than %d deep", DEPTH_MAX);
+}

@@ -26,6 +26,9 @@
 /* A column, after the structs that it is in. */
 typedef ARRAY(const json_t *) field_path;
 
+/* Refuses the "fields" of a struct in a table's own schema, unless they are an array and not too
+ * deep. */
+bool table_check_fields(const json_t *fields, int depth, struct error *error);
 /* Finds a column as readers do. The path is empty if there is none. The caller frees it. */
 field_path table_find_column(const json_t *fields, const char *name);
 /* NULL for text that is no such type. Gives a format for "decimal(10, 2)". */

@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-enum { READER_VERSION_MAX = 3, DEPTH_MAX = 64 };
+enum { READER_VERSION_MAX = 3 };
 
 /* Variant columns are nested ones like any other. */
 static const char *const known_features[] = {"columnMapping",
@@ -119,9 +119,7 @@ static bool read_field(const json_t *given, const struct mapping *mapping, int d
 static json_t *read_fields(const json_t *type, const struct mapping *mapping, int depth,
                            struct error *error) {
     json_t *fields = json_array(), *given = json_object_get(type, "fields");
-    bool ok =
-        (json_is_array(given) && depth <= DEPTH_MAX) ||
-        fail(error, "its schema is missing or malformed, or nests more than %d deep", DEPTH_MAX);
+    bool ok = table_check_fields(given, depth, error);
     for (size_t i = 0; ok && i < json_array_size(given); i++)
         ok = read_field(json_array_get(given, i), mapping, depth, fields, error);
     if (!ok)

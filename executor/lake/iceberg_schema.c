@@ -1,8 +1,6 @@
 /* An Iceberg table's schemas and partition specs. */
 #include "executor/lake/iceberg.h"
 
-enum { DEPTH_MAX = 64 };
-
 static const struct {
     const char *type, *format;
 } formats[] = {{"boolean", "b"},
@@ -90,9 +88,7 @@ static json_t *read_field(const json_t *given, const json_t *mapping, int depth,
 static json_t *read_fields(const json_t *type, const json_t *mapping, int depth,
                            struct error *error) {
     json_t *fields = json_array(), *given = json_object_get(type, "fields");
-    bool ok =
-        (json_is_array(given) && depth <= DEPTH_MAX) ||
-        fail(error, "its schema is missing or malformed, or nests more than %d deep", DEPTH_MAX);
+    bool ok = table_check_fields(given, depth, error);
     for (size_t i = 0; ok && i < json_array_size(given); i++)
         ok = json_array_append_new(
                  fields, read_field(json_array_get(given, i), mapping, depth, error)) == 0;

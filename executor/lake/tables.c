@@ -73,11 +73,6 @@ static bool read_wish(const json_t *spec, const json_t *pinned, struct snapshot 
            fail_usage(error, "--as-of %s: write a time such as 2026-01-31T18:00Z", time);
 }
 
-static int compare_paths(const void *left, const void *right) {
-    return strcmp(((const struct store_entry *)left)->path,
-                  ((const struct store_entry *)right)->path);
-}
-
 /* Their order must not depend on whether the log has been compacted. */
 static bool order_files(const struct snapshot *snapshot, size_t first, struct error *error) {
     struct store_entry *files = snapshot->out->entries.items;
@@ -89,9 +84,9 @@ static bool order_files(const struct snapshot *snapshot, size_t first, struct er
                     format_count(snapshot->pruned_files).text, plural(snapshot->pruned_files));
     if (end == first)
         return fail(error, "the table is empty: there are no rows");
-    qsort(files + first, end - first, sizeof(*files), compare_paths);
+    store_listing_sort(snapshot->out, first);
     for (size_t i = first; i < end; i++) {
-        if (i > first && compare_paths(&files[i - 1], &files[i]) == 0)
+        if (i > first && strcmp(files[i - 1].path, files[i].path) == 0)
             return fail(error, "its metadata lists %s twice", url_shown(files[i].path).text);
         bytes += files[i].size;
     }
@@ -120,8 +115,8 @@ static bool list_table(const json_t *spec, const char *source, const struct foun
     return ok;
 }
 
-bool source_list(const json_t *spec, const char *source, json_t *snapshots,
-                 struct store_listing *out, struct error *error) {
+bool table_or_files_list(const json_t *spec, const char *source, json_t *snapshots,
+                         struct store_listing *out, struct error *error) {
     struct found_table found = {0};
     /* In a bucket, looking first would cost every plain folder two more requests. */
     bool looks_first = is_local_folder(source);

@@ -9,8 +9,8 @@
  * `snapshots` is an object with a member for each table, under its name without secrets: "format",
  * "version" as text, for Iceberg "schema", the "bytes" that were listed, and perhaps a "warning". A
  * table that it has is read at that snapshot, and any other is added. */
-bool source_list(const json_t *spec, const char *source, json_t *snapshots,
-                 struct store_listing *out, struct error *error);
+bool table_or_files_list(const json_t *spec, const char *source, json_t *snapshots,
+                         struct store_listing *out, struct error *error);
 /* Refuses --table-version and --as-of if, all sources being listed, they were for no table. */
 bool snapshots_check_flags(const json_t *spec, const json_t *snapshots, struct error *error);
 /* Such as "Delta version 12". */

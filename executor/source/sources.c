@@ -133,7 +133,8 @@ bool sources_list(const json_t *spec, const json_t *paths, json_t *snapshots,
     bool several = json_is_array(paths), ok = true;
     for (size_t i = 0; ok && i < (several ? json_array_size(paths) : 1); i++) {
         const char *path = json_string_value(several ? json_array_get(paths, i) : paths);
-        ok = source_list(spec, path, snapshots, out, error) && check_name_spared(spec, path, error);
+        ok = table_or_files_list(spec, path, snapshots, out, error) &&
+             check_name_spared(spec, path, error);
     }
     bool is_one_table =
         json_array_size(paths) <= 1 && out->entries.count > 0 && out->entries.items->table;

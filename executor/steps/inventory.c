@@ -49,8 +49,8 @@ static bool add_data(const json_t *spec, const json_t *paths, json_t *states, st
     const char *name;
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(paths); i++)
-        ok = source_list(spec, json_string_value(json_array_get(paths, i)), snapshots, &listing,
-                         error);
+        ok = table_or_files_list(spec, json_string_value(json_array_get(paths, i)), snapshots,
+                                 &listing, error);
     json_object_foreach (snapshots, name, snapshot)
         json_object_set_new(states, name, snapshot_describe(snapshot));
     json_decref(snapshots);

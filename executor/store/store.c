@@ -52,13 +52,17 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp(((const struct store_entry *)a)->path, ((const struct store_entry *)b)->path);
 }
 
+void store_listing_sort(struct store_listing *listing, size_t first) {
+    size_t count = listing->entries.count - first;
+    if (count > 1)
+        qsort(listing->entries.items + first, count, sizeof(struct store_entry), compare_paths);
+}
+
 static bool list_sorted(const char *folder, struct store_listing *out, struct error *error) {
     size_t first = out->entries.count;
     if (!backend_of(folder)->list(folder, out, error))
         return false;
-    size_t count = out->entries.count - first;
-    if (count > 1)
-        qsort(out->entries.items + first, count, sizeof(struct store_entry), compare_paths);
+    store_listing_sort(out, first);
     for (size_t i = first; i < out->entries.count; i++)
         if (!utf8_is_valid(bytes_of_text(out->entries.items[i].path)))
             return fail(error, "%s: the name is not UTF-8; rename the file",

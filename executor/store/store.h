@@ -48,6 +48,8 @@ struct store_listing {
 bool store_list(const char *source, struct store_listing *out, struct error *error);
 /* The same for a folder about to be written: it may be absent or empty. */
 bool store_list_output(const char *folder, struct store_listing *out, struct error *error);
+/* By path, from the entry `first` on. */
+void store_listing_sort(struct store_listing *listing, size_t first);
 /* Keeps only the first so many entries. */
 void store_listing_cut(struct store_listing *listing, size_t count);
 void store_listing_free(struct store_listing *listing);

@@ -21,3 +21,13 @@ void arrow_columns_view(struct arrow_columns *columns, const struct ArrowArray *
 void arrow_columns_free(struct arrow_columns *columns);
 
 void column_view_array(struct column *column, const struct ArrowArray *array);
+
+/* Both accept one that is zeroed, or has been released. */
+static inline void arrow_array_release(struct ArrowArray *array) {
+    if (array->release != NULL)
+        array->release(array);
+}
+static inline void arrow_schema_release(struct ArrowSchema *schema) {
+    if (schema->release != NULL)
+        schema->release(schema);
+}

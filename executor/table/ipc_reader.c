@@ -102,14 +102,9 @@ static struct sparse_rows view_sparse(const struct ipc *ipc) {
                                 (size_t)json_get_int(ipc->notes, "sparse_width", 0)};
 }
 
-static void release_array(struct ipc *ipc) {
-    if (ipc->array.release != NULL)
-        ipc->array.release(&ipc->array);
-}
-
 static bool next_batch(struct reader *reader, struct batch *batch, struct error *error) {
     struct ipc *ipc = reader->state;
-    release_array(ipc);
+    arrow_array_release(&ipc->array);
     if (!arrow_ipc_next(ipc->arrow, ipc->columns.fields.items, ipc->columns.fields.count,
                         (int64_t)batch_rows(reader), &ipc->array, error))
         return reader->format == &ipc_format &&
@@ -152,9 +147,8 @@ static struct short_text place_in_frame(struct reader *reader, size_t row) {
 
 static void close_ipc(struct reader *reader) {
     struct ipc *ipc = reader->state;
-    release_array(ipc);
-    if (ipc->schema.release != NULL)
-        ipc->schema.release(&ipc->schema);
+    arrow_array_release(&ipc->array);
+    arrow_schema_release(&ipc->schema);
     arrow_ipc_close(ipc->arrow);
     arrow_columns_free(&ipc->columns);
     json_decref(ipc->notes);

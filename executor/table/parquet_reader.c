@@ -171,11 +171,6 @@ static bool open_parquet(struct reader *reader, struct error *error) {
     return reader->announced || announce_chunks(reader, error);
 }
 
-static void release_array(struct parquet *parquet) {
-    if (parquet->array.release != NULL)
-        parquet->array.release(&parquet->array);
-}
-
 static void start_group(struct parquet *parquet) {
     parquet->in_group = true;
     parquet->next_row = parquet->group_starts.items[parquet->group];
@@ -184,7 +179,7 @@ static void start_group(struct parquet *parquet) {
 
 /* Leaves no array at the end of the partition. */
 static bool read_array(struct parquet *parquet, struct error *error) {
-    release_array(parquet);
+    arrow_array_release(&parquet->array);
     while (parquet->next_row < parquet->end_row &&
            parquet->group < arrow_parquet_group_count(parquet->file)) {
         if (!parquet->in_group && !group_is_needed(parquet, parquet->group)) {
@@ -248,9 +243,8 @@ static struct short_text place(struct reader *reader, size_t row) {
 
 static void close_parquet(struct reader *reader) {
     struct parquet *parquet = reader->state;
-    release_array(parquet);
-    if (parquet->schema.release != NULL)
-        parquet->schema.release(&parquet->schema);
+    arrow_array_release(&parquet->array);
+    arrow_schema_release(&parquet->schema);
     arrow_parquet_close(parquet->file);
     parquet_footer_close(parquet->footer);
     arrow_columns_free(&parquet->columns);

@@ -56,7 +56,7 @@ void member_join(struct scheduler *scheduler, struct peer *peer, const struct ms
                     &(struct job_worker){member->id, member->name, address.host, member->address,
                                          member->has.threads, member->has.memory_bytes,
                                          member->has.gpus},
-                    join->processors);
+                    join->cpus_id);
     log_about(LOG_INFO, (struct log_subject){.worker = member->name},
               "joined from %s with %u thread%s and %s", member->address, member->has.threads,
               plural(member->has.threads), format_bytes(member->has.memory_bytes).text);

@@ -107,9 +107,9 @@ struct worker_pool job_survey_workers(const struct job *job) {
             struct member_record *member = *at;
             if (reach_of(job, member) != reach || !demand_accepts(&demand, member))
                 continue;
-            bool shares_cpus = id_map_get(&machines, member->processors) != NULL;
-            if (member->processors != 0 && !shares_cpus)
-                id_map_put(&machines, member->processors, member);
+            bool shares_cpus = id_map_get(&machines, member->cpus_id) != NULL;
+            if (member->cpus_id != 0 && !shares_cpus)
+                id_map_put(&machines, member->cpus_id, member);
             array_push(&pool.workers,
                        (struct worker_offer){member->worker.threads, member->worker.memory_bytes,
                                              shares_cpus});

@@ -160,7 +160,7 @@ struct job {
 
 struct member_record {
     struct job_worker worker;
-    uint64_t processors;
+    uint64_t cpus_id;
     bool is_draining;
     struct job *holder;
     const struct job *promised_to; /* by the latest allocation, as that job has called others off */

@@ -45,16 +45,16 @@ static void share_threads(struct job *job) {
     struct id_map sharing = {0};
     uint32_t *counts = xcalloc(job->jobs->members.count, sizeof(*counts)), *unused = counts;
     id_map_each (member, &job->jobs->members, struct member_record) {
-        if (member->holder == NULL || member->processors == 0)
+        if (member->holder == NULL || member->cpus_id == 0)
             continue;
-        uint32_t *count = id_map_get(&sharing, member->processors);
+        uint32_t *count = id_map_get(&sharing, member->cpus_id);
         if (count == NULL)
-            id_map_put(&sharing, member->processors, count = unused++);
+            id_map_put(&sharing, member->cpus_id, count = unused++);
         ++*count;
     }
     array_each (worker, &job->selection.candidates) {
         const struct member_record *member = id_map_get(&job->jobs->members, worker->id);
-        const uint32_t *count = id_map_get(&sharing, member->processors);
+        const uint32_t *count = id_map_get(&sharing, member->cpus_id);
         if (count != NULL)
             worker->threads = MAX(worker->threads / *count, 1);
     }

@@ -62,8 +62,8 @@ bool jobs_are_clearing_up(const struct jobs *jobs);
 /* What is wrong with a job or a dataset, or NULL. For simulations, once jobs_step returns false. */
 const char *jobs_broken_invariant(const struct jobs *jobs);
 
-/* Copies `worker`. Workers with the same `processors`, unless 0, divide their threads. */
-void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t processors);
+/* Copies `worker`. Workers with the same `cpus_id`, unless 0, divide their threads. */
+void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t cpus_id);
 /* Call it before graph_remove_worker. */
 void jobs_remove_worker(struct jobs *jobs, worker_id worker, const char *why);
 

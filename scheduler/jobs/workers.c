@@ -20,9 +20,9 @@ static void forget_order(struct jobs *jobs) {
     jobs->sorted_members = NULL;
 }
 
-void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t processors) {
+void jobs_add_worker(struct jobs *jobs, const struct job_worker *worker, uint64_t cpus_id) {
     struct member_record *member = NEW(struct member_record);
-    *member = (struct member_record){job_worker_copy(worker), processors};
+    *member = (struct member_record){job_worker_copy(worker), cpus_id};
     id_map_put(&jobs->members, worker->id, member);
     forget_order(jobs);
     jobs->may_start = true;

@@ -84,7 +84,7 @@ int main(int argc, char **argv) {
     struct error error;
     json_t *spec = argc > 3 ? json_loads(argv[3], 0, NULL) : NULL, *types = NULL;
     json_t *snapshots = json_object();
-    bool ok = source_list(spec, argv[1], snapshots, &listing, &error) &&
+    bool ok = table_or_files_list(spec, argv[1], snapshots, &listing, &error) &&
               filter_listing(spec, &listing, &error);
     json_t *table = json_object(), *files = plan_whole_files(&listing);
     json_t *shares = plan_deal(files, threads, workers);
