@@ -28,7 +28,8 @@ install_units = for unit in packaging/systemd/*.service; do \
 installable: $(programs) $(BUILD)/lib/libcopse.a $(documented:%=$(BUILD)/man/%.1)
 install: installable
 	install -d "$(root)"/bin "$(root)"/include "$(root)"/lib/pkgconfig "$(root)"/lib/systemd/system \
-		"$(root)"/share/man/man1 "$(root)"/share/bash-completion/completions "$(root)"/share/doc/copse
+		"$(root)"/share/man/man1 "$(root)"/share/bash-completion/completions "$(root)"/share/doc/copse \
+		"$(root)"/share/zsh/site-functions "$(root)"/share/fish/vendor_completions.d
 	install $(programs) "$(root)/bin"
 	install -m 644 client/include/*.h "$(root)/include"
 	install -m 644 $(BUILD)/lib/libcopse.a "$(root)/lib"
@@ -40,8 +41,10 @@ install: installable
 	$(install_units)
 	install -m 644 $(documented:%=$(BUILD)/man/%.1) "$(root)/share/man/man1"
 	for name in $(documented); do \
-		install -m 644 packaging/completion.bash "$(root)/share/bash-completion/completions/$$name"; done
-	cp -R LICENSE README.md docs deploy examples "$(root)/share/doc/copse"
+		install -m 644 packaging/completion.bash "$(root)/share/bash-completion/completions/$$name"; \
+		install -m 644 packaging/completion.fish "$(root)/share/fish/vendor_completions.d/$$name.fish"; done
+	install -m 644 packaging/completion.zsh "$(root)/share/zsh/site-functions/_copse"
+	cp -R LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs deploy examples "$(root)/share/doc/copse"
 	rm -rf "$(root)/lib/copse"
 ifneq ($(deps_ready),)
 	packaging/bundle-libraries $(DEPS) "$(root)" $(programs)
@@ -53,7 +56,8 @@ uninstall:
 	cd "$(root)" && rm -rf $(programs:$(BUILD)/%=%) $(patsubst client/%,%,$(wildcard client/include/*.h)) \
 		lib/libcopse.* lib/copse lib/pkgconfig/copse.pc share/doc/copse \
 		$(patsubst packaging/systemd/%,lib/systemd/system/%,$(wildcard packaging/systemd/*)) \
-		$(documented:%=share/man/man1/%.1) $(documented:%=share/bash-completion/completions/%)
+		$(documented:%=share/man/man1/%.1) $(documented:%=share/bash-completion/completions/%) \
+		$(documented:%=share/fish/vendor_completions.d/%.fish) share/zsh/site-functions/_copse
 
 dist:
 	$(if $(deps_ready),,$(error make dist bundles the libraries of .deps, so it takes no DEPS))

@@ -9,3 +9,5 @@ dependencies:
   - rattler-build
   - patchelf
   - bubblewrap
+  - zsh
+  - fish

@@ -10,6 +10,7 @@ import pytest
 import xgboost as xgb
 from cluster import BUILD, ROOT
 from deployment import BUILDER, TOOLS, make, run
+from manual import in_terminal
 
 pytestmark = pytest.mark.deploy
 
@@ -107,7 +108,7 @@ def test_man_pages_have_every_flag(installed, command):
         ("copse tra", "train"),
         ("copse train data --early", "--early-stopping"),
         ("copse train --par", "--param"),
-        ("copse-worker --scr", "--scratch"),
+        ("copse-worker --sch", "--scheduler"),
         ("copse train da", ""),
     ],
 )
@@ -117,6 +118,36 @@ def test_completion(installed, line, offered):
         COMP_WORDS=({line}) COMP_CWORD={len(words) - 1}
         _copse {words[0]}; echo ${{COMPREPLY[*]}}"""
     assert run("bash", "-c", script).strip() == offered
+
+
+COMPLETED = [
+    ("copse tra", "train"),
+    ("copse train data --early", "--early-stopping"),
+    ("copse check --gpu-m", "--gpu-memory"),
+    ("copse train --fold-mode strat", "stratified"),
+    ("copse-worker --scratch-l", "--scratch-limit"),
+    ("copse train --label y sal", "sales.csv"),
+]
+
+
+def test_completion_in_fish(installed):
+    Path("sales.csv").touch()
+    setup = f"set PATH {installed}/bin $PATH; "
+    setup += f"set fish_complete_path {installed}/share/fish/vendor_completions.d"
+    for line, offered in COMPLETED:
+        said = run(TOOLS / "bin/fish", "--no-config", "-c", f"{setup}; complete -C '{line}'")
+        assert said.split()[0] == offered
+
+
+def test_completion_in_zsh(installed):
+    Path("sales.csv").touch()
+    setup = f"path=({installed}/bin $path); fpath=({installed}/share/zsh/site-functions $fpath)"
+    # Each line is completed, and then turned into one that prints itself.
+    typed = "".join(f"{line}\t\x01print -r >> completed -- \n" for line, _ in COMPLETED)
+    script = f"{setup}; bindkey -e; autoload compinit; compinit -u -D\n{typed}exit\n"
+    in_terminal([TOOLS / "bin/zsh", "-f", "-i"], script)
+    completed = [line.split()[-1] for line in Path("completed").read_text().splitlines()]
+    assert completed == [offered for _, offered in COMPLETED]
 
 
 def test_systemd_accepts_the_units(tmp_path):
