@@ -1,3 +1,3 @@
 #pragma once
 
-#define COPSE_RELEASE "0.1.0"
+#define COPSE_RELEASE "0.2.0"

@@ -2,7 +2,9 @@
 #pragma once
 
 enum {
-    PROTOCOL_VERSION = 1,
+    PROTOCOL_VERSION = 2,
+    /* What a client sends and gets has only been added to since. A worker must be of the latest. */
+    CLIENT_PROTOCOL_VERSION_MIN = 1,
 
     KIB = 1 << 10,
     MIB = 1 << 20,

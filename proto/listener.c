@@ -78,15 +78,20 @@ void peer_refuse(struct peer *peer, const struct error *reason) {
     peer->leaving = true;
 }
 
+static bool refuse_version(uint64_t version, struct error *error) {
+    return fail_as(error, ERROR_REFUSED,
+                   "it is Copse %s, with protocol version %d, not %" PRIu64
+                   ": use one release throughout",
+                   COPSE_RELEASE, PROTOCOL_VERSION, version);
+}
+
 static bool greet(struct peer *peer, const struct message *message, struct error *error) {
     /* ZeroMQ reconnects by itself, and may go on in mid-conversation. */
     if (message->kind != MSG_HELLO)
         return fail_as(error, ERROR_UNAVAILABLE, "the connection was broken off");
-    if (message->hello.version != PROTOCOL_VERSION)
-        return fail_as(error, ERROR_REFUSED,
-                       "it is Copse %s, with protocol version %d, not %" PRIu64
-                       ": use one release throughout",
-                       COPSE_RELEASE, PROTOCOL_VERSION, message->hello.version);
+    peer->version = message->hello.version;
+    if (peer->version < CLIENT_PROTOCOL_VERSION_MIN || peer->version > PROTOCOL_VERSION)
+        return refuse_version(peer->version, error);
     struct listener *listener = peer->listener;
     if (listener->greeted >= listener->greeted_max)
         return fail_as(error, ERROR_UNAVAILABLE, "it has its limit of %zu connections%s",
@@ -111,6 +116,9 @@ static void read_frame(struct listener *listener, uint64_t id, struct bytes fram
         struct message message;
         struct error error;
         if (!message_decode(&frame, &message, &error)) {
+            /* An earlier release's worker shows itself by a `join` that lacks a field. */
+            if (peer->greeted && peer->version != PROTOCOL_VERSION)
+                refuse_version(peer->version, &error);
             log_warning("dropping a connection: %s", error.message);
             peer_refuse(peer, &error);
         } else if (peer->greeted) {

@@ -17,6 +17,7 @@ struct peer {
     /* The listener's own: */
     struct listener *listener;
     struct link unflushed;
+    uint64_t version; /* of the protocol */
     bool greeted, leaving;
 };
 

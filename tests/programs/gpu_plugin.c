@@ -180,8 +180,9 @@ int XGBuildInfo(const char **out) {
 /* $STAND_IN_RELEASE makes it seem to be of another major release. */
 void XGBoostVersion(int *major, int *minor, int *patch) {
     REAL(XGBoostVersion)(major, minor, patch);
-    if (getenv("STAND_IN_RELEASE") != NULL)
-        *major = (int)strtol(getenv("STAND_IN_RELEASE"), NULL, 10);
+    const char *release = getenv("STAND_IN_RELEASE");
+    if (release != NULL)
+        *major = (int)strtol(release, NULL, 10);
 }
 
 const char *XGBGetLastError(void) {

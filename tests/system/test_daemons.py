@@ -140,7 +140,7 @@ def test_knowing_the_public_half_of_the_key_is_not_enough(dial):
 def test_another_protocol_version_is_refused_by_name(dial):
     dealer, _ = dial()
     dealer.send(msgpack.packb([HELLO, 99]))
-    assert "protocol version 1, not 99" in refusal(dealer)
+    assert "protocol version 2, not 99" in refusal(dealer)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_another_protocol_version_is_refused_by_name(dial):
 )
 def test_a_bad_message_ends_its_connection_and_no_other(cluster, dial, frame, message):
     dealer, _ = dial()
-    dealer.send(msgpack.packb([HELLO, 1]) + frame)
+    dealer.send(msgpack.packb([HELLO, 2]) + frame)
     assert message in refusal(dealer)
     assert cluster.status()["jobs"] == []
 

@@ -90,7 +90,7 @@ def apply(
         ("one-run", "Job", "", ["--wait=", "FailJob"]),
         ("one-run", "Job", "workload-identity gcsfuse", ["gke-gcsfuse/volumes", "/scratch"]),
         ("one-run", "Job", "gpu kueue", ["queue-name", '"suspend": true', "gke-queued"]),
-        ("terabyte", "Job", "", ["copse-cuda:0.1.0", "queue-name", "gke-metadata", "/dev/shm"]),
+        ("terabyte", "Job", "", ["copse-cuda:0.2.0", "queue-name", "gke-metadata", "/dev/shm"]),
     ],
 )
 def test_every_variant_is_accepted_and_reaches_the_workers(

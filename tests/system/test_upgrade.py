@@ -168,3 +168,12 @@ def test_compiled_examples_run_with_todays_library(cluster: Cluster, monkeypatch
     run("search", "data", "label", "search.json")
     for model in ["pipeline.json", "train.json", "search.json"]:
         assert xgb.Booster(model_file=model).num_boosted_rounds() > 0
+
+
+def test_an_old_client_is_served_and_an_old_worker_is_told_to_upgrade(cluster: Cluster) -> None:
+    cluster.add_workers("a").build = OLD
+    cluster.copse("generate", "points", "--rows", 600, "--features", 4)
+    cluster.copse("train", "points", "--label", "label", "--model", "old.ubj", "--rounds", 3)
+    assert xgb.Booster(model_file="old.ubj").num_boosted_rounds() == 3
+    assert cluster.start_worker("old").wait(30) == 1
+    assert "protocol version 2, not 1" in cluster.log("old")

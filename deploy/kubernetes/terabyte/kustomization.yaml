@@ -8,8 +8,8 @@ components:
   - ../variants/kueue
   - ../variants/workload-identity
 images:
-  - {name: copse, newName: my-registry.example/copse, newTag: 0.1.0}
-  - {name: copse-cuda, newName: my-registry.example/copse-cuda, newTag: 0.1.0}
+  - {name: copse, newName: my-registry.example/copse, newTag: 0.2.0}
+  - {name: copse-cuda, newName: my-registry.example/copse-cuda, newTag: 0.2.0}
 patches:
   - target: {kind: Job, name: "copse-(train|check)"}
     patch: |

@@ -20,9 +20,7 @@ static uint64_t allocated;
 
 static _Thread_local bool has_context, is_copying, is_computing, is_held;
 
-void require(bool condition, const char *rule) {
-    if (condition)
-        return;
+void violate(const char *rule) {
     FILE *log = fopen("violations", "ae");
     if (log != NULL) {
         fprintf(log, "%s\n", rule);

@@ -5,8 +5,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Ends the process, with a line in the file "violations", unless the condition holds. */
-void require(bool condition, const char *rule);
+/* Ends the process, with a line in the file "violations". */
+_Noreturn void violate(const char *rule);
+
+static inline void require(bool condition, const char *rule) {
+    if (!condition)
+        violate(rule);
+}
+
 /* Whether $STAND_IN_FAULT is that, and this process has the GPU gpu1. */
 bool has_fault(const char *fault);
 const char *visible_ids(void);
