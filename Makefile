@@ -1,6 +1,7 @@
 # make            the programs (build/bin), libcopse (build/lib) and the examples
 # make demo       generate a data set and train on it with two workers
-# make test       unit and system tests; PYTEST_FLAGS='-k NAME' chooses among the latter
+# make test       the unit tests, and the system tests that are not marked as slow
+# make test-slow  the other system tests; `make test-system PYTEST_FLAGS='-k NAME'` chooses among all
 # make test-python  the tests of the Python package, and some of Dask's and CPython's own
 # make test-deploy  the tests of packaging/ and deploy/, with Kubernetes and Slurm (needs root)
 # make test-lakehouse  tables that deltalake and pyiceberg write
@@ -64,7 +65,7 @@ test_tools := $(call programs_from,tests/tools,tools,*)
 fuzzers := $(call programs_from,tests/fuzz,fuzzers,fuzz_*)
 unit_tests := $(call programs_from,tests/unit,unit,test_*)
 
-.PHONY: all chaos check-gpu demo fuzz fuzzers old-release test test-deploy test-lakehouse test-python test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
+.PHONY: all chaos check-gpu demo fuzz fuzzers old-release test test-deploy test-lakehouse test-python test-slow test-upgrade test-unit test-system lint lint-c lint-page lint-scripts format bench-tasks clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -176,7 +177,9 @@ system_test_needs := all bench-tasks $(plugins) $(test_programs) $(test_tools) $
 
 test: $(unit_tests) $(fuzzers) $(system_test_needs)
 	@$(run_unit_tests)
-	@$(run_system_tests)
+	@$(run_system_tests) -m 'not slow'
+test-slow: $(system_test_needs)
+	@$(run_system_tests) -m slow
 test-unit: $(unit_tests) $(fuzzers)
 	@$(run_unit_tests)
 test-system: $(system_test_needs)

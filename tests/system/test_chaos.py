@@ -24,6 +24,8 @@ import xgboost as xgb
 from cluster import Cluster, eventually, finish, saved_models
 from network import Network, private_network
 
+pytestmark = pytest.mark.slow
+
 FAULTS = ["kill", "freeze", "partition", "restart", "fill", "kill_ranks", "freeze_ranks"]
 WORKERS = ["a", "b", "c"]
 SCHEDULER_FLAGS = ["--state", "state", "--worker-timeout", "4s"]

@@ -3,11 +3,14 @@
 import re
 from pathlib import Path
 
+import pytest
 from cluster import Cluster, copse, eventually
 from selenium.webdriver import ActionChains
 from training import Trainer, table
 from viewers import Api, Browser, start_endless_job
 from web import free_port
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><!--<script>"
 

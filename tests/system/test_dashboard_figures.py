@@ -18,7 +18,7 @@ BAND_OPACITY = 0x33
 HELD_OUT = ["--label", "y", "--valid-fraction", 0.2, "--model", "m.ubj"]
 
 
-pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")]
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from training import Trainer, table
 from viewers import Api, Browser
 from web import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(trainer: Trainer) -> Path:

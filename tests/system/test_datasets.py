@@ -16,7 +16,7 @@ from test_recovery import Running, executors, kill
 from training import Trained, Trainer, table
 from web import Server, ranged
 
-pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")]
 
 
 @pytest.fixture

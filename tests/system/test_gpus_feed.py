@@ -1,4 +1,4 @@
-"""What XGBoost is given on a GPU, and the rehearsal. The stand-ins check each description and copy."""
+"""What XGBoost is given on a GPU, and the rehearsal. The stand-ins check each array and copy."""
 
 import subprocess
 import sys

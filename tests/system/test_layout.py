@@ -11,7 +11,7 @@ from cluster import Cluster, copse
 from test_recovery import Running
 from training import XGBOOST, Trained, Trainer, as_features
 
-pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")]
 FLOAT_MAX = float(np.finfo(np.float32).max)
 
 

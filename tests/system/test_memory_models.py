@@ -10,6 +10,8 @@ import xgboost as xgb
 from cluster import Cluster, copse
 from peaks import within
 
+pytestmark = pytest.mark.slow
+
 DEEP = ("--label", "y", "-p", "max_depth=16", "-p", "eta=0.02", "-p", "max_bin=32")
 
 

@@ -11,6 +11,8 @@ import pytest
 from cluster import copse
 from peaks import within
 
+pytestmark = pytest.mark.slow
+
 TRAIN = ("--label", "y", "--model", "m.ubj", "--rounds", 2)
 LONG = [letter * 100_000 for letter in "abc"]
 

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import pytest
 from cluster import copse, finish
 from network import ip
+
+pytestmark = pytest.mark.slow
 
 TRAIN = ["train", "data", "--label", "label", "--rounds", 10, "--json", "--model"]
 

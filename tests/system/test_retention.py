@@ -12,6 +12,8 @@ from test_journal import restart
 from test_records import listed, show
 from viewers import Api
 
+pytestmark = pytest.mark.slow
+
 TRAIN = ["train", "data", "--label", "label", "--model", "m.ubj", "--valid-fraction", 0.2]
 
 

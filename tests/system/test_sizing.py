@@ -22,7 +22,7 @@ LONG_ROWS, SHALLOW = 200_000, "--label y -p max_depth=2 -p eta=0.02"
 GRID = "--valid-fraction 0.3 --search eta=0.05,0.1,0.3 --search max_depth=2,4,6"
 
 
-pytestmark = pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("scratch_of_the_dead_is_elsewhere")]
 
 
 @pytest.fixture

@@ -5,21 +5,23 @@ from pathlib import Path
 
 import pytest
 from cluster import BUILD, ROOT
-from deployment import BUILDER, make, run
+from deployment import BUILDER, run
+from manual import blocks_of
 from test_packaging import AWAY
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(1800)]
 
-FIRST_EXAMPLE = (ROOT / "docs/python.md").read_text().split("```python\n")[1].partition("```")[0]
+FIRST_EXAMPLE = blocks_of("docs/python.md", "python")[0]
 
 
-def install_and_try(source: object, python: str) -> Path:
+def install_and_try(commands: str, python: str) -> Path:
     """In a fresh environment, which then runs with the checkout hidden. Gives its bin/."""
     programs = Path("env/bin").absolute()
     wanted = ["-c", "conda-forge", f"python={python}", "pip", "cloudpickle"]
     run("micromamba", "create", "-yq", "-p", programs.parent, *wanted, env=BUILDER)
-    quickly = {"CFLAGS": "-O0", "CXXFLAGS": "-O0"}
-    run(programs / "pip", "install", "--no-index", source, env=BUILDER | quickly)
+    quickly = {"CFLAGS": "-O0", "CXXFLAGS": "-O0", "PIP_NO_INDEX": "1"}
+    path = {"PATH": f"{programs}:{BUILDER['PATH']}"}
+    run("bash", "-ec", commands, cwd=ROOT, env=BUILDER | quickly | path)
     promised = [line.partition("# Prints ")[2] for line in FIRST_EXAMPLE.splitlines()]
     printed = run(*AWAY, programs / "python", "-c", FIRST_EXAMPLE)
     assert printed.splitlines() == [line for line in promised if line] != []
@@ -29,9 +31,7 @@ def install_and_try(source: object, python: str) -> Path:
 
 
 def test_the_wheel_works_in_a_later_python_which_other_workers_refuse(cluster) -> None:
-    make("wheel")
-    (wheel,) = BUILD.glob("copse-*-cp311-abi3-*.whl")
-    programs = install_and_try(wheel, "3.13")
+    programs = install_and_try(blocks_of("README.md", "sh")[0], "3.13")
     cluster.build = programs.parent
     cluster.start_worker("new")
     cluster.build = BUILD / "python/copse"
@@ -49,4 +49,4 @@ with copse.Client("{cluster.address}") as client:
 def test_pip_installs_from_a_git_url() -> None:
     if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", "HEAD:python"]).returncode:
         pytest.skip("needs the project's history")
-    install_and_try(f"git+{ROOT.as_uri()}", "3.11")
+    install_and_try(f"pip install git+{ROOT.as_uri()}", "3.11")

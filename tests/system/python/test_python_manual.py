@@ -7,13 +7,9 @@ from pathlib import Path
 
 import pytest
 import xgboost as xgb
-from cluster import ROOT, Cluster
+from cluster import Cluster
+from manual import blocks_of
 from training import table
-
-
-def examples_of(page: str) -> list[str]:
-    blocks = (ROOT / "docs" / page).read_text().split("```python\n")[1:]
-    return [block.partition("```")[0] for block in blocks]
 
 
 def run(example: str, **environment: str) -> list[str]:
@@ -25,15 +21,17 @@ def run(example: str, **environment: str) -> list[str]:
     return done.stdout.splitlines()
 
 
-@pytest.mark.parametrize("page", ["python.md", "python-training.md", "objectives.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/python-training.md", "docs/objectives.md"]
+)
 def test_the_examples_print_what_they_promise(page: str) -> None:
     mlflow = {
         "MLFLOW_TRACKING_URI": Path("mlruns").absolute().as_uri(),
         "MLFLOW_ALLOW_FILE_STORE": "true",
         "MLFLOW_DISABLE_TELEMETRY": "true",
     }
-    assert examples_of(page)
-    for example in examples_of(page):
+    assert blocks_of(page, "python")
+    for example in blocks_of(page, "python"):
         promised = [line.partition("# Prints ")[2] for line in example.splitlines()]
         assert run(example, **mlflow) == [line for line in promised if line]
 
@@ -45,7 +43,7 @@ def test_the_program_for_xgboost_dask_runs(cluster: Cluster) -> None:
     Path("sales").mkdir()
     for part in range(3):
         frame[part::3].to_parquet(f"sales/{part}.parquet")
-    example = examples_of("migrating.md")[0].replace("s3://bucket/", "")
+    example = blocks_of("docs/migrating.md", "python")[0].replace("s3://bucket/", "")
     said = run(example.replace("head:7786", cluster.address))
     booster = xgb.Booster(model_file="churn.ubj")
     assert booster.best_score < 0.6 and booster.num_boosted_rounds() == booster.best_iteration + 11
