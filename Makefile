@@ -216,11 +216,11 @@ test-upgrade: all old-release $(test_deps_ready)
 	@COPSE_OLD_BUILD=$(abspath $(old_release))/build $(run_system_tests) tests/system/test_upgrade.py
 
 .deps-check-gpu/made-from.yml: bench/gpu-environment.yml
-	@scripts/make-env $(@D) $< 3.2 cuda
+	@scripts/make-env $(@D) $<
 check-gpu:
 	@command -v nvidia-smi > /dev/null || { echo "check-gpu needs a GPU, and nvidia-smi" >&2; exit 1; }
 	$(MAKE) GPU=1 all .deps-check-gpu/made-from.yml
-	.deps-check-gpu/bin/python bench/gpu.py --gpus $(or $(GPUS),0)
+	.deps-check-gpu/bin/python bench/gpu.py --xgboost $(abspath .deps-gpu) --gpus $(or $(GPUS),0)
 
 chaos: $(system_test_needs)
 	@COPSE_CHAOS_ROUNDS=$(or $(ROUNDS),200) $(run_system_tests) -n 3 tests/system/test_chaos.py

@@ -19,7 +19,9 @@ import pandas as pd
 
 FILES = 16
 PLAIN_XGBOOST = """
-import sys, pandas, xgboost
+import sys
+sys.base_prefix = sys.argv[3]  # The package loads its library from there.
+import pandas, xgboost
 frame = pandas.read_parquet(sys.argv[1])
 label = frame.pop("label")
 matrix = xgboost.QuantileDMatrix(frame, label, enable_categorical=True)
@@ -77,10 +79,11 @@ def verdict(holds: bool, text: str) -> bool:
 def check_shape(args: argparse.Namespace, data: Path) -> bool:
     folder, on_gpus = data.parent, ["-p", "device=cuda", "--gpus", args.gpus]
     train = [args.copse, "train", data, "--label", "label", "--rounds", args.rounds, "--json"]
+    peer = [sys.executable, "-c", PLAIN_XGBOOST, data, args.rounds, args.xgboost]
     copse, plain = [], []
     for _ in range(args.repeats):
         copse.append(watch([*train, "--model", folder / "gpu.ubj", *on_gpus], args.gpus))
-        plain.append(watch([sys.executable, "-c", PLAIN_XGBOOST, data, args.rounds], args.gpus))
+        plain.append(watch(peer, args.gpus))
     cpu = watch([*train, "--model", folder / "cpu.ubj"], args.gpus)
 
     def score(model: str, *flags: str) -> np.ndarray:
@@ -112,6 +115,9 @@ def check_shape(args: argparse.Namespace, data: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--copse", default="build/gpu/bin/copse")
+    parser.add_argument(
+        "--xgboost", default=sys.base_prefix, help="the prefix of the peer's library"
+    )
     parser.add_argument("--gpus", default="0", help="ids as nvidia-smi has them, such as 0,1")
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--features", type=int, default=50)

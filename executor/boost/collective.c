@@ -69,14 +69,14 @@ bool collective_join(const json_t *address, struct ports ports, uint32_t rank, u
     const char *host = json_get_text(address, "dmlc_tracker_uri");
     int port = (int)json_get_int(address, "dmlc_tracker_port", 0);
     /* Ranks on one machine look for a port at the same moment, so each starts elsewhere. */
-    uint16_t own_port;
-    if (!ports_find_free(ports, any_host_like(host), (rank + 0.5) / ranks, &own_port, error))
+    uint16_t first_tried;
+    if (!ports_find_free(ports, any_host_like(host), (rank + 0.5) / ranks, &first_tried, error))
         return false;
-    struct buffer config = config_text(json_pack(
-        "{si ss? si ss si si}", "dmlc_worker_port", own_port, "dmlc_tracker_uri", host,
-        "dmlc_tracker_port", port, "dmlc_task_id", id, "dmlc_timeout", timeout_s, "dmlc_retry", 2));
+    struct buffer config = config_text(json_pack("{ss? si ss si si}", "dmlc_tracker_uri", host,
+                                                 "dmlc_tracker_port", port, "dmlc_task_id", id,
+                                                 "dmlc_timeout", timeout_s, "dmlc_retry", 2));
     links_expect();
-    port_choice_begin(ports, own_port);
+    port_choice_begin(ports, first_tried);
     bool ok = xgb_ok(XGCommunicatorInit(buffer_text(&config)), error);
     port_choice_end();
     links_note(rank == 0 ? (uint16_t)port : 0);

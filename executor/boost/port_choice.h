@@ -1,6 +1,7 @@
-/* Before release 3.4, XGBoost takes no port for a rank, and lets the system choose. Firewalls need
- * it within --ports, so this program has a `bind` of its own, which XGBoost calls in place of the C
- * library's. */
+/* XGBoost lets the system choose the port of a rank, and only release 3.4 can be told one.
+ * Firewalls need it within --ports, so this program has a `bind` of its own, which XGBoost calls in
+ * place of the C library's. Choosing and binding in one step also leaves no time for another rank
+ * to take the port. */
 #pragma once
 
 #include "proto/ports.h"

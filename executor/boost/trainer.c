@@ -222,7 +222,9 @@ static bool raise_margins(const struct trainer *trainer, struct error *error) {
 }
 
 static bool copy_for_cpus(BoosterHandle booster, BoosterHandle *out, struct error *error) {
-    return xgb_ok(XGBoosterSlice(booster, 0, 0, 1, out), error) &&
+    int rounds = 0;
+    return xgb_ok(XGBoosterBoostedRounds(booster, &rounds), error) &&
+           xgb_ok(XGBoosterSlice(booster, 0, rounds, 1, out), error) &&
            xgb_ok(XGBoosterSetParam(*out, "device", "cpu"), error);
 }
 

@@ -38,8 +38,11 @@ json_t *sample_of_listing(const struct store_listing *listing, const bool *is_fi
         array_push(&files, &listing->entries.items[i]);
         *all_bytes += listing->entries.items[i].size;
     }
+    if (files.count == 0)
+        return json_array();
     double fitting = (double)files.count * (double)bytes / fmax((double)*all_bytes, 1);
-    size_t count = (size_t)fmin(fmax(fitting, FILES_MIN), (double)files.count);
+    size_t wanted = (size_t)fmax(fmin(fitting, (double)files.count), FILES_MIN);
+    size_t count = wanted < files.count ? wanted : files.count;
     json_t *share = json_array();
     for (size_t i = 0; i < count; i++) {
         const struct store_entry *entry =

@@ -47,12 +47,12 @@ static struct job_worker stated_worker(const json_t *spec) {
 static json_t *describe_plan(const struct memory_plan *memory, int64_t workers,
                              uint64_t spooled_bytes) {
     const struct worker_plan *plan = memory->plans;
+    uint64_t scratch_bytes = spooled_bytes + (plan->page_cells ? plan->matrix_bytes : 0);
     return json_pack(
         "{sI sI sI sI si sI sb}", "workers", (json_int_t)workers, "rows", (json_int_t)plan->rows,
-        "memory_bytes", (json_int_t)plan->memory_bytes, "scratch_bytes",
-        (json_int_t)(spooled_bytes + (plan->page_cells ? plan->matrix_bytes : 0)), "gpus",
-        memory->wants_gpus ? (int)plan->ranks : 0, "gpu_bytes", (json_int_t)plan->planned_gpu_bytes,
-        "external_memory", memory->why_external != NULL);
+        "memory_bytes", (json_int_t)plan->memory_bytes, "scratch_bytes", (json_int_t)scratch_bytes,
+        "gpus", memory->wants_gpus ? (int)plan->ranks : 0, "gpu_bytes",
+        (json_int_t)plan->planned_gpu_bytes, "external_memory", memory->why_external != NULL);
 }
 
 /* All workers are alike, so one stands for them. */

@@ -53,7 +53,8 @@ class Running:
             rank.suspend()
         yield
         for rank in ranks:
-            rank.resume()
+            with contextlib.suppress(psutil.NoSuchProcess):  # It was already ending.
+                rank.resume()
 
     def finish(self) -> Trained:
         self.until("done")
