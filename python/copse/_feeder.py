@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NotRequired, TypedDict
 
 from copse import _dask_graphs, _wire
-from copse._errors import Error, summarise
+from copse._errors import Error, TimedOutError, UnavailableError, summarise
 from copse._frames import DaskFrame, Frame
 from copse._futures import Future
 from copse._tasks import Tasks
@@ -17,6 +17,7 @@ from copse._tasks import Tasks
 # How often it looks whether the jobs that nobody follows have ended.
 SWEEP_SECONDS = 2
 SUPPLIES_PER_REQUEST_MAX = 256
+ENDED_STATES = ("done", "failed", "cancelled", "forgotten")
 
 
 class Supply(TypedDict):
@@ -108,10 +109,18 @@ class Feeder:
 
     def _sweep(self) -> None:
         for job, (frames, _) in list(self._by_job.items()):
-            state = self._connection.ask({"ask": "view", "path": f"jobs/{job}"})["state"]
+            state = self._state_of(job)
             # One who follows the job is about to raise a partition's exception.
-            if state in ("done", "failed", "cancelled") and not any(f.error for f in frames):
+            if state in ENDED_STATES and not any(f.error for f in frames):
                 self.end_job(job, state == "done")
+
+    def _state_of(self, job: int) -> str:
+        try:
+            return str(self._connection.ask({"ask": "view", "path": f"jobs/{job}"})["state"])
+        except (UnavailableError, TimedOutError):
+            raise
+        except Error:
+            return "forgotten"  # It has ended, and the scheduler's --keep has run out.
 
     def _start(self, wants: list[_wire.Want]) -> None:
         by_frame: dict[Frame, list[_wire.Want]] = {}

@@ -199,10 +199,12 @@ class Job:
     def result(self, timeout: float | None = None) -> Any:
         """Waits for its end, and gives what the method that submitted it would have."""
         # Even the events of a job that has ended take a moment to read.
-        deadline = time.monotonic() + (
-            math.inf if timeout is None else max(timeout, READING_SECONDS)
-        )
-        with self._lock:
+        seconds = math.inf if timeout is None else max(timeout, READING_SECONDS)
+        deadline = time.monotonic() + seconds
+        # Another thread may be waiting for it too, and without a timeout.
+        if not self._lock.acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
+            raise TimedOutError(f"timed out: job {self.id} has not ended")
+        try:
             if self._last is None:
                 self._follow(deadline)
             if self._error is not None:
@@ -211,6 +213,8 @@ class Job:
                 link, self._link = self._link or in_background(self._connect), None
                 self._value.append(self._collect(link))
             return self._value[0]
+        finally:
+            self._lock.release()
 
     def _order(self, request: dict[str, Any]) -> Any:
         return in_background(lambda: ask(self._connect(), request))

@@ -26,7 +26,7 @@ from cluster import eventually
 from training import table
 
 import copse
-from copse import _options, _tables
+from copse import _feeder, _options, _tables
 
 FEW = {"label": "y", "rounds": 5}
 
@@ -275,6 +275,29 @@ def test_a_job_is_left_and_found_again(client: copse.Client) -> None:
         job.result()
     with pytest.raises(copse.Error, match="no job 99"):
         client.job(99)
+
+
+def test_frames_are_still_sent_after_a_detached_job_is_forgotten(new_cluster, monkeypatch) -> None:
+    cluster = new_cluster.start_scheduler("--keep", "1B").add_workers("a")
+    monkeypatch.setattr(_feeder, "SWEEP_SECONDS", 600)
+    with copse.Client(cluster.address) as client:
+        first = client.train(table(), detach=True, **FEW).id
+        client.train(table(), **FEW)
+        eventually(lambda: first not in [job["job"] for job in client.status()["jobs"]])
+        monkeypatch.setattr(_feeder, "SWEEP_SECONDS", 0.01)
+        client.train(table(), **FEW)
+        eventually(lambda: not client._feeder._by_job)
+        assert client.train(table(), detach=True, **FEW).result(30).record["rows"] > 0
+
+
+def test_a_timeout_holds_while_another_thread_waits_for_the_job(client: copse.Client) -> None:
+    job = client.train(table(), label="y", rounds=10**6, detach=True)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        threads.submit(job.result)
+        eventually(job._lock.locked)
+        with pytest.raises(copse.TimedOutError):
+            job.result(timeout=0.1)
+        job.cancel()
 
 
 def test_ctrl_c_cancels_the_job(client: copse.Client) -> None:
