@@ -13,6 +13,11 @@ struct condition {
     unsigned passes; /* the orders of the column's value against `value` that pass */
 };
 
+/* Whether it is one of <, <=, > and >=. */
+static inline bool condition_is_ordering(const struct condition *condition) {
+    return !(condition->passes & ORDER_LESS) != !(condition->passes & ORDER_GREATER);
+}
+
 /* There is no clause for "not": it is carried down into what the conditions let pass. So a missing
  * value passes neither a comparison nor its opposite, as in SQL. */
 struct clause {

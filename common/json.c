@@ -3,6 +3,7 @@
 #include "common/text.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *json_get_text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
@@ -20,6 +21,11 @@ double json_get_number(const json_t *object, const char *key, double absent) {
 
 bool json_get_bool(const json_t *object, const char *key) {
     return json_is_true(json_object_get(object, key));
+}
+
+bool json_text_is(const json_t *object, const char *key, const char *text) {
+    const char *actual = json_get_text(object, key);
+    return actual != NULL && strcmp(actual, text) == 0;
 }
 
 bool json_has_text(const json_t *array, const char *text) {

@@ -11,6 +11,7 @@ const char *json_get_text(const json_t *object, const char *key);
 int64_t json_get_int(const json_t *object, const char *key, int64_t absent);
 double json_get_number(const json_t *object, const char *key, double absent);
 bool json_get_bool(const json_t *object, const char *key);
+bool json_text_is(const json_t *object, const char *key, const char *text);
 /* Whether an array holds that string. */
 bool json_has_text(const json_t *array, const char *text);
 

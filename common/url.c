@@ -1,5 +1,6 @@
 #include "common/url.h"
 
+#include "common/alloc.h"
 #include "common/buffer.h"
 
 #include <ctype.h>
@@ -85,6 +86,10 @@ struct shown_url url_shown(const char *path) {
     }
     buffer_free(&text);
     return shown;
+}
+
+char *url_without_query(const char *path) {
+    return xstrndup(path, (size_t)(url_query(path) - path));
 }
 
 void url_append_escaped(struct buffer *out, const char *text, const char *kept) {

@@ -20,5 +20,7 @@ struct shown_url url_shown(const char *path);
 /* Where the query starts, or the end if there is none. Outside HTTP and signed Azure URLs,
  * `?` is a wildcard. */
 const char *url_query(const char *path);
+/* The caller frees it. */
+char *url_without_query(const char *path);
 /* Percent-encodes all but unreserved characters and those in `kept`. */
 void url_append_escaped(struct buffer *out, const char *text, const char *kept);

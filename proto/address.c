@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +58,21 @@ bool address_resolve(struct address *address, struct error *error) {
     return true;
 }
 
+bool host_is_loopback(const char *host) {
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (inet_pton(AF_INET, host, &v4) == 1)
+        return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+    if (inet_pton(AF_INET6, host, &v6) == 1)
+        return IN6_IS_ADDR_LOOPBACK(&v6);
+    return strcasecmp(host, "localhost") == 0;
+}
+
+bool host_is_wildcard(const char *host) {
+    return strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+}
+
 void address_name_this_machine(struct address *address) {
-    if (strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0)
+    if (host_is_wildcard(address->host))
         gethostname(address->host, sizeof(address->host) - 1);
 }

@@ -23,5 +23,8 @@ struct address_text address_format(const struct address *address);
 bool address_of_scheduler(const char *text, struct address *out, struct error *error);
 /* Replaces a host name with its number, IPv4 if it has one. Blocks on the look-up. */
 bool address_resolve(struct address *address, struct error *error);
+/* Both take a host without a port or brackets. */
+bool host_is_loopback(const char *host);
+bool host_is_wildcard(const char *host);
 /* Replaces an address that stands for all of this machine's by its name. */
 void address_name_this_machine(struct address *address);

@@ -27,7 +27,7 @@ const char *spec_name(const json_t *spec) {
 
 bool spec_wants_json_model(const json_t *spec) {
     const char *path = json_get_text(spec, "model");
-    size_t length = path == NULL ? 0 : strstr(path, "://") ? strcspn(path, "?") : strlen(path);
+    size_t length = path == NULL ? 0 : (size_t)(url_query(path) - path);
     return length >= 5 && memcmp(path + length - 5, ".json", 5) == 0;
 }
 
@@ -208,7 +208,7 @@ bool check_train(const json_t *spec, struct error *error) {
             error, "give --sample-negatives, which keeps the true rate, or --balance, not both");
     if (has(spec, "fold-by") && !has(spec, "folds") && !has(spec, "name"))
         return fail_usage(error, "--fold-by needs --folds");
-    if (model != NULL && strstr(model, "://") == NULL && !text_ends_with(model, ".ubj") &&
+    if (model != NULL && !path_is_url(model) && !text_ends_with(model, ".ubj") &&
         !text_ends_with(model, ".json"))
         return fail_usage(error, "--model %s: the name must end in .ubj or .json", model);
     return true;

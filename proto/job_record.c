@@ -2,6 +2,7 @@
 
 #include "common/files.h"
 #include "proto/job_options.h"
+#include "proto/job_spec.h"
 #include "proto/limits.h"
 
 enum { RECORD_BYTES_MAX = 512 * MIB };
@@ -31,12 +32,7 @@ static bool take_recipe(json_t *spec, const json_t *record, struct error *error)
     if (!json_is_array(json_object_get(record, "inputs")))
         return fail_usage(error, "it lists no inputs, so they cannot be checked; `copse show` "
                                  "gives a command that trains without that check");
-    json_t *params = json_array();
-    json_array_extend(params, json_object_get(recipe, "param"));
-    json_array_extend(params, json_object_get(spec, "param"));
-    if (json_array_size(params) > 0)
-        json_object_set(spec, "param", params);
-    json_decref(params);
+    spec_inherit_params(spec, recipe);
     json_object_update_missing(spec, recipe);
     return spec_dataset(spec) == NULL ||
            fail_usage(error, "it reads the record's files, so leave out @%s", spec_dataset(spec));

@@ -92,15 +92,20 @@ static bool take_fixed_options(json_t *full, const json_t *load, struct error *e
     return true;
 }
 
+void spec_inherit_params(json_t *spec, const json_t *earlier) {
+    json_t *params = json_array();
+    json_array_extend(params, json_object_get(earlier, "param"));
+    json_array_extend(params, json_object_get(spec, "param"));
+    if (json_array_size(params) > 0)
+        json_object_set(spec, "param", params);
+    json_decref(params);
+}
+
 json_t *job_spec_on_dataset(const char *kind, const json_t *spec, const json_t *load,
                             struct error *error) {
     const struct job_schema *schema = job_schema_find(kind, error);
-    json_t *full = json_deep_copy(spec), *params = json_array();
-    json_array_extend(params, json_object_get(load, "param"));
-    json_array_extend(params, json_object_get(spec, "param"));
-    if (json_array_size(params) > 0)
-        json_object_set(full, "param", params);
-    json_decref(params);
+    json_t *full = json_deep_copy(spec);
+    spec_inherit_params(full, load);
     if (!is_chosen(flags_find(schema->groups, "cuts", error), spec))
         json_object_set(full, "cuts", json_object_get(load, "cuts"));
     if (json_object_get(spec, "layout") == NULL)

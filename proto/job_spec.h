@@ -27,3 +27,9 @@ json_t *job_spec_shown(const json_t *spec);
 json_t *job_spec_work(const json_t *spec);
 /* Whether both ask for the same work, however it is scheduled and whatever their signatures. */
 bool job_specs_agree(const json_t *a, const json_t *b);
+/* Puts the -p options of `earlier` before those of `spec`, which thus override them. */
+void spec_inherit_params(json_t *spec, const json_t *earlier);
+/* Whether bin edges come from XGBoost's sketch of all rows, and not from a sample. */
+static inline bool spec_has_exact_cuts(const json_t *spec) {
+    return json_text_is(spec, "cuts", "exact");
+}

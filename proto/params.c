@@ -3,6 +3,7 @@
 #include "common/alloc.h"
 #include "common/text.h"
 #include "proto/job_options.h"
+#include "proto/job_spec.h"
 #include "proto/release.h"
 #include "proto/search.h"
 
@@ -51,20 +52,16 @@ static bool is_below_one(const json_t *params, const char *key) {
     return text != NULL && strtod(text, NULL) < 1;
 }
 
-static bool is_text(const json_t *object, const char *key, const char *wanted) {
-    const char *text = json_get_text(object, key);
-    return text != NULL && strcmp(text, wanted) == 0;
-}
-
 bool params_follow_ranks(const json_t *params, const json_t *spec) {
     /* LambdaMART divides by the mean weight of a rank's own queries. */
     bool weighs_queries = json_get_text(spec, "group") && json_get_text(spec, "weight");
-    return is_below_one(params, "subsample") || is_text(params, "lambdarank_pair_method", "mean") ||
-           is_text(spec, "cuts", "exact") || weighs_queries;
+    return is_below_one(params, "subsample") ||
+           json_text_is(params, "lambdarank_pair_method", "mean") || spec_has_exact_cuts(spec) ||
+           weighs_queries;
 }
 
 bool params_grow_by_level(const json_t *params) {
-    return !is_text(params, "grow_policy", "lossguide");
+    return !json_text_is(params, "grow_policy", "lossguide");
 }
 
 static bool trial_allows_twins(const json_t *params) {
@@ -74,14 +71,14 @@ static bool trial_allows_twins(const json_t *params) {
     /* The last leaves go to the nodes on the left, and a twin's split is a mirror image. */
     bool has_favoured_side = params_grow_by_level(params) &&
                              json_object_get(params, "max_leaves") != NULL &&
-                             !is_text(params, "max_leaves", "0");
+                             !json_text_is(params, "max_leaves", "0");
     bool may_change_trees = json_object_get(params, "updater") != NULL ||
                             json_object_get(params, "process_type") != NULL;
     return !draws_twins_apart && !has_favoured_side && !may_change_trees;
 }
 
 bool params_allow_twins(json_t *params, const json_t *spec) {
-    if (is_text(spec, "layout", "plain") || is_text(spec, "cuts", "exact") ||
+    if (json_text_is(spec, "layout", "plain") || spec_has_exact_cuts(spec) ||
         spec_wants_gpus(spec) || spec_is_of_0_1(spec))
         return false;
     json_t *trials = search_parameter_sets(spec, params);

@@ -27,9 +27,7 @@ static bool read_requirement(const char *text, struct requirement *out) {
     bool ok = conditions_parse("require", text, NULL, &conditions, &(struct error){0}) &&
               conditions.all.count == 1;
     struct condition *only = conditions.all.items;
-    ok = ok && only->value != NULL &&
-         !(only->passes & ORDER_LESS) != !(only->passes & ORDER_GREATER) &&
-         read_bound(only->value, out);
+    ok = ok && only->value != NULL && condition_is_ordering(only) && read_bound(only->value, out);
     out->metric = ok ? xstrdup(only->column) : NULL;
     out->passes = ok ? only->passes : 0;
     conditions_free(&conditions);

@@ -87,7 +87,7 @@ static bool parse_axis(const char *text, axis_list *axes, struct error *error) {
     if (strcmp(axis->key, "eval_metric") == 0)
         return fail_usage(error, "trials with different metrics cannot be compared");
     bool is_range = strstr(equals, "..") != NULL && strchr(equals, ',') == NULL;
-    return (is_range ? parse_range : parse_list)(equals + 1, axis, error);
+    return is_range ? parse_range(equals + 1, axis, error) : parse_list(equals + 1, axis, error);
 }
 
 static double axis_size(const struct axis *axis) {
@@ -217,4 +217,11 @@ json_t *search_parameter_sets(const json_t *spec, json_t *params) {
     json_array_foreach (sets, index, set)
         json_object_update_missing(set, params);
     return sets;
+}
+
+float trial_badness(const json_t *trial) {
+    float score = (float)json_get_number(trial, "score", NAN);
+    if (isnan(score) || json_text_is(trial, "state", "failed"))
+        return INFINITY;
+    return json_get_bool(trial, "higher_is_better") ? -score : score;
 }

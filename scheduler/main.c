@@ -131,12 +131,21 @@ static bool open_state(struct scheduler *scheduler, const json_t *flags, struct 
     scheduler->identity = hash_u64(scheduler->clock_offset_ms ^ clock_ns()) >> 1;
     scheduler->graph =
         graph_new(&(struct graph_sink){scheduler, send_to_member, on_finished, keep_release});
-    scheduler->jobs =
-        jobs_new(scheduler->graph,
-                 &(struct jobs_host){scheduler, send_to_member, keep_retain, keep_release,
-                                     on_job_event, state ? journal_note_change : NULL,
-                                     keep_fingerprint, job_kind_find, shelf_store, shelf_recall,
-                                     clients_first_unread, frames_find, frames_want, frames_fill});
+    scheduler->jobs = jobs_new(scheduler->graph,
+                               &(struct jobs_host){.context = scheduler,
+                                                   .send = send_to_member,
+                                                   .retain = keep_retain,
+                                                   .release = keep_release,
+                                                   .spoke = on_job_event,
+                                                   .changed = state ? journal_note_change : NULL,
+                                                   .fingerprint = keep_fingerprint,
+                                                   .find_kind = job_kind_find,
+                                                   .store = shelf_store,
+                                                   .recall = shelf_recall,
+                                                   .first_unread = clients_first_unread,
+                                                   .find_frame = frames_find,
+                                                   .want_partition = frames_want,
+                                                   .fill_frame = frames_fill});
     recorder_open(&scheduler->recorder, scheduler->jobs, scheduler_now_ms(scheduler));
     struct retention retention;
     if (!retention_read(flags, &retention, error) ||

@@ -1,4 +1,4 @@
-/* What clients ask in JSON: everything that is not about a single task's course. */
+/* What clients ask in JSON: all but submitting, cancelling, releasing and fetching tasks. */
 #include "scheduler/requests.h"
 
 #include "scheduler/daemon/frames.h"

@@ -22,7 +22,7 @@ static struct run *first_run(const struct executor *executor) {
     return LIST_ITEM(executor->runs.first, struct run, link);
 }
 
-static uint64_t seat_of(const struct run *run) {
+static uint64_t rank_tag_of(const struct run *run) {
     return run->tenant->id < OWNER_FIRST_CLIENT && run->terms.gang_size > 0 ? run->terms.rank + 1
                                                                             : 0;
 }
@@ -63,8 +63,8 @@ static void send_run(struct executor *executor, struct run *run) {
     channel_encode(&message, &executor->outgoing);
     buffer_append(&executor->outgoing, run->tells.data, run->tells.size);
 
-    if (seat_of(run) != 0)
-        executor->seat = seat_of(run);
+    if (rank_tag_of(run) != 0)
+        executor->rank_tag = rank_tag_of(run);
     if (executor->run_count++ == 0)
         executor->since_ms = uv_now(&worker->loop.uv);
     run_move(run, &executor->runs);
@@ -72,18 +72,18 @@ static void send_run(struct executor *executor, struct run *run) {
     run->number = executor->sent++;
 }
 
-/* The one that has the seat, if it is not 0, and never another rank's. Otherwise one with any seat,
- * which stays anyway, or else the one used last, so that the others can retire. */
+/* The one that was this rank, if the run is one, and never another rank's. Otherwise any that was a
+ * rank, which stays anyway, or else the one used last, so that the others can retire. */
 static struct executor *find_idle(const struct worker *worker, const struct tenant *tenant,
-                                  uint64_t seat, uint64_t python_threads) {
+                                  uint64_t rank_tag, uint64_t python_threads) {
     struct executor *best = NULL;
     list_each (executor, &worker->executors, struct executor, link) {
         if (executor->tenant != tenant || executor->dying || executor->is_evicted ||
             executor->gpus != 0 || executor->run_count > 0 ||
             executor->python_threads != python_threads ||
-            (seat != 0 && executor->seat != 0 && executor->seat != seat))
+            (rank_tag != 0 && executor->rank_tag != 0 && executor->rank_tag != rank_tag))
             continue;
-        if (executor->seat != 0)
+        if (executor->rank_tag != 0)
             return executor;
         if (best == NULL || executor->since_ms > best->since_ms)
             best = executor;
@@ -111,7 +111,7 @@ static bool idles_on_gpu(const struct executor *executor) {
 static struct executor *find_on_gpu(const struct worker *worker, const struct run *run) {
     list_each (executor, &worker->executors, struct executor, link)
         if (idles_on_gpu(executor) && !executor->is_evicted && executor->tenant == run->tenant &&
-            executor->seat == seat_of(run))
+            executor->rank_tag == rank_tag_of(run))
             return executor;
     return NULL;
 }
@@ -119,8 +119,9 @@ static struct executor *find_on_gpu(const struct worker *worker, const struct ru
 static void start(struct worker *worker, struct run *run) {
     uint64_t gpus = 0;
     struct executor *executor =
-        run->terms.gpus > 0 ? find_on_gpu(worker, run)
-                            : find_idle(worker, run->tenant, seat_of(run), python_threads_of(run));
+        run->terms.gpus > 0
+            ? find_on_gpu(worker, run)
+            : find_idle(worker, run->tenant, rank_tag_of(run), python_threads_of(run));
     if (executor == NULL && !choose_gpus(worker, run->terms.gpus, &gpus)) {
         list_each (idler, &worker->executors, struct executor, link)
             idler->is_evicted |= idles_on_gpu(idler);
@@ -220,7 +221,7 @@ void dispatch_stop(struct worker *worker, uint64_t run) {
 
 void dispatch_evict(struct worker *worker, const struct tenant *tenant) {
     list_each (executor, &worker->executors, struct executor, link)
-        executor->is_evicted |= executor->tenant == tenant && executor->seat != 0;
+        executor->is_evicted |= executor->tenant == tenant && executor->rank_tag != 0;
 }
 
 void dispatch_on_exit(struct executor *executor, const struct error *cause) {
@@ -269,7 +270,7 @@ static void watch_busy(struct executor *executor, uint64_t now_ms) {
 static void watch_idle(struct executor *executor, uint64_t now_ms) {
     uint64_t idle_ms = now_ms - executor->since_ms;
     bool is_client = executor->tenant->id >= OWNER_FIRST_CLIENT;
-    bool is_spare = executor->python_threads == 0 && executor->seat == 0 &&
+    bool is_spare = executor->python_threads == 0 && executor->rank_tag == 0 &&
                     idle_ms > SPARE_IDLE_MS &&
                     find_idle(executor->worker, executor->tenant, 0, 0) != executor;
     uint64_t idle_ms_max = executor->python_threads > 0 ? PYTHON_IDLE_MS : LAST_IDLE_MS;

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/files.h"
-#include "common/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -56,8 +55,7 @@ static uint64_t processor_ms(const struct worker *worker) {
 
 /* Linux counts traffic for a machine or container, not for a process. */
 static void count_traffic(const struct worker *worker, struct gauges *out) {
-    const char *host = worker->address.host;
-    bool uses_loopback = text_starts_with(host, "127.") || strcmp(host, "::1") == 0;
+    bool uses_loopback = host_is_loopback(worker->address.host);
     struct buffer text = {0};
     out->received_bytes = out->sent_bytes = 0;
     for (const char *line = read_proc(&text, "/proc/net/dev"); (line = strchr(line, '\n'));) {

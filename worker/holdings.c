@@ -148,7 +148,7 @@ bool holdings_listen(struct worker *worker, struct error *error) {
                                                (double)(getpid() % 64) / 64, &address->port, error))
         return false;
     worker->listener = listener_open(&worker->loop, &worker->key, address, &hooks, worker, error);
-    if (strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0)
+    if (host_is_wildcard(address->host))
         snprintf(address->host, sizeof(address->host), "%s", local_host);
     return worker->listener != NULL && (worker->settings.advertise == NULL ||
                                         address_parse(worker->settings.advertise, address, error));

@@ -151,7 +151,7 @@ static void pass_answer_on(struct executor *executor, struct run *run, struct me
     executor->since_ms = uv_now(&worker->loop.uv);
     /* A process keeps the GPUs it started with, so only a rank's is used again, and not after a
      * failure, since some of CUDA's errors last as long as the process. */
-    if (executor->gpus != 0 && (executor->seat == 0 || message->kind != MSG_DONE))
+    if (executor->gpus != 0 && (executor->rank_tag == 0 || message->kind != MSG_DONE))
         executor_kill(executor, NULL);
 }
 

@@ -71,7 +71,7 @@ struct executor {
     uint64_t python_threads;
     uint64_t gpus; /* a bit for each of the worker's */
     /* One more than its rank in a job's last gang, or 0. It may hold matrices for the next. */
-    uint64_t seat;
+    uint64_t rank_tag;
     bool is_evicted; /* it ends as soon as it is idle */
     unsigned frozen_ticks;
     bool dying;

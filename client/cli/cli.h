@@ -66,10 +66,14 @@ extern const struct command wait_command, logs_command;
 extern const struct command cancel_command, pause_command, resume_command;
 
 /* status.c */
-extern const struct command status_command, drain_command, key_command;
+extern const struct command status_command, drain_command;
+
+/* key.c */
+extern const struct command key_command;
 
 /* job_list.c */
 extern const struct command jobs_command;
+bool job_is_over(const json_t *job);
 void jobs_print(const json_t *jobs);
 void tags_describe(struct buffer *out, const json_t *job);
 /* The JobList of the latest two whose entry has that text in that member, or NULL. */

@@ -25,7 +25,7 @@ static bool next_event(struct cli *cli, copse_job job, uint32_t timeout_ms, json
 }
 
 static bool is_event(const json_t *event, const char *name) {
-    return event != NULL && strcmp(json_get_text(event, "event"), name) == 0;
+    return json_text_is(event, "event", name);
 }
 
 static bool is_last(const json_t *event) {

@@ -58,6 +58,11 @@ static void add_job(struct text_table *table, const json_t *job, bool shows_tags
     buffer_free(&text);
 }
 
+bool job_is_over(const json_t *job) {
+    return !json_text_is(job, "state", "waiting") && !json_text_is(job, "state", "running") &&
+           !json_text_is(job, "state", "paused");
+}
+
 void jobs_print(const json_t *jobs) {
     if (json_array_size(jobs) == 0) {
         puts("No jobs.");

@@ -3,26 +3,17 @@
 #include "client/cli/text_table.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "proto/search.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-static bool is_in_state(const json_t *trial, const char *state) {
-    return strcmp(json_get_text(trial, "state"), state) == 0;
-}
-
-/* The less the better. */
-static double badness(const json_t *trial) {
-    double score = json_get_number(trial, "score", NAN);
-    return isnan(score) ? INFINITY : json_get_bool(trial, "higher_is_better") ? -score : score;
-}
 
 void leaderboard_take(struct leaderboard *board, const json_t *event) {
     if (json_is_array(json_object_get(event, "trials"))) {
         json_decref(board->trials);
         board->trials = json_incref(json_object_get(event, "trials"));
     }
-    if (event == NULL || strcmp(json_get_text(event, "event"), "trial") != 0)
+    if (!json_text_is(event, "event", "trial"))
         return;
     json_t *trials = board->trials = board->trials ? board->trials : json_array();
     json_t *trial = json_copy((json_t *)event);
@@ -34,7 +25,7 @@ void leaderboard_take(struct leaderboard *board, const json_t *event) {
             json_array_remove(trials, i);
     size_t place = 0;
     while (place < json_array_size(trials) &&
-           badness(json_array_get(trials, place)) <= badness(trial))
+           trial_badness(json_array_get(trials, place)) <= trial_badness(trial))
         place++;
     json_array_insert_new(trials, place, trial);
 }
@@ -69,7 +60,7 @@ void trial_describe(struct buffer *out, const json_t *trial) {
     buffer_printf(out, "trial %" PRId64 " (", json_get_int(trial, "trial", 0));
     append_params(out, trial);
     buffer_printf(out, ") %s", json_get_text(trial, "state"));
-    if (is_in_state(trial, "failed")) {
+    if (json_text_is(trial, "state", "failed")) {
         buffer_printf(out, ": %s", json_get_text(trial, "message"));
     } else if (json_object_get(trial, "score") != NULL) {
         buffer_printf(out, " at %" PRId64 " round%s: %s ", rounds, plural(rounds),

@@ -62,9 +62,7 @@ static void print_current_jobs(const json_t *jobs) {
     json_t *shown = json_array(), *job;
     size_t i;
     json_array_foreach (jobs, i, job) {
-        const char *state = json_get_text(job, "state");
-        if (json_array_size(jobs) - i <= RECENT || strcmp(state, "waiting") == 0 ||
-            strcmp(state, "running") == 0 || strcmp(state, "paused") == 0)
+        if (json_array_size(jobs) - i <= RECENT || !job_is_over(job))
             json_array_append(shown, job);
     }
     jobs_print(shown);

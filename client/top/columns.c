@@ -1,6 +1,8 @@
 /* What the tables of workers, jobs and datasets show. */
 #include "client/top/table.h"
 
+#include "client/cli/cli.h"
+
 #include <string.h>
 
 /* At most five characters. */
@@ -101,12 +103,6 @@ const struct table_kind workers_kind = {
         {"ADDRESS", 0, 130, NULL, "address"},
         {0}},
     "No workers. Start one with: copse-worker --scheduler HOST:PORT"};
-
-bool job_is_over(const json_t *job) {
-    const char *state = json_get_text(job, "state");
-    return strcmp(state, "waiting") != 0 && strcmp(state, "running") != 0 &&
-           strcmp(state, "paused") != 0;
-}
 
 static void print_state(struct pen *pen, const json_t *row, const char *member) {
     static const struct {

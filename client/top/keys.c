@@ -1,6 +1,8 @@
 /* What each key does. */
 #include "client/top/top.h"
 
+#include "client/cli/cli.h"
+
 #include <limits.h>
 #include <wchar.h>
 #include <wctype.h>

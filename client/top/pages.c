@@ -350,8 +350,10 @@ void top_draw(struct top *top) {
         draw_title(top);
         if (top->shows_help)
             draw_help(1, LINES - 1);
+        else if (top->page == PAGE_CLUSTER)
+            draw_cluster(top, 1, LINES - 1);
         else
-            (top->page == PAGE_CLUSTER ? draw_cluster : draw_opened)(top, 1, LINES - 1);
+            draw_opened(top, 1, LINES - 1);
         draw_footer(top);
     }
     refresh();

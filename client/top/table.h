@@ -52,5 +52,4 @@ void table_free(struct table *table);
 extern const struct table_kind workers_kind, jobs_kind, datasets_kind;
 struct short_text brief_bytes(double bytes);
 struct short_text brief_count(double count);
-bool job_is_over(const json_t *job);
 void job_print_progress(struct pen *pen, const json_t *job, const char *unused);

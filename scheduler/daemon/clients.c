@@ -97,20 +97,20 @@ static void on_submit(struct scheduler *scheduler, struct client *client,
         return;
     uint64_t *inputs =
         submit->inputs.size > 0 ? xmemdup(submit->inputs.data, submit->inputs.size) : NULL;
-    struct task_spec spec = {submit->task,
-                             submit->function,
-                             submit->plugin,
-                             submit->argument,
-                             inputs,
-                             submit->inputs.size / sizeof(*inputs),
-                             (int32_t)submit->priority,
-                             (uint32_t)submit->retries,
-                             (uint32_t)submit->timeout_ms,
-                             (uint32_t)submit->threads,
-                             (uint32_t)submit->gpus,
+    struct task_spec spec = {.id = submit->task,
+                             .function = submit->function,
+                             .plugin = submit->plugin,
+                             .argument = submit->argument,
+                             .inputs = inputs,
+                             .input_count = submit->inputs.size / sizeof(*inputs),
+                             .priority = (int32_t)submit->priority,
+                             .retries = (uint32_t)submit->retries,
+                             .timeout_ms = (uint32_t)submit->timeout_ms,
+                             .threads = (uint32_t)submit->threads,
+                             .gpus = (uint32_t)submit->gpus,
                              .memory_bytes = submit->memory_bytes,
-                             submit->resources,
-                             submit->worker};
+                             .resources = submit->resources,
+                             .worker_name = submit->worker};
     for (size_t i = 0; inputs != NULL && i < spec.input_count; i++)
         inputs[i] = le64toh(inputs[i]);
     struct error error;

@@ -6,7 +6,7 @@
 #include "scheduler/web/server.h"
 
 enum {
-    /* Jobs that one errand reads or writes, so that neither end of it holds up the loop. */
+    /* Jobs that one batch reads or writes, so that neither end of it holds up the loop. */
     RECALLS_MAX = 4,
     STORES_MAX = 256,
     RETRY_MS = 10000,
@@ -26,7 +26,7 @@ struct blob_copy {
     uint64_t read_ms; /* 0 until then */
 };
 
-struct errand {
+struct batch {
     uv_work_t work;
     ARRAY(struct job_rows) stores;
     ARRAY(struct recall) recalls;
@@ -37,11 +37,11 @@ struct errand {
 struct shelf {
     struct scheduler *scheduler;
     char *path;
-    struct database *database; /* opened by the first errand that needs it */
+    struct database *database; /* opened by the first batch that needs it */
     struct id_map to_store;    /* jobs, each mapped to its id */
     ARRAY(uint64_t) to_recall;
     struct id_map copies; /* by blob */
-    struct errand *errand;
+    struct batch *batch;
     uint64_t retry_at_ms;
 };
 
@@ -93,26 +93,26 @@ static bool open_database(struct shelf *shelf, struct error *error) {
     return shelf->database != NULL;
 }
 
-static void run_errand(uv_work_t *work) {
+static void run_batch(uv_work_t *work) {
     struct shelf *shelf = work->data;
-    struct errand *errand = (struct errand *)work;
-    if (errand->stores.count > 0 && open_database(shelf, &errand->error))
-        database_write(shelf->database, errand->stores.items, errand->stores.count, &errand->error);
-    array_each (recall, &errand->recalls)
+    struct batch *batch = (struct batch *)work;
+    if (batch->stores.count > 0 && open_database(shelf, &batch->error))
+        database_write(shelf->database, batch->stores.items, batch->stores.count, &batch->error);
+    array_each (recall, &batch->recalls)
         if (open_database(shelf, &recall->error))
             database_read_job(shelf->database, &recall->rows, &recall->error);
-    array_each (copy, &errand->copies)
+    array_each (copy, &batch->copies)
         file_read((*copy)->blob->path, (*copy)->blob->size, &(*copy)->bytes, &(*copy)->error);
 }
 
-static void settle_stores(struct shelf *shelf, struct errand *errand) {
+static void settle_stores(struct shelf *shelf, struct batch *batch) {
     struct scheduler *scheduler = shelf->scheduler;
-    if (errand->error.code != ERROR_NONE) {
-        log_warning("finished jobs stay in memory for now: %s", errand->error.message);
+    if (batch->error.code != ERROR_NONE) {
+        log_warning("finished jobs stay in memory for now: %s", batch->error.message);
         shelf->retry_at_ms = scheduler_now_ms(scheduler) + RETRY_MS;
     }
-    array_each (rows, &errand->stores) {
-        if (errand->error.code == ERROR_NONE) {
+    array_each (rows, &batch->stores) {
+        if (batch->error.code == ERROR_NONE) {
             jobs_mark_saved(scheduler->jobs, rows->id, rows->next_event);
         } else {
             jobs_mark_unsaved(scheduler->jobs, rows->id, rows->replaces_events);
@@ -124,7 +124,7 @@ static void settle_stores(struct shelf *shelf, struct errand *errand) {
 
 static void settle_recall(struct jobs *jobs, struct recall *recall) {
     struct job_rows *rows = &recall->rows;
-    if (recall->error.code == ERROR_NONE && !job_record_is_sound(rows->record))
+    if (recall->error.code == ERROR_NONE && !job_snapshot_is_sound(rows->record))
         error_set(&recall->error, ERROR_FAILED, "its record in the journal is damaged");
     if (recall->error.code != ERROR_NONE)
         jobs_on_recall_failed(jobs, rows->id, &recall->error);
@@ -134,36 +134,36 @@ static void settle_recall(struct jobs *jobs, struct recall *recall) {
     job_rows_free(rows);
 }
 
-static void after_errand(uv_work_t *work, int status) {
+static void after_batch(uv_work_t *work, int status) {
     (void)status;
     struct shelf *shelf = work->data;
     struct scheduler *scheduler = shelf->scheduler;
-    struct errand *errand = shelf->errand;
-    settle_stores(shelf, errand);
-    array_each (recall, &errand->recalls)
+    struct batch *batch = shelf->batch;
+    settle_stores(shelf, batch);
+    array_each (recall, &batch->recalls)
         settle_recall(scheduler->jobs, recall);
-    array_each (copy, &errand->copies)
+    array_each (copy, &batch->copies)
         (*copy)->read_ms = scheduler_now_ms(scheduler);
-    array_free(&errand->stores);
-    array_free(&errand->recalls);
-    array_free(&errand->copies);
-    free(errand);
-    shelf->errand = NULL;
+    array_free(&batch->stores);
+    array_free(&batch->recalls);
+    array_free(&batch->copies);
+    free(batch);
+    shelf->batch = NULL;
     scheduler->has_news = true;
     server_resume_viewers(scheduler->server);
 }
 
-static void gather_stores(struct shelf *shelf, struct errand *errand) {
+static void gather_stores(struct shelf *shelf, struct batch *batch) {
     if (shelf->to_store.count == 0 || scheduler_now_ms(shelf->scheduler) < shelf->retry_at_ms)
         return;
     id_map_each (id, &shelf->to_store, uint64_t) {
-        if (errand->stores.count == STORES_MAX)
+        if (batch->stores.count == STORES_MAX)
             continue;
         struct job_news news;
         jobs_take_news(shelf->scheduler->jobs, *id, &news);
         json_decref(news.secret_spec);
-        array_push(&errand->stores, (struct job_rows){*id, news.record, .events = news.events,
-                                                      news.next_event, news.replaces_events});
+        array_push(&batch->stores, (struct job_rows){*id, news.record, .events = news.events,
+                                                     news.next_event, news.replaces_events});
         free(id_map_take(&shelf->to_store, *id));
     }
 }
@@ -175,38 +175,38 @@ static void drop_copy(struct shelf *shelf, struct blob_copy *copy) {
     free(copy);
 }
 
-static void gather_copies(struct shelf *shelf, struct errand *errand) {
+static void gather_copies(struct shelf *shelf, struct batch *batch) {
     if (shelf->copies.count == 0)
         return;
     id_map_each (copy, &shelf->copies, struct blob_copy) {
         if (copy->read_ms == 0)
-            array_push(&errand->copies, copy);
+            array_push(&batch->copies, copy);
         else if (scheduler_now_ms(shelf->scheduler) > copy->read_ms + COPY_KEPT_MS)
             drop_copy(shelf, copy);
     }
 }
 
 void shelf_flush(struct shelf *shelf) {
-    if (shelf->errand != NULL ||
+    if (shelf->batch != NULL ||
         shelf->to_store.count + shelf->to_recall.count + shelf->copies.count == 0)
         return;
-    struct errand errand = {.work.data = shelf};
-    gather_stores(shelf, &errand);
-    gather_copies(shelf, &errand);
-    while (shelf->to_recall.count > 0 && errand.recalls.count < RECALLS_MAX) {
+    struct batch batch = {.work.data = shelf};
+    gather_stores(shelf, &batch);
+    gather_copies(shelf, &batch);
+    while (shelf->to_recall.count > 0 && batch.recalls.count < RECALLS_MAX) {
         uint64_t job = array_pop(&shelf->to_recall);
-        array_push(&errand.recalls, (struct recall){{job}});
+        array_push(&batch.recalls, (struct recall){{job}});
     }
-    if (errand.stores.count + errand.recalls.count + errand.copies.count == 0)
+    if (batch.stores.count + batch.recalls.count + batch.copies.count == 0)
         return;
-    shelf->errand = xmemdup(&errand, sizeof(errand));
-    uv_queue_work(&shelf->scheduler->loop.uv, &shelf->errand->work, run_errand, after_errand);
+    shelf->batch = xmemdup(&batch, sizeof(batch));
+    uv_queue_work(&shelf->scheduler->loop.uv, &shelf->batch->work, run_batch, after_batch);
 }
 
 void shelf_close(struct shelf *shelf) {
     if (shelf == NULL)
         return;
-    while (shelf->errand != NULL)
+    while (shelf->batch != NULL)
         uv_run(&shelf->scheduler->loop.uv, UV_RUN_ONCE);
     id_map_each (copy, &shelf->copies, struct blob_copy)
         drop_copy(shelf, copy);

@@ -62,12 +62,17 @@ static void pass_on_strays(struct worker_load *loads, size_t count) {
 }
 
 void balance_targets(struct worker_load *loads, size_t count) {
-    (balance_is_worthwhile(loads, count) ? share_by_threads : pass_on_strays)(loads, count);
+    if (balance_is_worthwhile(loads, count))
+        share_by_threads(loads, count);
+    else
+        pass_on_strays(loads, count);
 }
 
 void balance_validation_targets(struct worker_load *loads, size_t count) {
-    (add_up(loads, count).rows < VALIDATION_ROWS_MIN ? pass_on_strays : balance_targets)(loads,
-                                                                                         count);
+    if (add_up(loads, count).rows < VALIDATION_ROWS_MIN)
+        pass_on_strays(loads, count);
+    else
+        balance_targets(loads, count);
 }
 
 void balance_transfers(const struct worker_load *loads, size_t count, uint64_t set,

@@ -96,5 +96,8 @@ static void weigh(struct job *job, struct dataset *dataset) {
 
 void stage_bins(struct job *job, struct dataset *dataset) {
     job_phase(job, "cuts");
-    (dataset->cuts == 0 && dataset_schema(dataset)->weighs_rows ? weigh : sample)(job, dataset);
+    if (dataset->cuts == 0 && dataset_schema(dataset)->weighs_rows)
+        weigh(job, dataset);
+    else
+        sample(job, dataset);
 }

@@ -162,7 +162,7 @@ static void take_progress(struct job *job, void *context, const struct note *not
     const struct scan *scan = share->scan;
     uint64_t planned =
         scan->sample_bytes ? scan->sampled_data.dealt + scan->sampled_valid.dealt : scan->bytes;
-    if (!job_is_recovering(job))
+    if (!job_is_selecting(job))
         job_progress(job, share->scan->bytes_read, planned, "bytes");
 }
 
@@ -172,7 +172,7 @@ static void take_report(struct job *job, struct step_result *result) {
     share->report = decoded_take(&result->report);
     share_drop_partition(job, share);
     scan->partitions_read += share_is_of_frame(share);
-    if (share_is_of_frame(share) && !job_is_recovering(job))
+    if (share_is_of_frame(share) && !job_is_selecting(job))
         job_progress(job, scan->partitions_read, scan->partitions, "partitions");
     if (result->step == STEP_LOAD || result->step == STEP_COPY) {
         const struct load_report *report = share->report.record;

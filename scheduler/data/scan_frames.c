@@ -52,8 +52,13 @@ static bool take_refusal(struct job *job, void *share, const struct error *error
 bool share_is_due(struct job *job, struct share *share) {
     static const struct step_hooks hooks = {take_partition, .failed = take_refusal};
     const struct frame_partition *partition = &share->plan.partition;
-    if (share->task != 0 || !share_is_of_frame(share) || share_has_replica(job, share))
+    if (share->task != 0 || !share_is_of_frame(share))
         return share->task == 0;
+    /* Another group may have loaded it while this one was waiting for the client. */
+    if (share_has_replica(job, share)) {
+        share_drop_partition(job, share);
+        return true;
+    }
     if (share->has_partition && !job_has_result(job, share->partition, NULL))
         share_drop_partition(job, share);
     if (share->partition == 0 &&

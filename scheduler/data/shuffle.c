@@ -138,7 +138,10 @@ static uint64_t plan_transfers(const struct job *job, struct dataset *dataset,
             loads[i].rows = plans[i].spooled.items[set].rows;
             loads[i].left_out = set == 0 ? loads[i].left_out : 0;
         }
-        (set == 0 ? balance_targets : balance_validation_targets)(loads, count);
+        if (set == 0)
+            balance_targets(loads, count);
+        else
+            balance_validation_targets(loads, count);
         balance_transfers(loads, count, set, transfers);
         for (size_t i = 0; i < count; i++) {
             plans[i].kept.items[set].rows = MIN(loads[i].rows, loads[i].target);
@@ -188,5 +191,8 @@ void stage_shuffle(struct job *job, struct dataset *dataset) {
     }
     if (is_ranking)
         job_phase(job, "group");
-    (is_ranking ? pack_queries : balance)(job, dataset);
+    if (is_ranking)
+        pack_queries(job, dataset);
+    else
+        balance(job, dataset);
 }

@@ -23,6 +23,7 @@ static void describe_needs(const struct queue *queue, struct buffer *out) {
 
 static void explain_queue(struct graph *graph, struct queue *queue, struct buffer *out) {
     bool feasible = queue_is_feasible(graph, queue);
+    /* `copse run` knows by the word "needs" that no worker could run the task. */
     buffer_printf(out, feasible ? "is queued for " : "needs ");
     describe_needs(queue, out);
     if (!feasible)

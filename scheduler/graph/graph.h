@@ -38,7 +38,6 @@ struct outcome {
     uint64_t blob;      /* of a larger result, which is on */
     void *holder;       /* this worker's link, or with the scheduler if NULL */
     struct bytes report;
-    bool is_consequence; /* of a failure that the owner has heard of */
     bool is_for_job;
 };
 

@@ -87,7 +87,6 @@ struct copy {
 struct failure {
     size_t references;
     enum error_code code;
-    bool told;
     char text[];
 };
 

@@ -108,7 +108,6 @@ bool graph_outcome(const struct owner *owner, uint64_t id, struct outcome *out) 
         out->code = task->failure->code;
         out->bytes = bytes_of_text(task->failure->text);
         out->size = out->bytes.size;
-        out->is_consequence = task->failure->told;
         return true;
     }
     const struct copy *copy = task->result->kept ? NULL : copy_find_whole(task->result);
@@ -127,8 +126,6 @@ static void tell_owner(struct graph *graph, struct task *task, struct bytes repo
     outcome.report = report;
     *(outcome.code == ERROR_NONE ? &graph->ever_done : &graph->ever_failed) += 1;
     *(outcome.code == ERROR_NONE ? &task->queue->counts.done : &task->queue->counts.failed) += 1;
-    if (task->state == TASK_FAILED)
-        task->failure->told = true;
     graph->sink.finished(graph->sink.context, task->queue->owner->link, &outcome);
 }
 

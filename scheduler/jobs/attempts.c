@@ -1,12 +1,12 @@
 /* When a job advances, and how it gets over a loss. */
 #include "scheduler/jobs/internal.h"
 
-bool job_is_recovering(const struct job *job) {
+bool job_is_selecting(const struct job *job) {
     return job->selection.is_open;
 }
 
 bool job_must_wait(const struct job *job) {
-    return job->stage != JOB_RUNNING || job->awaited > 0 || job_is_recovering(job) ||
+    return job->stage != JOB_RUNNING || job->awaited > 0 || job_is_selecting(job) ||
            job->inventory.summary != NULL || job->mistake.code != ERROR_NONE;
 }
 
@@ -41,14 +41,14 @@ void job_reselect(struct job *job) {
 
 void job_retry(struct job *job) {
     job_phase(job, "recover");
-    job_leader(job)->recoveries += !job_is_recovering(job);
+    job_leader(job)->recoveries += !job_is_selecting(job);
     job_reselect(job);
     job->selection.follows_loss = true;
 }
 
 bool job_try_recovering(struct job *job, const struct error *cause, struct error *error) {
     int64_t allowed = json_get_int(job_spec(job), "attempts", ATTEMPTS_DEFAULT);
-    if (job_is_recovering(job))
+    if (job_is_selecting(job))
         return true;
     if (++job->losses < allowed) {
         job_emit_marked(job, "warning", "is_loss", "%s; going on with the workers that are there",

@@ -1,5 +1,6 @@
 /* What the views are told of a job's course. */
 #include "proto/metric_names.h"
+#include "proto/search.h"
 #include "scheduler/jobs/course.h"
 
 #include <math.h>
@@ -7,11 +8,6 @@
 
 /* Besides those that are running. */
 enum { TRIALS_DRAWN_MAX = 40 };
-
-static bool is_in_state(const json_t *trial, const char *state) {
-    const char *actual = json_get_text(trial, "state");
-    return actual != NULL && strcmp(actual, state) == 0;
-}
 
 /* The curve by which the run is judged, or NULL. */
 static const struct curve *deciding_curve(const struct run_course *run) {
@@ -25,23 +21,15 @@ static json_t *number_or_none(double value) {
 static json_t *trial_at_present(const struct run_course *run, bool has_ended) {
     json_t *trial = json_copy(run->trial);
     const struct curve *curve = deciding_curve(run);
-    bool is_running = is_in_state(trial, "running");
+    bool is_running = json_text_is(trial, "state", "running");
     if (is_running && curve != NULL && !isnan(curve->latest.score))
         json_object_update_new(
             trial, json_pack("{sI ss sb sf so*}", "rounds", (json_int_t)run->rounds, "metric",
                              curve->metric, "higher_is_better", curve->is_maximised, "score",
                              curve->latest.score, "spread", number_or_none(curve->latest.spread)));
-    if (has_ended && (is_running || is_in_state(trial, "paused")))
+    if (has_ended && (is_running || json_text_is(trial, "state", "paused")))
         json_object_set_new(trial, "state", json_string("stopped"));
     return trial;
-}
-
-/* The less the better. As in the search itself, digits past a float's do not count. */
-static float badness(const json_t *trial) {
-    float score = (float)json_get_number(trial, "score", NAN);
-    if (isnan(score) || is_in_state(trial, "failed"))
-        return INFINITY;
-    return json_get_bool(trial, "higher_is_better") ? -score : score;
 }
 
 struct standing {
@@ -66,7 +54,7 @@ json_t *course_trials(const struct course *course, bool has_ended) {
         if (course->runs.items[i].trial == NULL)
             continue;
         json_t *trial = trial_at_present(&course->runs.items[i], has_ended);
-        array_push(&standings, (struct standing){badness(trial), i, trial});
+        array_push(&standings, (struct standing){trial_badness(trial), i, trial});
     }
     array_sort(&standings, best_first);
     ranked = json_array();
@@ -86,7 +74,7 @@ static void summarise_search(const struct course *course, json_t *figures) {
     const char *metric = json_get_text(best, "metric");
     json_t *score = json_object_get(best, "score"), *spread = json_object_get(best, "spread");
     set_count(figures, "trial_count", MAX(course->trial_count, (int64_t)json_array_size(trials)));
-    if (metric != NULL && isfinite(badness(best))) {
+    if (metric != NULL && isfinite(trial_badness(best))) {
         json_object_set_new(figures, "score",
                             json_pack("{ss sO sO* sO*}", "metric", metric, "score", score, "spread",
                                       spread, "trial", json_object_get(best, "trial")));
@@ -171,7 +159,7 @@ json_t *course_describe(const struct course *course, double seconds) {
     json_object_del(end, "trials");
     add_curves(course, 0, curves);
     json_array_foreach (trials, place, trial)
-        if (place < TRIALS_DRAWN_MAX || is_in_state(trial, "running"))
+        if (place < TRIALS_DRAWN_MAX || json_text_is(trial, "state", "running"))
             add_curves(course, json_get_int(trial, "trial", -1), curves);
     return json_pack("{so so so so*}", "curves", curves, "trials", trials, "phases",
                      describe_phases(course, seconds), "end", end);

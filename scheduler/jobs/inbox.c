@@ -45,12 +45,30 @@ void jobs_on_peak_memory(struct job *job, worker_id worker, uint64_t bytes) {
         job->peak_bytes.items[index] = bytes;
 }
 
+static bool has_or_awaits(const struct job *job, worker_id worker) {
+    array_each (candidate, &job->selection.candidates)
+        if (candidate->id == worker)
+            return true;
+    return job_has_worker(job, worker);
+}
+
+/* A thousand workers may go at once, so the other jobs get no event for each of them. */
+static void post_to_holders(struct jobs *jobs, struct inbox_event event,
+                            const struct error *error) {
+    list_each (job, &jobs->unfinished, struct job, link) {
+        event.job = job->id;
+        if (has_or_awaits(job, (worker_id)event.subject))
+            jobs_post(jobs, event, error);
+        else
+            job_wake(job);
+    }
+}
+
 void jobs_remove_worker(struct jobs *jobs, worker_id id, const char *why) {
     jobs_forget_member(jobs, id);
     struct error error;
     error_set(&error, ERROR_WORKER_LOST, "%s", why);
-    list_each (job, &jobs->unfinished, struct job, link)
-        jobs_post(jobs, (struct inbox_event){INBOX_WORKER_LOST, job->id, id}, &error);
+    post_to_holders(jobs, (struct inbox_event){INBOX_WORKER_LOST, .subject = id}, &error);
 }
 
 void jobs_on_full_scratch(struct job *job, worker_id id, struct bytes why) {
@@ -72,8 +90,7 @@ void jobs_on_full_scratch(struct job *job, worker_id id, struct bytes why) {
 void jobs_drain_worker(struct jobs *jobs, worker_id id) {
     struct member_record *member = id_map_get(&jobs->members, id);
     member->is_draining = true;
-    list_each (job, &jobs->unfinished, struct job, link)
-        jobs_post(jobs, (struct inbox_event){INBOX_DRAINING, job->id, id}, NULL);
+    post_to_holders(jobs, (struct inbox_event){INBOX_DRAINING, .subject = id}, NULL);
 }
 
 static void hear_note(struct job *job, const struct inbox_event *event) {

@@ -188,8 +188,9 @@ void job_end_attempt(struct job *job);
 void job_retry(struct job *job);
 /* The same where nothing was lost, so that the job is not shown as recovering. */
 void job_reselect(struct job *job);
-/* From either of them until `resume`. */
-bool job_is_recovering(const struct job *job);
+/* Whether it is looking for workers: before `start`, and from job_retry or job_reselect until
+ * `resume`. */
+bool job_is_selecting(const struct job *job);
 /* Counts the loss and calls job_retry. Fails instead, leaving the job as it is, if too many losses
  * have come in a row. */
 bool job_try_recovering(struct job *job, const struct error *cause, struct error *error);

@@ -3,6 +3,7 @@
 #include "scheduler/jobs/internal.h"
 
 #include "common/text.h"
+#include "proto/address.h"
 
 #include <sys/param.h>
 
@@ -12,14 +13,10 @@ enum {
     PEERS_CHECKED = 8,
 };
 
-static bool is_loopback(const char *host) {
-    return text_starts_with(host, "127.") || strcmp(host, "::1") == 0;
-}
-
 static bool check_addresses(const struct job *job, struct error *error) {
     const struct job_worker *local = NULL, *remote = NULL;
     array_each (worker, &job->selection.candidates)
-        *(is_loopback(worker->host) ? &local : &remote) = worker;
+        *(host_is_loopback(worker->host) ? &local : &remote) = worker;
     if (local == NULL || remote == NULL)
         return true;
     return fail(
@@ -109,8 +106,9 @@ void reach_check_cancel(struct job *job) {
 }
 
 static void start_over(struct job *job) {
-    end_checks(job);
+    reach_check_cancel(job);
     job_drop_candidates(job);
+    job->jobs->may_start = true;
 }
 
 void reach_check_lose_worker(struct job *job, worker_id worker) {

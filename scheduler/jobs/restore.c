@@ -15,7 +15,7 @@ void jobs_skip_damaged(struct jobs *jobs, uint64_t id) {
     id_map_put(&jobs->damaged, id, jobs);
 }
 
-bool job_record_is_sound(const json_t *record) {
+bool job_snapshot_is_sound(const json_t *record) {
     const char *kind = json_get_text(record, "kind");
     return kind != NULL && job_schema_find(kind, &(struct error){0}) != NULL &&
            json_get_text(record, "state") != NULL &&
@@ -87,7 +87,7 @@ static void mend_events(struct job *job) {
 /* Fails if a file that the client uploaded is lost. Anything else can be made again. */
 static bool check_damage(const json_t *record, const struct job_damage *damage,
                          struct error *error) {
-    json_t *blobs = job_record_blobs(record);
+    json_t *blobs = job_snapshot_blobs(record);
     *error = (struct error){ERROR_NONE};
     const char *option = NULL;
     for (size_t i = 0; option == NULL && i < json_array_size(blobs); i++) {

@@ -7,14 +7,14 @@
 #include <sys/param.h>
 
 /* A record without a version is of release 0.1. */
-#define RECORD_VERSION 2
+#define SNAPSHOT_VERSION 2
 
 static void add_blob(json_t *blobs, int64_t blob) {
     if (blob != 0)
         json_array_append_new(blobs, json_integer(blob));
 }
 
-json_t *job_record_blobs(const json_t *record) {
+json_t *job_snapshot_blobs(const json_t *record) {
     json_t *blobs = json_array(), *value;
     const char *name;
     add_blob(blobs, json_get_int(record, "model", 0));
@@ -38,31 +38,35 @@ static json_t *describe_card(const struct job *job) {
     return members;
 }
 
+/* A message may quote bytes that are not UTF-8, for which jansson would refuse the whole record. */
+static json_t *readable_or_none(const char *message) {
+    return message ? json_readable(bytes_of_text(message)) : NULL;
+}
+
 static void write_record(const struct job *job, struct job_news *out) {
     json_t *shown = job_spec_shown(job->spec);
     bool has_secrets =
         (!job_has_ended(job) || job_dataset_facts(job) != NULL) && !json_equal(shown, job->spec);
     out->secret_spec = has_secrets ? json_deep_copy(job->spec) : NULL;
     out->record =
-        json_pack("{ss so sb ss ss* ss* sI sI sI sI so* so so}", "kind", job->kind->name, "spec",
+        json_pack("{ss so sb ss ss* so* sI sI sI sI so* so so}", "kind", job->kind->name, "spec",
                   shown, "has_secrets", has_secrets, "state", job_stage_names[job->stage], "token",
-                  job->card->token, "remark", job->remark, "submitted_ms",
+                  job->card->token, "remark", readable_or_none(job->remark), "submitted_ms",
                   (json_int_t)job->submitted_ms, "ended_ms", (json_int_t)job->ended_ms, "workers",
                   (json_int_t)MAX(job->workers.count, job->selection.expected), "model",
                   (json_int_t)job->model, "uploads", json_deep_copy(job->uploads), "kept",
                   json_deep_copy(job->kept), "phases", json_deep_copy(job->phase_seconds));
-    json_object_update_new(
-        out->record,
-        json_pack("{so* sI so*}", "inputs", json_deep_copy(job->inventory.facts), "inventory",
-                  (json_int_t)job->inventory.files, "model_loss",
-                  job->model_loss ? json_readable(bytes_of_text(job->model_loss)) : NULL));
+    json_object_update_new(out->record,
+                           json_pack("{so* sI so*}", "inputs", json_deep_copy(job->inventory.facts),
+                                     "inventory", (json_int_t)job->inventory.files, "model_loss",
+                                     readable_or_none(job->model_loss)));
     json_object_update_new(out->record, json_pack("{so sI sI}", "facts", json_deep_copy(job->facts),
                                                   "input_list", (json_int_t)job->inputs,
                                                   "recoveries", (json_int_t)job->recoveries));
     if (job->card->is_filed)
         json_object_update_new(out->record, describe_card(job));
-    json_object_set_new(out->record, "blobs", job_record_blobs(out->record));
-    json_object_set_new(out->record, "version", json_integer(RECORD_VERSION));
+    json_object_set_new(out->record, "blobs", job_snapshot_blobs(out->record));
+    json_object_set_new(out->record, "version", json_integer(SNAPSHOT_VERSION));
     json_object_set_new(out->record, "is_paused", json_boolean(job->is_paused));
     json_object_set_new(out->record, "dataset", json_deep_copy(job_dataset_facts(job)));
     if (job->history != NULL)

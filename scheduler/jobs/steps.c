@@ -271,7 +271,7 @@ static void recover_or_fail(struct job *job, worker_id worker, const struct erro
         job_fail(job, error);
     else if (!was_replaced)
         job_recover(job, error);
-    else if (!job_is_recovering(job))
+    else if (!job_is_selecting(job))
         job_retry(job);
 }
 

@@ -178,9 +178,9 @@ void jobs_on_unsaved(struct jobs *jobs, uint64_t job, const struct error *error)
 void jobs_on_unkept(struct jobs *jobs, uint64_t job, const struct error *error);
 
 /* Accepts NULL. Only a sound record may be restored. */
-bool job_record_is_sound(const json_t *record);
+bool job_snapshot_is_sound(const json_t *record);
 /* The caller frees the array. */
-json_t *job_record_blobs(const json_t *record);
+json_t *job_snapshot_blobs(const json_t *record);
 struct job_damage {
     const struct id_map *blobs; /* those that cannot be had, each mapped to the reason */
     bool lacks_events;

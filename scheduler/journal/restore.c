@@ -68,7 +68,7 @@ static void restore_in_full(struct restoring *restoring, struct job_rows *rows) 
 
 static void restore_job(struct restoring *restoring, struct job_rows *rows) {
     struct scheduler *scheduler = restoring->scheduler;
-    json_t *named = job_record_blobs(rows->record), *whole = json_array();
+    json_t *named = job_snapshot_blobs(rows->record), *whole = json_array();
     for (size_t i = 0; i < json_array_size(named); i++)
         if (take_blob(restoring, rows, (blob_id)json_integer_value(json_array_get(named, i))))
             json_array_append(whole, json_array_get(named, i));
@@ -81,7 +81,7 @@ static void restore_job(struct restoring *restoring, struct job_rows *rows) {
 
 static void take_rows(void *context, struct job_rows *rows) {
     struct restoring *restoring = context;
-    if (job_record_is_sound(rows->record)) {
+    if (job_snapshot_is_sound(rows->record)) {
         restore_job(restoring, rows);
     } else {
         log_warning("the journal's record of job %" PRIu64 " is damaged, and the job is left out",

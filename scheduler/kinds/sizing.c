@@ -140,7 +140,7 @@ struct crew sizing_present_crew(const struct job *job, const struct workload *wo
 
 bool sizing_may_grow(struct job *job) {
     struct training *run = job_state(job);
-    const struct gang *gang = &run->attempt.gang;
+    const struct training_gang *gang = &run->attempt.gang;
     if (gang->stage != GANG_BOOSTING || gang->rounds == 0 || gang->running < gang->size ||
         job_now_ms(job) < run->next_growth_check_ms)
         return false;
@@ -149,7 +149,7 @@ bool sizing_may_grow(struct job *job) {
 }
 
 double sizing_pace(struct job *job, const struct workload *workload) {
-    const struct gang *gang = &((struct training *)job_state(job))->attempt.gang;
+    const struct training_gang *gang = &((struct training *)job_state(job))->attempt.gang;
     struct crew crew = sizing_present_crew(job, workload);
     double seconds = (double)(gang->last_round_ms - gang->boosting_since_ms) / 1000;
     return seconds / (double)gang->rounds / crew_round_seconds(&crew, workload);

@@ -17,6 +17,7 @@ static void take_checkpoint(struct job *job, blob_id checkpoint, int64_t rounds)
 static void finish(struct job *job, json_t *summary, const struct rank_report *report) {
     if (report->undelivered != NULL) {
         struct error error;
+        /* The page knows by the words "copse wait" that the model is whole. */
         error_set(&error, ERROR_FAILED,
                   "--model: %s; the scheduler has the model, which `copse wait JOB --model FILE` "
                   "collects",

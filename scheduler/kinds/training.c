@@ -118,7 +118,7 @@ void training_change_workers(struct job *job) {
  * those. */
 bool training_finish_round(struct job *job) {
     struct training *run = job_state(job);
-    struct gang *gang = &run->attempt.gang;
+    struct training_gang *gang = &run->attempt.gang;
     if (gang->first_rank == 0 ||
         (gang->stage == GANG_BUILDING && run->dataset->state != DATASET_BUILT))
         return false;
@@ -292,7 +292,7 @@ void training_advance(struct job *job) {
 
 void training_recover(struct job *job, const struct error *cause) {
     struct training *run = job_state(job);
-    const struct gang *gang = &run->attempt.gang;
+    const struct training_gang *gang = &run->attempt.gang;
     struct error error;
     if (gang->outcome == GANG_GAVE_MODEL && gang->report.record != NULL) {
         run->has_lost_worker = true;
@@ -320,7 +320,7 @@ void training_worker_lost(struct job *job, worker_id worker, const struct error 
 void training_worker_draining(struct job *job, worker_id worker) {
     struct training *run = job_state(job);
     run->has_lost_worker = true;
-    if (job_is_recovering(job))
+    if (job_is_selecting(job))
         return;
     job_emit_marked(job, "message", "is_handover", "worker %s is leaving, and hands over",
                     job_worker_at(job, job_worker_index(job, worker))->name);

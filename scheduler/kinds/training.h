@@ -59,7 +59,7 @@ enum training_stage {
     TRAINING_END
 };
 
-struct gang {
+struct training_gang {
     task_id first_rank; /* 0 until it starts */
     size_t size, running;
     enum { GANG_BUILDING, GANG_BOOSTING, GANG_STOPPING } stage;
@@ -84,7 +84,7 @@ struct training_attempt {
     bool has_checked_size;
     bool has_checked_files; /* that they are those that the dataset was loaded from */
     json_t *reading_spec;
-    struct gang gang;
+    struct training_gang gang;
 };
 
 /* A kind's state starts with this. */
@@ -98,7 +98,8 @@ struct training {
     bool has_lost_worker; /* since workers were last selected */
     bool is_suspended;    /* so another job may be using its named dataset */
     bool follows_ranks;   /* its result depends on the workers, as the spec or a schema says */
-    bool has_read_spec, is_sized; /* see sizing.h */
+    bool has_read_spec;   /* so follows_ranks covers the spec */
+    bool is_sized;        /* its number of workers has been chosen */
     uint64_t next_growth_check_ms;
     const json_t *loading_spec; /* of the job that first read the rows */
 
@@ -178,6 +179,6 @@ size_t training_most_ranks(const struct job *job, const struct training *run);
 
 void gang_start(struct job *job, struct training *run);
 /* Has the ranks finish their round, or their first, and leave a checkpoint. */
-void gang_stop(struct job *job, struct gang *gang);
+void gang_stop(struct job *job, struct training_gang *gang);
 /* Gives the ranks the verdict that they wait for, if it has come. */
 void gang_steer(struct job *job);

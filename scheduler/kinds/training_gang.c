@@ -48,7 +48,7 @@ static void record_facts(const struct dataset *dataset, json_t *facts) {
 }
 
 static void take_matrices(struct job *job, struct training *run) {
-    struct gang *gang = &run->attempt.gang;
+    struct training_gang *gang = &run->attempt.gang;
     gang->stage = GANG_BOOSTING;
     gang->boosting_since_ms = job_now_ms(job);
     if (gang->stops_when_built)
@@ -63,7 +63,7 @@ static void take_matrices(struct job *job, struct training *run) {
 
 static void take_note(struct job *job, void *context, const struct note *note, blob_id blob) {
     struct training *run = context;
-    struct gang *gang = &run->attempt.gang;
+    struct training_gang *gang = &run->attempt.gang;
     if (note->kind == NOTE_TRACKER) {
         job_tell(job, gang->first_rank + 1, gang->size - 1,
                  &(struct rank_order){.tracker = note->tracker.address});
@@ -84,7 +84,7 @@ static void take_note(struct job *job, void *context, const struct note *note, b
 
 static void take_report(struct job *job, struct step_result *result) {
     struct training *run = result->context;
-    struct gang *gang = &run->attempt.gang;
+    struct training_gang *gang = &run->attempt.gang;
     gang->running--;
     if (result->task != gang->first_rank)
         return;
@@ -167,7 +167,7 @@ static struct rank_arguments describe_rank(const struct training *run,
 
 static void add_ranks(struct job *job, struct training *run, const struct memory_plan *memory) {
     static const struct step_hooks hooks = {take_report, take_note, take_failure};
-    struct gang *gang = &run->attempt.gang;
+    struct training_gang *gang = &run->attempt.gang;
     array_each (plan, &run->dataset->workers)
         gang->running = gang->size += plan->ranks;
     struct job_step *members = xcalloc(gang->size, sizeof(*members));
@@ -238,7 +238,7 @@ void gang_start(struct job *job, struct training *run) {
     add_ranks(job, run, &memory);
 }
 
-void gang_stop(struct job *job, struct gang *gang) {
+void gang_stop(struct job *job, struct training_gang *gang) {
     gang->stops_when_built = true;
     if (gang->stage != GANG_BOOSTING)
         return;
@@ -247,7 +247,7 @@ void gang_stop(struct job *job, struct gang *gang) {
 }
 
 void gang_steer(struct job *job) {
-    struct gang *gang = &((struct training *)job_state(job))->attempt.gang;
+    struct training_gang *gang = &((struct training *)job_state(job))->attempt.gang;
     struct rank_order order = {.has_verdict = true};
     if (!gang->awaits_verdict || !job_find_verdict(job, gang->awaits_after, &order.verdict))
         return;

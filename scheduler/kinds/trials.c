@@ -14,7 +14,7 @@ int trial_number(const json_t *trial) {
 }
 
 bool trial_is(const json_t *trial, const char *state) {
-    return trial != NULL && strcmp(json_get_text(trial, "state"), state) == 0;
+    return json_text_is(trial, "state", state);
 }
 
 void trial_set_state(json_t *trial, const char *state) {

@@ -3,6 +3,7 @@
 #include "scheduler/kinds/tune.h"
 
 #include "common/text.h"
+#include "common/url.h"
 #include "proto/job_spec.h"
 #include "proto/params.h"
 #include "proto/release.h"
@@ -51,7 +52,7 @@ static json_t *spec_for(const struct tune *tune, const json_t *base, const json_
     /* So that a booster draws the same random numbers whether or not it is paused, or has those of
      * folds beside it. */
     if ((json_get_bool(spec, "halving") || (tune_has_folds(tune) && !spec_is_of_0_1(whole))) &&
-        strcmp(json_get_text(whole, "cuts"), "exact") == 0)
+        spec_has_exact_cuts(whole))
         json_array_append_new(params, json_string("seed_per_iteration=1"));
     json_array_extend(params, json_object_get(spec, "param"));
     json_object_foreach (json_object_get(trial, "params"), key, value)
@@ -143,7 +144,7 @@ void tune_conclude(struct runner *runner) {
         job_fail(job, &error);
     } else if (job_model(job) == 0) {
         begin_refit(runner, best);
-    } else if (model != NULL && strstr(model, "://") && runner->run.request.goal != GOAL_PUBLISH) {
+    } else if (model != NULL && path_is_url(model) && runner->run.request.goal != GOAL_PUBLISH) {
         training_begin(runner->job, (struct training_request){
                                         GOAL_PUBLISH, json_incref((json_t *)job_spec(job))});
     } else {
@@ -156,7 +157,7 @@ void tune_take_last_run(struct runner *runner, const json_t *summary,
                         const struct rank_report *report) {
     struct tune *tune = runner->tune;
     if (runner->run.request.goal == GOAL_MODEL) {
-        struct outcome outcome = outcome_of_run(runner, summary, report);
+        struct trial_outcome outcome = outcome_of_run(runner, summary, report);
         outcome_note_as_best(tune, &outcome);
         outcome_free(&outcome);
         job_set_model(tune->leader.job,

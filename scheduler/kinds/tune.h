@@ -20,7 +20,7 @@ struct runner {
 };
 
 /* How a run of a trial has ended. */
-struct outcome {
+struct trial_outcome {
     enum { OUTCOME_NONE, OUTCOME_FAILED, OUTCOME_PAUSED, OUTCOME_DONE } kind;
     json_t *fields; /* for the trial: "message", or "rounds", "score" and "spread" */
     json_t *summary, *metric;
@@ -37,7 +37,7 @@ struct trial_slot {
     bool is_ahead;
     json_t *held_rounds; /* the events of its head start */
     int64_t announced_rounds;
-    struct outcome outcome; /* that the search has yet to take */
+    struct trial_outcome outcome; /* that the search has yet to take */
 };
 
 struct tune {
@@ -86,12 +86,12 @@ size_t runners_count_lacking(const struct tune *tune);
 
 /* tune_outcomes.c */
 
-struct outcome outcome_of_failure(const char *message);
-struct outcome outcome_of_run(const struct runner *runner, const json_t *summary,
-                              const struct rank_report *report);
-void outcome_free(struct outcome *outcome);
+struct trial_outcome outcome_of_failure(const char *message);
+struct trial_outcome outcome_of_run(const struct runner *runner, const json_t *summary,
+                                    const struct rank_report *report);
+void outcome_free(struct trial_outcome *outcome);
 /* Notes what it takes to repeat the run that gave the best model. */
-void outcome_note_as_best(const struct tune *tune, const struct outcome *outcome);
+void outcome_note_as_best(const struct tune *tune, const struct trial_outcome *outcome);
 /* Takes all outcomes whose time has come, and climbs to the next rung if that ends this one. */
 void outcomes_settle(struct tune *tune);
 

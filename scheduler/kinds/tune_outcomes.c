@@ -4,12 +4,12 @@
 
 #include "proto/job_spec.h"
 
-struct outcome outcome_of_failure(const char *message) {
-    return (struct outcome){OUTCOME_FAILED,
-                            json_pack("{so}", "message", json_readable(bytes_of_text(message)))};
+struct trial_outcome outcome_of_failure(const char *message) {
+    return (struct trial_outcome){
+        OUTCOME_FAILED, json_pack("{so}", "message", json_readable(bytes_of_text(message)))};
 }
 
-static struct outcome take_score(const struct rank_report *report) {
+static struct trial_outcome take_score(const struct rank_report *report) {
     const char *metric = report->deciding_metric;
     if (metric == NULL)
         return outcome_of_failure("it has no metric: add -p eval_metric=NAME");
@@ -19,17 +19,17 @@ static struct outcome take_score(const struct rank_report *report) {
         error_set(&error, ERROR_FAILED, "%s has no finite value", metric);
         return outcome_of_failure(error.message);
     }
-    return (struct outcome){.kind = report->is_paused ? OUTCOME_PAUSED : OUTCOME_DONE,
-                            .fields = json_pack("{sI sO sO*}", "rounds", (json_int_t)report->rounds,
-                                                "score", score, "spread",
-                                                json_object_get(report->spread, metric)),
-                            .metric = json_string(metric),
-                            .is_maximised = report->is_maximised};
+    return (struct trial_outcome){
+        .kind = report->is_paused ? OUTCOME_PAUSED : OUTCOME_DONE,
+        .fields = json_pack("{sI sO sO*}", "rounds", (json_int_t)report->rounds, "score", score,
+                            "spread", json_object_get(report->spread, metric)),
+        .metric = json_string(metric),
+        .is_maximised = report->is_maximised};
 }
 
-struct outcome outcome_of_run(const struct runner *runner, const json_t *summary,
-                              const struct rank_report *report) {
-    struct outcome outcome = take_score(report);
+struct trial_outcome outcome_of_run(const struct runner *runner, const json_t *summary,
+                                    const struct rank_report *report) {
+    struct trial_outcome outcome = take_score(report);
     outcome.summary = json_incref((json_t *)summary);
     outcome.until = runner->run.request.until;
     if (report->follows_ranks) {
@@ -39,14 +39,14 @@ struct outcome outcome_of_run(const struct runner *runner, const json_t *summary
     return outcome;
 }
 
-void outcome_free(struct outcome *outcome) {
+void outcome_free(struct trial_outcome *outcome) {
     json_decref(outcome->fields);
     json_decref(outcome->summary);
     json_decref(outcome->metric);
-    *outcome = (struct outcome){0};
+    *outcome = (struct trial_outcome){0};
 }
 
-void outcome_note_as_best(const struct tune *tune, const struct outcome *outcome) {
+void outcome_note_as_best(const struct tune *tune, const struct trial_outcome *outcome) {
     json_object_del(tune->search, "best_workers");
     if (outcome->workers > 0)
         json_object_set_new(tune->search, "best_workers",
@@ -59,7 +59,7 @@ static void forget_kept(const struct tune *tune, const char *what, const json_t 
 }
 
 /* The first trial with a score fixes the metric. */
-static void check_metric(const struct tune *tune, struct outcome *outcome) {
+static void check_metric(const struct tune *tune, struct trial_outcome *outcome) {
     const json_t *usual = json_object_get(tune->search, "metric");
     if (outcome->kind == OUTCOME_FAILED)
         return;
@@ -76,7 +76,7 @@ static void check_metric(const struct tune *tune, struct outcome *outcome) {
 }
 
 static void keep_if_best(const struct tune *tune, const json_t *trial,
-                         const struct outcome *outcome, blob_id model) {
+                         const struct trial_outcome *outcome, blob_id model) {
     json_t *ranked = trials_ranked(tune->search);
     if (json_array_get(ranked, 0) == trial) {
         outcome_note_as_best(tune, outcome);
@@ -89,7 +89,7 @@ static void keep_if_best(const struct tune *tune, const json_t *trial,
 
 static void take_outcome(const struct tune *tune, json_t *trial) {
     struct job *job = tune->leader.job;
-    struct outcome *outcome = &tune_slot(tune, trial)->outcome;
+    struct trial_outcome *outcome = &tune_slot(tune, trial)->outcome;
     blob_id result = job_kept(job, kept_name("result", trial).text, NULL);
     check_metric(tune, outcome);
     json_object_del(trial, "score");
@@ -113,8 +113,7 @@ static void take_outcome(const struct tune *tune, json_t *trial) {
 
 /* Where trials may differ in their metric, a score waits for the trial that is to fix it. */
 static void take_outcomes(const struct tune *tune) {
-    bool metrics_vary =
-        trials_vary(tune->search, "objective") || trials_vary(tune->search, "eval_metric");
+    bool metrics_vary = trials_vary(tune->search, "objective");
     bool is_first = true;
     json_t *trial;
     size_t i;

@@ -15,7 +15,7 @@ void runner_take_away(const struct tune *tune, const json_t *trial) {
     if (!runner->run.has_run)
         return;
     training_abandon(runner->job);
-    if (!job_is_recovering(runner->job))
+    if (!job_is_selecting(runner->job))
         job_reselect(runner->job);
 }
 
@@ -127,7 +127,7 @@ void runner_take_work(struct job *job) {
         tune_conclude(runner);
 }
 
-static void end_trial(struct runner *runner, struct outcome outcome) {
+static void end_trial(struct runner *runner, struct trial_outcome outcome) {
     struct tune *tune = runner->tune;
     tune_slot(tune, runner->trial)->outcome = outcome;
     runner_take_away(tune, runner->trial);

@@ -3,7 +3,6 @@
 #include "common/files.h"
 #include "proto/address.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <sodium.h>
 #include <string.h>
@@ -66,16 +65,9 @@ bool access_grants(const struct access *access, const char *authorization) {
     return colon != NULL && is_token(access, colon + 1, (size_t)(pair + size - colon - 1));
 }
 
-bool host_is_loopback(const char *host) {
+bool host_header_is_loopback(const char *header) {
     struct address address = {0};
     struct error ignored;
-    struct in_addr v4;
-    struct in6_addr v6;
-    if (host == NULL || !address_parse(host, &address, &ignored))
-        return false;
-    if (inet_pton(AF_INET, address.host, &v4) == 1)
-        return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-    if (inet_pton(AF_INET6, address.host, &v6) == 1)
-        return IN6_IS_ADDR_LOOPBACK(&v6);
-    return strcasecmp(address.host, "localhost") == 0;
+    return header != NULL && address_parse(header, &address, &ignored) &&
+           host_is_loopback(address.host);
 }

@@ -14,4 +14,4 @@ bool access_load(const char *token_file, struct access *access, struct error *er
  * password of any user. */
 bool access_grants(const struct access *access, const char *authorization);
 /* Whether HOST or HOST:PORT, which may be NULL, can only mean this machine. */
-bool host_is_loopback(const char *host);
+bool host_header_is_loopback(const char *header);

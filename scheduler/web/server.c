@@ -103,7 +103,7 @@ static bool admit(const struct server *server, struct MHD_Connection *connection
     if (access->has_token && !access_grants(access, header(connection, "Authorization")))
         refuse(answer, MHD_HTTP_UNAUTHORIZED,
                "give the scheduler's --http-token, as a bearer token or as the password");
-    else if (!access->has_token && !host_is_loopback(header(connection, "Host")))
+    else if (!access->has_token && !host_header_is_loopback(header(connection, "Host")))
         refuse(answer, MHD_HTTP_FORBIDDEN,
                "without --http-token, the Host must be localhost or a loopback address");
     else if (server->unsent_bytes > UNSENT_BYTES_MAX ||
@@ -285,7 +285,7 @@ bool server_open(struct scheduler *scheduler, const json_t *flags, struct error 
         return fail_in(error, "--http");
     if (!access_load(json_get_text(flags, "http-token"), &access, error))
         return false;
-    if (!access.has_token && !host_is_loopback(address_format(&address).text))
+    if (!access.has_token && !host_is_loopback(address.host))
         return fail_usage(
             error, "--http %s is open to other machines, so it needs --http-token FILE", given);
     int fd = listen_on(&address);

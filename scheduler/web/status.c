@@ -1,11 +1,26 @@
 #include "common/version.h"
 #include "scheduler/web/functions.h"
+#include "scheduler/web/server.h"
 #include "scheduler/web/views.h"
 
 static void add_stuck(void *all, size_t tasks, const char *why) {
     if (json_array_size(all) < 100)
         json_array_append_new(all, json_pack("{sI so}", "tasks", (json_int_t)tasks, "reason",
                                              json_readable(bytes_of_text(why))));
+}
+
+static void add_recorded(struct scheduler *scheduler, json_t *status) {
+    const struct recorder *recorder = &scheduler->recorder;
+    uint64_t now_ms = scheduler_now_ms(scheduler), started_ms = recorder->cluster.origin_ms;
+    size_t i;
+    json_t *entry;
+    json_array_foreach (json_object_get(status, "jobs"), i, entry)
+        recorder_annotate(recorder, entry, now_ms);
+    json_object_update_new(status,
+                           json_pack("{ss* sI sf so*}", "dashboard", server_url(scheduler->server),
+                                     "started_ms", (json_int_t)started_ms, "seconds",
+                                     (double)(now_ms - started_ms) / 1000, "storage",
+                                     recorder_storage(recorder)));
 }
 
 json_t *status_describe(struct scheduler *scheduler) {
@@ -25,6 +40,6 @@ json_t *status_describe(struct scheduler *scheduler) {
     json_object_set_new(status, "job_counts", jobs_count_by_state(scheduler->jobs));
     json_object_set_new(status, "worker_command",
                         json_readable(bytes_of_text(scheduler->worker_command)));
-    view_annotate_status(scheduler, status);
+    add_recorded(scheduler, status);
     return status;
 }

@@ -26,20 +26,6 @@ static void write_new(struct buffer *out, json_t *value) {
     json_decref(value);
 }
 
-void view_annotate_status(struct scheduler *scheduler, json_t *status) {
-    const struct recorder *recorder = &scheduler->recorder;
-    uint64_t now_ms = scheduler_now_ms(scheduler), started_ms = recorder->cluster.origin_ms;
-    size_t i;
-    json_t *entry;
-    json_array_foreach (json_object_get(status, "jobs"), i, entry)
-        recorder_annotate(recorder, entry, now_ms);
-    json_object_update_new(status,
-                           json_pack("{ss* sI sf so*}", "dashboard", server_url(scheduler->server),
-                                     "started_ms", (json_int_t)started_ms, "seconds",
-                                     (double)(now_ms - started_ms) / 1000, "storage",
-                                     recorder_storage(recorder)));
-}
-
 static void write_status(const struct query *query, struct buffer *out) {
     write_new(out, status_describe(query->scheduler));
 }

@@ -15,7 +15,5 @@ const char *view_render(struct scheduler *scheduler, const char *target, struct 
                         struct error *error);
 /* Call it first. If it is false, the shelf is reading what the view needs. */
 bool view_is_ready(struct scheduler *scheduler, const char *target);
-/* Adds what the recorder knows to the rest of the cluster's status. */
-void view_annotate_status(struct scheduler *scheduler, json_t *status);
 /* What `copse status --json` prints. */
 json_t *status_describe(struct scheduler *scheduler);

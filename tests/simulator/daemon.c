@@ -218,7 +218,7 @@ void daemon_close(struct world *world) {
 static void restore(struct world *world, const struct saved_job *saved) {
     /* The job takes parts of its record for its own. */
     struct job_news news = {.record = json_deep_copy(saved->record), .events = saved->events};
-    EXPECT(world, job_record_is_sound(news.record));
+    EXPECT(world, job_snapshot_is_sound(news.record));
     jobs_restore(world->daemon->jobs, saved->id, &news, &(struct job_damage){&(struct id_map){0}},
                  now_ms(world));
     json_decref(news.record);

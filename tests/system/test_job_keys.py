@@ -1,11 +1,13 @@
 """--job-key says that it attached, and never passes a stale or absent result as done."""
 
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
-from cluster import Cluster, finish
+from cluster import Cluster, eventually, finish
 from gcs_mock import Gcs
+from web import Reply, Request
 
 TABLE = "a,label\n" + "".join(f"{i},{i % 7}.5\n" for i in range(200))
 TRAIN = ("train", "data", "--label", "label", "--rounds", 2, "--model", "m.ubj")
@@ -170,3 +172,23 @@ def test_a_finished_job_is_not_passed_unchecked_for_want_of_workers(pool: Cluste
         worker.wait()
     said = pool.copse(*TRAIN, *KEY, "--wait", 0, status=75).stderr
     assert "cannot check the files of job 1" in said
+
+
+@pytest.mark.parametrize("lost", ["a", "b"])
+def test_a_worker_may_go_while_the_inputs_are_recorded(pool: Cluster, gcs: Gcs, lost: str) -> None:
+    gcs.put("data/x.csv", TABLE.encode())
+    is_asked, may_answer = threading.Event(), threading.Event()
+
+    def answer(request: Request) -> Reply:
+        is_asked.set()
+        may_answer.wait(30)
+        return gcs.route(request)
+
+    gcs.answer = answer
+    job = pool.start("train", "gs://box/data/", *TRAIN[2:], *KEY)
+    assert is_asked.wait(30)
+    pool.workers[lost].terminate()
+    eventually(lambda: len(pool.status()["workers"]) == 1)
+    pool.start_worker("spare")
+    may_answer.set()
+    assert finish(job).done["rows"] == 200

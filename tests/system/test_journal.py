@@ -1,6 +1,7 @@
 """A scheduler with --state, killed and restarted."""
 
 import contextlib
+import os
 import shutil
 import signal
 import socket
@@ -87,6 +88,13 @@ def test_a_client_gives_up_on_a_scheduler_that_stays_away_or_has_forgotten(clust
     cluster.scheduler.wait()
     cluster.start_scheduler()
     assert "does not have its jobs" in finish(waiter, status=75).stderr
+
+
+def test_a_failure_that_quotes_a_name_in_another_encoding_is_kept(cluster):
+    Path(os.fsdecode(b"data/caf\xe9.csv")).write_text("label\n1\n")
+    cluster.add_workers("a").copse(*TRAIN, status=1)
+    assert states(restart(cluster)) == [(1, "failed")]
+    assert "is not UTF-8" in cluster.copse("show", 1, "--json").stdout
 
 
 def test_futures_end_with_the_connection(cluster):

@@ -25,11 +25,6 @@ function progressText({ done, total, unit }) {
   return `${formatCount(done)} of ${formatCount(total)} ${unit}`;
 }
 
-/** @param {StoreUsage} usage */
-function requestCount(usage) {
-  return sum(Object.values(usage.requests), (count) => count);
-}
-
 /** @param {StoreUsage | undefined} usage */
 function storagePanel(usage) {
   if (usage === undefined)
