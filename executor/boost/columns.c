@@ -1,6 +1,7 @@
 #include "executor/boost/columns.h"
 
 #include "executor/boost/model.h"
+#include "executor/table/cursor.h"
 
 /* Gives the address at which XGBoost finds the bytes. */
 static bool place(struct columns *columns, struct bytes bytes, const void **out,

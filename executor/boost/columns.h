@@ -3,7 +3,7 @@
 
 #include "executor/boost/xgb.h"
 #include "executor/cuda.h"
-#include "executor/table/dataset.h"
+#include "executor/table/cursor.h"
 
 /* Set `schema` and `is_on_gpu`, and leave the rest zeroed. */
 struct columns {

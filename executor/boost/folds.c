@@ -334,8 +334,8 @@ bool folds_predict(const struct folds *folds, int rounds, bool wants_margins, fl
         const float *values;
         size_t count = 0;
         ok = xgb_ok(XGBoosterSlice(folds->all.items[fold].booster, 0, rounds, 1, &cut), error) &&
-             (wants_margins ? xgb_margins : xgb_predictions)(cut, folds->matrix, &values, &count,
-                                                             error);
+             (wants_margins ? xgb_margins(cut, folds->matrix, &values, &count, error)
+                            : xgb_predictions(cut, folds->matrix, &values, &count, error));
         while (out->count < count)
             array_push(out, NAN);
         for (size_t i = 0, outputs = count / folds->info.rows; i < count; i++)

@@ -1,6 +1,7 @@
 #include "executor/boost/margins.h"
 
 #include "executor/boost/columns.h"
+#include "executor/table/cursor.h"
 #include "executor/team.h"
 
 static bool predict_exactly(const struct dataset *dataset, size_t set, BoosterHandle booster,

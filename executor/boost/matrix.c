@@ -4,6 +4,7 @@
 #include "executor/boost/columns.h"
 #include "executor/boost/model.h"
 #include "executor/boost/packing.h"
+#include "executor/table/cursor.h"
 
 #include <dirent.h>
 #include <stdio.h>

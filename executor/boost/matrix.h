@@ -4,6 +4,7 @@
 
 #include "executor/boost/row_info.h"
 #include "executor/boost/twins.h"
+#include "executor/table/cursor.h"
 #include "proto/steps/steps.h"
 
 struct matrix_options {

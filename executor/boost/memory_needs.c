@@ -29,6 +29,7 @@ static double count_bins(const struct summary *train, const struct schema *schem
 
 size_t count_outputs(const struct roles *roles, const json_t *params) {
     const char *alphas = json_get_text(params, "quantile_alpha");
+    alphas = alphas ? alphas : json_get_text(params, "expectile_alpha");
     size_t outputs = params_integer(params, "num_class", 0);
     outputs = outputs ? outputs : roles_count(roles, ROLE_LABEL);
     for (; alphas != NULL && (alphas = strchr(alphas, ',')) != NULL; alphas++)

@@ -2,10 +2,12 @@
 
 #include "common/text.h"
 #include "executor/boost/collective.h"
+#include "executor/boost/memory_needs.h"
 #include "executor/boost/params.h"
 #include "executor/memory_budget.h"
 #include "executor/score/cells.h"
 #include "executor/store/store.h"
+#include "executor/table/cursor.h"
 #include "executor/table/parquet_writer.h"
 #include "proto/job_options.h"
 
@@ -40,8 +42,7 @@ static const char *path_of(const struct trainer *trainer) {
 
 bool out_of_fold_check_memory(const struct trainer *trainer, struct error *error) {
     enum { COPIES = 3 }; /* as the buffer grows, and for sorting */
-    size_t outputs =
-        (size_t)params_integer(trainer->params, "num_class", (int64_t)trainer->metrics.label_count);
+    size_t outputs = count_outputs(&trainer->dataset->roles, trainer->params);
     uint64_t bytes = COPIES * trainer->rows * record_size(outputs);
     uint64_t room = memory_budget() - MIN(memory_budget(), trainer->inputs.planned_bytes);
     return path_of(trainer) == NULL || XGCommunicatorGetRank() > 0 || bytes <= room ||

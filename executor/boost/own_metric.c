@@ -139,8 +139,8 @@ static bool predict(const struct own_metric *metric, BoosterHandle booster, DMat
         return false;
     if (rows->shape.rows == 0)
         return true;
-    if (!(metric->takes_margins ? xgb_margins : xgb_predictions)(booster, matrix, out, &count,
-                                                                 error))
+    if (!(metric->takes_margins ? xgb_margins(booster, matrix, out, &count, error)
+                                : xgb_predictions(booster, matrix, out, &count, error)))
         return false;
     rows->shape.outputs = count / rows->shape.rows;
     return true;

@@ -1,5 +1,6 @@
 #include "executor/boost/packing.h"
 
+#include "executor/table/cursor.h"
 #include "executor/table/value_set.h"
 #include "executor/team.h"
 

@@ -2,7 +2,7 @@
  * mispredicts where gaps come at random. Leaving them out here takes no branch. */
 #pragma once
 
-#include "executor/table/dataset.h"
+#include "executor/table/cursor.h"
 
 /* `out` starts zeroed, and is reused. */
 void packing_fill(const struct block *block, size_t width, struct block *out);

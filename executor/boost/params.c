@@ -67,10 +67,10 @@ static const struct refusal {
     {"lambdarank_unbiased", "1", true, "each worker would estimate its own position bias"},
 };
 
-static bool check_not_refused(const char *key, const char *value, size_t worker_count,
+static bool check_not_refused(const char *key, const char *value, size_t rank_count,
                               struct error *error) {
     for (const struct refusal *rule = refusals; rule < refusals + COUNT_OF(refusals); rule++)
-        if (strcmp(key, rule->key) == 0 && (worker_count > 1 || !rule->only_across_workers) &&
+        if (strcmp(key, rule->key) == 0 && (rank_count > 1 || !rule->only_across_workers) &&
             (rule->value == NULL || strncasecmp(value, rule->value, strlen(rule->value)) == 0))
             return fail(error, "-p %s=%s: %s%s", key, value, rule->reason,
                         rule->only_across_workers ? ", so it needs a single worker or GPU" : "");
@@ -154,19 +154,19 @@ static bool try_params(const json_t *params, const json_t *metrics, const char *
     return ok;
 }
 
-bool params_check(const json_t *params, const char *objective, size_t worker_count,
+bool params_check(const json_t *params, const char *objective, size_t rank_count,
                   struct error *error) {
     json_t *metrics = params_metrics(params);
-    bool ok = check_not_refused("objective", objective, worker_count, error) &&
-              check_leaves(objective, worker_count, error) &&
+    bool ok = check_not_refused("objective", objective, rank_count, error) &&
+              check_leaves(objective, rank_count, error) &&
               check_device(json_get_text(params, "device"), error);
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)params, key, value)
-        ok = ok && check_not_refused(key, json_string_value(value), worker_count, error);
+        ok = ok && check_not_refused(key, json_string_value(value), rank_count, error);
     for (size_t i = 0; ok && i < json_array_size(metrics); i++)
         ok = check_not_refused("eval_metric", json_string_value(json_array_get(metrics, i)),
-                               worker_count, error);
+                               rank_count, error);
     if (ok && strcmp(objective, "reg:quantileerror") == 0 &&
         !json_object_get(params, "quantile_alpha"))
         ok = fail(error, "reg:quantileerror needs -p quantile_alpha, such as 0.9 or [0.1,0.9]");

@@ -16,9 +16,9 @@ bool params_apply(const json_t *params, BoosterHandle booster, struct error *err
 bool params_make_booster(const json_t *params, const DMatrixHandle *matrices, size_t count,
                          struct bytes model, BoosterHandle *out, struct error *error);
 
-/* Refuses, as ERROR_USAGE, what is misspelt, malformed, or wrong over `worker_count` workers.
+/* Refuses, as ERROR_USAGE, what is misspelt, malformed, or wrong over `rank_count` ranks.
  * `objective` is the job's if that is known, and otherwise the likeliest. */
-bool params_check(const json_t *params, const char *objective, size_t worker_count,
+bool params_check(const json_t *params, const char *objective, size_t rank_count,
                   struct error *error);
 /* Refuses the trees with several outputs that XGBoost would only refuse in the first round. */
 bool params_check_gpu_trees(const json_t *params, size_t rank_count, bool has_categories,

@@ -1,6 +1,7 @@
 #include "executor/boost/row_info.h"
 
 #include "executor/boost/collective.h"
+#include "executor/table/cursor.h"
 #include "executor/team.h"
 
 void floats_append(float_array *array, const float *values, size_t count) {

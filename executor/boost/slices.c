@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "executor/boost/collective.h"
+#include "executor/table/cursor.h"
 #include "executor/table/fold_key.h"
 
 #include <sys/param.h>

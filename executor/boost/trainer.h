@@ -64,6 +64,14 @@ bool trainer_init(struct trainer *trainer, const struct dataset *dataset,
 /* Builds the matrices, unless all ranks have them, and the boosters. If it fails with ERROR_USAGE,
  * so do all ranks, and the matrices are whole. */
 bool trainer_build(struct trainer *trainer, struct error *error);
+/* After each round, for the rare job whose base margins depend on the trees so far. */
+bool trainer_renew_margins(struct trainer *trainer, struct error *error);
+
+static inline bool trainer_has_own_metric(const struct trainer *trainer) {
+    return trainer->own_metric.higher_is_better != NULL;
+}
+
+/* rounds.c */
 bool trainer_is_done(const struct trainer *trainer);
 /* Boosts once, and gives the round's "metrics" and, with folds, their "spread". Fails if
  * training has diverged, unless early stopping has a round to go back to. */

@@ -3,6 +3,7 @@
 #include "executor/boost/constraints.h"
 #include "executor/boost/matrix.h"
 #include "executor/boost/params.h"
+#include "executor/table/cursor.h"
 #include "executor/table/cuts.h"
 #include "executor/table/value_set.h"
 #include "executor/team.h"

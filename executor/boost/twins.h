@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "executor/table/dataset.h"
+#include "executor/table/cursor.h"
 
 struct twin_feature {
     size_t column; /* the first, if it has two */

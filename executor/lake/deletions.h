@@ -2,11 +2,9 @@
  *
  * The "deletes" of the file's notes are objects of these forms:
  *
- *   {"vector": PATH, "offset", "bytes", "count"}   a framed bitmap of positions, and how many it
- * has
+ *   {"vector": PATH, "offset", "bytes", "count"}   a framed bitmap of `count` positions
  *   {"inline": Z85, "bytes", "count"}              the same in the log itself
- *   {"positions": PATH, "size", "of": TEXT}        a Parquet file of positions, of those files
- * whose path is TEXT
+ *   {"positions": PATH, "size", "of": TEXT}        a Parquet file's positions for the path TEXT
  *   {"equality": PATH, "size", "ids": [ID, ...]}   a Parquet file of values of the table's keys */
 #pragma once
 

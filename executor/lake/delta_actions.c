@@ -63,7 +63,7 @@ bool delta_read_actions(const struct store_entry *entry, const struct action_rea
     store_announce(entry, 0, STORE_TO_END);
     if (!store_open(entry, &file, error))
         return false;
-    char *path = xstrndup(entry->path, (size_t)(url_query(entry->path) - entry->path));
+    char *path = url_without_query(entry->path);
     bool ok =
         text_ends_with(path, ".parquet")
             ? arrow_read_records(file, reading->members, reading->visit, reading->context, error)

@@ -36,7 +36,7 @@ static bool read_checkpoint_name(const char *rest, struct log_file *file) {
 
 static void add_file(struct log *log, const struct store_entry *entry) {
     static const char infix[] = ".checkpoint.";
-    char *name = entry_relative_name(entry), *rest;
+    char *name = store_entry_name(entry), *rest;
     struct log_file file = {entry, strtoll(name, &rest, 10)};
     if (strspn(name, DIGITS) == VERSION_DIGITS && file.version < INT64_MAX) {
         if (strcmp(rest, ".json") == 0)
@@ -84,7 +84,7 @@ static bool find_version_at(const struct log *log, int64_t time_ms, int64_t *out
     for (size_t i = 0; i < log->commits.count; i++) {
         const struct store_entry *entry = log->commits.items[i].entry;
         int64_t own =
-            (int64_t)(entry->written_ms ? entry->written_ms : entry->modified_ns / 1000000);
+            (int64_t)(entry->written_ms ? entry->written_ms : entry->file.modified_ns / 1000000);
         times[i] = i > 0 ? MAX(own, times[i - 1]) : own;
     }
     size_t low = 0, high = log->commits.count; /* the first that is too late */

@@ -116,7 +116,7 @@ static char *find_base(const json_t *metadata, const char *folder) {
     const char *location = json_get_text(metadata, "location");
     if (folder == NULL || location == NULL || *location == '/' || strchr(location, ':') != NULL)
         return NULL;
-    char *base = xstrndup(folder, (size_t)(url_query(folder) - folder)), *end = base + strlen(base);
+    char *base = url_without_query(folder), *end = base + strlen(base);
     char *steps = xstrdup(location), *rest = steps;
     for (char *step; (step = strsep(&rest, "/")) != NULL;) {
         while (*step != '\0' && strcmp(step, ".") != 0 && end > base && end[-1] == '/')
@@ -286,13 +286,13 @@ static bool add_delete(struct table_walk *walk, struct iceberg_file *file, int64
 static json_t *deletes_for(const struct table_walk *walk, const json_t *file, int64_t sequence) {
     const char *path = json_get_text(file, FILE_PATH);
     char *scopes[] = {xasprintf("FILE %s", path), partition_scope(walk, file), xstrdup("ALL")};
-    json_t *equalities = json_array(), *positions = json_array(), *vector = NULL, *known;
+    json_t *deletes = json_array(), *positions = json_array(), *vector = NULL, *known;
     for (size_t i = 0, index; i < COUNT_OF(scopes); i++) {
         json_array_foreach (json_object_get(walk->deletes, scopes[i]), index, known) {
             json_t *delete = json_object_get(known, "delete");
             int64_t later = json_get_int(known, "sequence", 0);
             if (json_object_get(delete, "equality") != NULL && later > sequence)
-                json_array_append(equalities, delete);
+                json_array_append(deletes, delete);
             if (json_object_get(delete, "vector") != NULL && later >= sequence)
                 vector = delete;
             if (json_object_get(delete, "positions") != NULL && later >= sequence)
@@ -304,11 +304,11 @@ static json_t *deletes_for(const struct table_walk *walk, const json_t *file, in
         free(scopes[i]);
     }
     if (vector != NULL)
-        json_array_append(equalities, vector);
+        json_array_append(deletes, vector);
     else
-        json_array_extend(equalities, positions);
+        json_array_extend(deletes, positions);
     json_decref(positions);
-    return equalities;
+    return deletes;
 }
 
 static bool add_data(struct table_walk *walk, struct iceberg_file *file, int64_t sequence,

@@ -13,7 +13,7 @@ enum { HINT_BYTES_MAX = 1024 };
 static const char *const suffixes[] = {".metadata.json", ".gz.metadata.json", ".metadata.json.gz"};
 
 bool iceberg_is_metadata_file(const char *path) {
-    char *name = xstrndup(path, (size_t)(url_query(path) - path));
+    char *name = url_without_query(path);
     bool is_so = text_ends_with(name, suffixes[0]) || text_ends_with(name, suffixes[2]);
     free(name);
     return is_so;
@@ -103,7 +103,7 @@ static json_t *read_by_hint(const char *source, const struct store_listing *list
     json_t *names = json_object(), *metadata = NULL;
     const char *last = NULL;
     array_each (entry, &listing->entries) {
-        char *name = entry_relative_name(entry);
+        char *name = store_entry_name(entry);
         json_object_set_new(names, name, json_string(entry->path));
         last = iceberg_is_metadata_file(name) ? entry->path : last;
         free(name);
@@ -164,7 +164,7 @@ static json_t *take_metadata(const json_t *answer, struct error *error) {
 
 static json_t *ask_catalog(const char *address, struct error *error) {
     const char *query = url_query(address), *token = getenv(TOKEN_VARIABLE);
-    char *base = xstrndup(address, (size_t)(query - address)), *identifier = strrchr(base, '/');
+    char *base = url_without_query(address), *identifier = strrchr(base, '/');
     json_t *configuration = NULL, *answer = NULL;
     struct buffer url = {0};
     token = token != NULL && *token != '\0' ? token : NULL;
@@ -201,7 +201,7 @@ json_t *iceberg_read_metadata(const char *source, const struct store_listing *li
         *folder = xstrdup(source);
         return read_by_hint(source, listing, error);
     }
-    char *path = xstrndup(source, (size_t)(url_query(source) - source));
+    char *path = url_without_query(source);
     *folder = xasprintf("%s%s", dirname(dirname(path)), url_query(source));
     free(path);
     return read_file(source, error);

@@ -3,7 +3,7 @@
 #include "common/url.h"
 #include "executor/memory_budget.h"
 
-/* A file in the listing, and then in the plan, besides two copies of its text. */
+/* What a file takes in the listing and the plan, and how often its path and notes are held. */
 enum { FILE_BYTES = 1200, TEXT_COPIES = 3 };
 
 static bool has_column(const void *fields, const char *name) {
@@ -82,6 +82,12 @@ static char *azure_path(const char *url) {
                      container + strcspn(container, "/"));
 }
 
+/* The account's name in such a URL, or nothing. */
+static struct bytes azure_account(const char *url) {
+    const char *container = strstr(url, "://") + 3, *end = container + strcspn(container, "@/?");
+    return (struct bytes){(const uint8_t *)end + 1, *end == '@' ? strcspn(end + 1, "./?") : 0};
+}
+
 /* A table that is named with az:// has its files in the workers' own account. */
 static char *respell(const char *path, const char *source) {
     if (text_starts_with(path, "file:")) {
@@ -90,8 +96,15 @@ static char *respell(const char *path, const char *source) {
     }
     if (text_starts_with(path, "s3n://") || text_starts_with(path, "s3a://"))
         return xasprintf("s3%s", path + strlen("s3a"));
-    bool names_account = url_is_azure(source) && source[strcspn(source, "@")] == '@';
-    return url_is_azure(path) && !names_account ? azure_path(path) : xstrdup(path);
+    bool is_in_own_account = url_is_azure(source) && azure_account(source).size == 0;
+    return url_is_azure(path) && is_in_own_account ? azure_path(path) : xstrdup(path);
+}
+
+/* A signature in the table's URL is for its files too, and must reach no other account. */
+static const char *signature_for(const char *path, const char *source) {
+    bool is_alike = url_is_azure(path) && url_is_azure(source) &&
+                    bytes_equal(azure_account(path), azure_account(source));
+    return is_alike ? url_query(source) : "";
 }
 
 char *snapshot_locate(const struct snapshot *snapshot, const char *folder, const char *path,
@@ -103,9 +116,8 @@ char *snapshot_locate(const struct snapshot *snapshot, const char *folder, const
         located = store_join(folder, own);
     else if (!path_is_url(own) && path_is_url(source) && !text_starts_with(source, "iceberg+"))
         error_set(error, ERROR_FAILED, "a table behind a URL cannot name the local file %s", own);
-    else /* A signature in the table's URL is for its files too. */
-        located = xasprintf("%s%s", own,
-                            url_is_azure(own) && url_is_azure(source) ? url_query(source) : "");
+    else
+        located = xasprintf("%s%s", own, signature_for(own, source));
     free(own);
     return located;
 }
@@ -116,10 +128,4 @@ void snapshot_free(struct snapshot *snapshot) {
     array_free(&snapshot->tested);
     filter_free(&snapshot->filter);
     json_decref(snapshot->table);
-}
-
-char *entry_relative_name(const struct store_entry *entry) {
-    const char *name = entry->path + entry->root_size, *end = url_query(entry->path);
-    name += strspn(name, "/");
-    return xstrndup(name, end > name ? (size_t)(end - name) : 0);
 }

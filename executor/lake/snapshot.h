@@ -43,7 +43,6 @@ void snapshot_free(struct snapshot *snapshot);
 
 /* The name of an entry within the folder that was listed, without any query. The caller frees it.
  */
-char *entry_relative_name(const struct store_entry *entry);
 
 /* `log` is the listing of the folder _delta_log. */
 bool delta_list(struct snapshot *snapshot, const struct store_listing *log, struct error *error);

@@ -23,7 +23,7 @@ static bool list_below(const char *source, const char *name, struct store_listin
 static bool has_iceberg_metadata(const struct store_listing *listing) {
     bool has = false;
     for (size_t i = 0; !has && i < listing->entries.count; i++) {
-        char *name = entry_relative_name(&listing->entries.items[i]);
+        char *name = store_entry_name(&listing->entries.items[i]);
         has = strchr(name, '/') == NULL && iceberg_is_metadata_file(name);
         free(name);
     }
@@ -103,7 +103,8 @@ static bool list_table(const json_t *spec, const char *source, const struct foun
         found->form == FORM_ICEBERG_NAMED ? NULL : &found->metadata;
     bool ok = filter_init(&snapshot.filter, spec, error) &&
               read_wish(spec, json_object_get(snapshots, name), &snapshot, error) &&
-              (found->form == FORM_DELTA ? delta_list : iceberg_list)(&snapshot, metadata, error) &&
+              (found->form == FORM_DELTA ? delta_list(&snapshot, metadata, error)
+                                         : iceberg_list(&snapshot, metadata, error)) &&
               order_files(&snapshot, first, error);
     if (ok)
         json_object_set(snapshots, name, snapshot.pin);

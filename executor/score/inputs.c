@@ -212,10 +212,11 @@ bool inputs_gather_margins(struct scorer *scorer, const struct batch *batch, str
         const struct column *column =
             batch_column(batch, scorer->matching.info.items[first + i]->name);
         for (size_t row = 0; row < picks.count; row++) {
-            float margin = scorer->margins.items[row * count + i] =
-                (float)column_number(column, picked(picks, row));
+            struct value cell =
+                value_unless_marked(column, picked(picks, row), &scorer->roles.label_markers);
+            float margin = scorer->margins.items[row * count + i] = (float)cell.number;
             if (!isfinite(margin))
-                return fail(error, "column \"%s\": the margin is not a number",
+                return fail(error, "column \"%s\": the margin is missing or not a number",
                             column->field.name) ||
                        batch_fail_at(batch, picked(picks, row), error);
         }

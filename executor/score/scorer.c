@@ -20,12 +20,10 @@
 #define CATEGORY_BYTES 64
 
 void scorer_warn(struct scorer *scorer, const char *format, ...) {
-    char text[ERROR_MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    json_object_set_new(scorer->warnings, text, json_true());
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    json_object_set_new(scorer->warnings, buffer_text(&text), json_true());
+    buffer_free(&text);
 }
 
 static void prepare_inputs(struct scorer *scorer) {
@@ -212,7 +210,8 @@ static bool predict(struct scorer *scorer, bool is_sparse, size_t rows, enum sco
 bool scorer_run(struct scorer *scorer, const struct batch *batch, struct picks picks,
                 enum score_type type, struct scores *out, struct error *error) {
     bool is_sparse = batch->sparse.starts != NULL;
-    return (is_sparse ? inputs_gather_sparse : inputs_gather_dense)(scorer, batch, picks, error) &&
+    return (is_sparse ? inputs_gather_sparse(scorer, batch, picks, error)
+                      : inputs_gather_dense(scorer, batch, picks, error)) &&
            inputs_gather_margins(scorer, batch, picks, error) &&
            predict(scorer, is_sparse, picks.count, type, out, error);
 }

@@ -43,8 +43,8 @@ bool scorer_open(struct scorer *scorer, struct bytes model, const json_t *spec,
 bool scorer_use_gpu(struct scorer *scorer, struct bytes model, int gpu, struct error *error);
 void scorer_free(struct scorer *scorer);
 
-/* For evaluating a model from elsewhere, which knows neither. Takes a reference to each that is not
- * NULL. */
+/* Gives a model from elsewhere the label columns and classes that it does not store. Takes a
+ * reference to each that is not NULL. */
 void scorer_adopt_labels(struct scorer *scorer, json_t *labels, json_t *classes);
 void scorer_warn(struct scorer *scorer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

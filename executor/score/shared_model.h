@@ -6,12 +6,11 @@
 #include "executor/boost/model_size.h"
 #include "executor/boost/xgb.h"
 
-/* Nothing may be set on the booster of a forest. */
 #define NO_GPU (-1)
 
 struct shared_model {
-    int gpu; /* that it predicts on, among those that the process sees, or NO_GPU */
-    BoosterHandle booster;
+    int gpu;               /* that it predicts on, among those that the process sees, or NO_GPU */
+    BoosterHandle booster; /* threads share a forest's, so set nothing on it */
     struct model_size size;
     char *objective;
     bool is_linear;

@@ -11,7 +11,7 @@
 static json_t *describe_version(const struct store_entry *entry) {
     if (*entry->version != '\0')
         return json_readable(bytes_of_text(entry->version));
-    uint64_t ns = entry->modified_ns ? entry->modified_ns : entry->file.modified_ns;
+    uint64_t ns = entry->file.modified_ns;
     return ns ? json_sprintf("modified %" PRIu64 ".%09" PRIu64, ns / 1000000000, ns % 1000000000)
               : NULL;
 }

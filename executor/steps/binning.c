@@ -4,15 +4,12 @@
 #include "executor/memory_budget.h"
 #include "executor/parallel.h"
 #include "executor/steps/functions.h"
+#include "executor/table/cursor.h"
 #include "executor/table/cuts.h"
 #include "executor/table/spool.h"
 #include "executor/table/weighing.h"
 #include "executor/team.h"
-
-static bool cuts_are_sampled(const struct task *task) {
-    const char *cuts = json_get_text(task_spec(task), "cuts");
-    return cuts == NULL || strcmp(cuts, "sampled") == 0;
-}
+#include "proto/job_spec.h"
 
 static size_t max_bin_of(const struct dataset *dataset) {
     return params_max_bin(json_object_get(dataset->settled, "params"));
@@ -139,7 +136,7 @@ static size_t count_sampling_threads(const struct task *task, const struct datas
                           BYTES_PER_THREAD + BYTES_PER_FEATURE * dataset->schema.width);
 }
 
-/* `*out` starts as all rows. They are those that neither train nor are left out by sampling. */
+/* Turns `*out` from the count of all spooled rows into that of the validation rows. */
 static bool count_valid_rows(const struct dataset *dataset, uint64_t training_rows, uint64_t *out,
                              struct error *error) {
     bool samples = json_object_get(dataset->spec, "sample-negatives") != NULL, ok = true;
@@ -159,7 +156,8 @@ bool sample_step(struct task *task, const struct sample_arguments *arguments, st
     struct sampling sampling = {
         task, &dataset,
         arguments->scales.is_present ? (const double *)arguments->scales.bytes.data : NULL,
-        cuts_are_sampled(task) && !arguments->only_counts, count_sampling_threads(task, &dataset)};
+        !spec_has_exact_cuts(task_spec(task)) && !arguments->only_counts,
+        count_sampling_threads(task, &dataset)};
     ok = ok && sample_rows(&sampling, error);
     uint64_t all_rows = 0;
     array_each (spool, &dataset.spools)
@@ -199,7 +197,7 @@ bool cuts_step(struct task *task, const struct merge_arguments *arguments, struc
     struct dataset dataset;
     struct bytes *surveys = surveys_of(arguments);
     bool ok = task_dataset(task, &(struct worker_rows){arguments->schema}, &dataset, error);
-    if (ok && cuts_are_sampled(task)) {
+    if (ok && !spec_has_exact_cuts(task_spec(task))) {
         struct buffer cuts = {0};
         team_set_size(task_threads(task));
         cuts_from_surveys(&dataset, max_bin_of(&dataset), surveys, arguments->results.count, &cuts);

@@ -37,10 +37,7 @@ static bool remove_file(const char *folder, const char *name, struct error *erro
 }
 
 static bool is_part(const struct store_entry *entry) {
-    char *name =
-        xstrdup(entry->path + entry->root_size + strspn(entry->path + entry->root_size, "/"));
-    /* A signed URL has its query after the name. */
-    name[strcspn(name, "?")] = '\0';
+    char *name = store_entry_name(entry);
     bool is_so = fnmatch("part-+([0-9])-+([0-9]).parquet", name, FNM_EXTMATCH) == 0;
     free(name);
     return is_so;

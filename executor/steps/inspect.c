@@ -79,14 +79,9 @@ static void check_info_column(const struct summary *summary, const char *name, c
     const struct column_summary *column = summary_find(summary, name);
     struct error problem;
     if (column == NULL) {
-        json_t *names = dictionary_to_json(&summary->all_names);
-        struct nearest search = {.wanted = name};
-        for (size_t i = 0; i < json_array_size(names); i++)
-            nearest_offer(&search, json_string_value(json_array_get(names, i)));
-        error_set(&problem, ERROR_FAILED, "there is no column \"%s\"%s%s%s", name,
-                  search.best ? "; did you mean \"" : "", search.best ? search.best : "",
-                  search.best ? "\"?" : "");
-        json_decref(names);
+        char *hint = summary_suggest_column(summary, name);
+        error_set(&problem, ERROR_FAILED, "there is no column \"%s\"%s", name, hint);
+        free(hint);
     } else if (column->present < summary->rows && column->problem == NULL &&
                !json_get_bool(spec, "drop-bad-rows")) {
         uint64_t missing = summary->rows - column->present;

@@ -10,6 +10,7 @@
 #include "executor/source/sources.h"
 #include "executor/steps/functions.h"
 #include "proto/frames.h"
+#include "proto/release.h"
 
 struct planning {
     const json_t *spec;
@@ -96,7 +97,9 @@ static bool plan_source(struct planning *planning, const json_t *paths, struct e
             contents += hash_table_file(entry, entry == listing.entries.items ||
                                                    entry[-1].table != entry->table);
         planning->fingerprint = hash_u64(hash_u64(planning->fingerprint ^ name) ^ contents);
-        planning->times = hash_u64(planning->times ^ entry->modified_ns);
+        /* The stamps that release 0.1 has stored leave those times out. */
+        bool is_timeless = entry->is_in_manifest && spec_is_of_0_1(planning->spec);
+        planning->times = hash_u64(planning->times ^ (is_timeless ? 0 : entry->file.modified_ns));
     }
     planning->fingerprint++;
     input_list_add(planning->inputs, &listing);

@@ -1,5 +1,6 @@
 #include "common/sha256.h"
 #include "common/text.h"
+#include "common/url.h"
 #include "executor/boost/divergence.h"
 #include "executor/boost/gpu.h"
 #include "executor/boost/out_of_fold.h"
@@ -183,7 +184,7 @@ static bool deliver(struct task *task, struct trainer *trainer, struct checkpoin
         return false;
     struct sha256_text hash = sha256_of(model);
     struct error refusal;
-    bool is_delivered = path == NULL || !strstr(path, "://") || store_put(path, model, &refusal);
+    bool is_delivered = path == NULL || !path_is_url(path) || store_put(path, model, &refusal);
     checkpointing_finish(checkpointing, task, trainer);
     json_t *importance = trainer_importance(trainer, IMPORTANT_FEATURES_MAX, error);
     if (importance == NULL)

@@ -7,6 +7,7 @@
 #include "executor/boost/params.h"
 #include "executor/steps/functions.h"
 #include "executor/steps/ranks.h"
+#include "executor/table/cursor.h"
 
 #include <math.h>
 #include <unistd.h>

@@ -12,6 +12,7 @@
 #include "executor/table/time_split.h"
 #include "executor/table/weighing.h"
 #include "proto/job_options.h"
+#include "proto/job_spec.h"
 #include "proto/release.h"
 #include "proto/search.h"
 
@@ -83,11 +84,6 @@ static json_t *hash_of(json_t *value) {
     return hash;
 }
 
-static bool has_exact_cuts(const json_t *spec) {
-    const char *cuts = json_get_text(spec, "cuts");
-    return cuts != NULL && strcmp(cuts, "exact") == 0;
-}
-
 /* What a matrix depends on besides the rows, by the name under which a change is reported. */
 static json_t *describe_binning(const json_t *spec, const json_t *settled) {
     const json_t *schema = json_object_get(settled, "schema");
@@ -97,7 +93,7 @@ static json_t *describe_binning(const json_t *spec, const json_t *settled) {
         "{so sb sI sb sb sb sf so sb sb}", "--sample-negatives",
         hash_of(json_pack("[O?O?]", share, share ? json_object_get(schema, "classes") : NULL)),
         "the device", spec_wants_gpus(spec), "max_bin", (json_int_t)max_bin, "--cuts",
-        has_exact_cuts(spec), "--balance", edges_follow_balance(spec), "the weighing of rows",
+        spec_has_exact_cuts(spec), "--balance", edges_follow_balance(spec), "the weighing of rows",
         edges_follow_weights(spec), "--valid-fraction", json_get_number(spec, "valid-fraction", 0),
         "the choice of features",
         hash_of(json_pack("[O?O?]", json_object_get(schema, "features"),
@@ -152,7 +148,7 @@ static void report(const struct schema_step *step, const json_t *settled, json_t
                                    .binning = describe_binning(spec, settled),
                                    .classes = json_string_value(classes),
                                    .weighs_rows =
-                                       edges_follow_weights(spec) && !has_exact_cuts(spec)};
+                                       edges_follow_weights(spec) && !spec_has_exact_cuts(spec)};
     report.kept_share = json_get_number(settled, "kept_share", 1);
     report.is_sparse = schema->sparse;
     report_costs(step, params, &report);

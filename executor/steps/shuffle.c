@@ -2,6 +2,7 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "executor/steps/functions.h"
+#include "executor/table/cursor.h"
 #include "executor/table/records.h"
 #include "executor/table/spool.h"
 

@@ -145,7 +145,7 @@ static bool write_sections(void *context, size_t first, struct error *error) {
     size_t end = form == OUTPUT_FOLDER ? first + 1 : writing->sections.count;
     for (size_t i = first; ok && form != OUTPUT_CSV && i < end; i++)
         ok = write_chunks(&sink, writing->sections.items[i], error);
-    ok = ok && (form == OUTPUT_CSV ? write_csv : end_file)(&sink, error);
+    ok = ok && (form == OUTPUT_CSV ? write_csv(&sink, error) : end_file(&sink, error));
     writing->files += sink.files;
     parquet_writer_close(sink.writer);
     free(sink.path);

@@ -65,4 +65,5 @@ void downloads_join(void);
 /* fetch.c. Call it without the lock. */
 bool fetch_perform(struct fetch *fetch, struct error *error);
 
+/* store.c */
 const char *store_scratch(void);

@@ -88,7 +88,7 @@ static bool take_item(struct lister *lister, const char *key, const struct xml *
     if (is_exact || (is_literal ? pattern_matches("", key + strlen(typed))
                                 : pattern_matches(lister->glob, relative)))
         add_entry(lister, key, (size_t)(relative - key), (uint64_t)size, item);
-    lister->found_exact = is_exact && !text_ends_with(key, "/");
+    lister->found_exact = is_exact;
     return true;
 }
 

@@ -22,7 +22,6 @@ static bool add_file(void *listing, const char *path, size_t root_size, const st
                                                    .version = xstrdup(""),
                                                    .size = file.size,
                                                    .root_size = root_size,
-                                                   .modified_ns = file.modified_ns,
                                                    .file = file});
     return true;
 }

@@ -62,7 +62,6 @@ static bool split_bucket(struct location *location, size_t start, struct error *
     const char *key = end + (*end == '/');
     location->bucket_end = (size_t)(end - location->url);
     location->key = xstrndup(key, (size_t)(location->query - key));
-    location->key_offset = (size_t)(key - location->url);
     return !has_dot_segment(location->key) ||
            fail(error, "a key with a \".\" or \"..\" folder cannot be requested");
 }

@@ -12,11 +12,11 @@ struct location {
     char *url;
     /* These are for buckets only. */
     char *bucket;
-    char *key;                     /* as typed: nothing in it is an escape */
-    size_t bucket_end, key_offset; /* in `url` */
-    char *account;                 /* on Azure, if the URL names it, and then also: */
-    const char *cloud;             /* the domain of its host */
-    const char *query;             /* Azure's signature, with its "?", or ""; points into `url` */
+    char *key;         /* as typed: nothing in it is an escape */
+    size_t bucket_end; /* in `url` */
+    char *account;     /* on Azure, if the URL names it, and then also: */
+    const char *cloud; /* the domain of its host */
+    const char *query; /* Azure's signature, with its "?", or ""; points into `url` */
 };
 
 bool location_parse(const char *url, struct location *out, struct error *error);

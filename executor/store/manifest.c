@@ -38,8 +38,9 @@ static bool add_line(const char *source, char *line, struct store_listing *out,
         free(path);
         return false;
     }
-    array_push(&out->entries, (struct store_entry){path, xstrdup(""), (uint64_t)status.st_size,
-                                                   folder_size, .file = file_id_of(&status)});
+    array_push(&out->entries,
+               (struct store_entry){path, xstrdup(""), (uint64_t)status.st_size, folder_size,
+                                    .is_in_manifest = true, .file = file_id_of(&status)});
     return true;
 }
 

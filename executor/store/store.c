@@ -79,7 +79,7 @@ bool store_list_output(const char *folder, struct store_listing *out, struct err
 bool store_list(const char *source, struct store_listing *out, struct error *error) {
     size_t first = out->entries.count;
     bool by_manifest = is_manifest(source);
-    if (!(by_manifest ? manifest_list : list_sorted)(source, out, error))
+    if (!(by_manifest ? manifest_list(source, out, error) : list_sorted(source, out, error)))
         return false;
     if (out->entries.count > first)
         return true;
@@ -213,4 +213,10 @@ bool store_put(const char *path, struct bytes contents, struct error *error) {
               store_writer_commit(writer, error);
     store_writer_close(writer);
     return ok;
+}
+
+char *store_entry_name(const struct store_entry *entry) {
+    const char *name = entry->path + entry->root_size, *end = url_query(entry->path);
+    name += strspn(name, "/");
+    return xstrndup(name, end > name ? (size_t)(end - name) : 0);
 }

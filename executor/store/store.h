@@ -30,13 +30,16 @@ struct store_entry {
     size_t root_size; /* path + root_size is the part that the listing found, not the user typed */
     /* Do not share it among workers: `size` is a guess, or the server gives no ranges. */
     bool whole_only;
-    uint64_t modified_ns; /* of a local file, which has no version; 0 if a manifest names it */
-    struct file_id file;  /* of a local file, in the task that listed it */
-    uint64_t written_ms;  /* as the listing of a bucket says, or 0 */
+    bool is_in_manifest;
+    struct file_id file; /* of a local file, in the task that listed it */
+    uint64_t written_ms; /* as the listing of a bucket says, or 0 */
     /* NULL unless it is a data file of a Delta or Iceberg table: see lake/columns.h. */
     json_t *table; /* which all of the table's entries share */
     char *table_notes;
 };
+
+/* The part of its path that the listing found, without a query. The caller frees it. */
+char *store_entry_name(const struct store_entry *entry);
 
 struct store_listing {
     ARRAY(struct store_entry) entries;

@@ -151,10 +151,10 @@ static bool check_names(const struct reader *reader, struct error *error) {
     for (size_t i = 0; i < reader->headings.count; i++) {
         const struct heading *heading = &reader->headings.items[i];
         size_t first = heading_index_exact(&reader->index, heading->name);
-        const struct heading *twin = &reader->headings.items[first];
+        const struct heading *namesake = &reader->headings.items[first];
         if (!utf8_is_valid(bytes_of_text(heading->name)))
             return fail(error, "the name of column %zu is not UTF-8", i + 1);
-        if (first != i && (twin->is_wanted || twin->is_kept))
+        if (first != i && (namesake->is_wanted || namesake->is_kept))
             return fail(error, "two columns are named \"%s\": rename one, or --drop both",
                         heading->name);
     }

@@ -1,6 +1,7 @@
 #include "executor/table/cuts.h"
 
 #include "common/hash.h"
+#include "executor/table/cursor.h"
 #include "executor/table/value_set.h"
 #include "executor/table/weighing.h"
 #include "executor/team.h"

@@ -8,7 +8,7 @@
  * its weight over that chance. Bins get even parts of the weight instead of the rows. */
 #pragma once
 
-#include "executor/table/dataset.h"
+#include "executor/table/cursor.h"
 
 /* With this max_bin, a feature that has gaps gets one bin less, so that a byte has room for
  * "missing". That is so in every layout, which thus makes no difference to the model. */

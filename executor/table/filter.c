@@ -55,8 +55,7 @@ static struct test test_make(const struct filter *filter, const struct condition
                         .class = token_read(token_trim(text), filter->conventions).class,
                         .value = value_of_text(text, filter->conventions),
                         .text = {KIND_TEXT, .text = text},
-                        .is_ordering = !(condition->passes & ORDER_LESS) !=
-                                       !(condition->passes & ORDER_GREATER)};
+                        .is_ordering = condition_is_ordering(condition)};
     if (is_float32 && value_is_number(test.value))
         test.value = (struct value){KIND_REAL, .number = (float)test.value.number};
     return test;

@@ -26,14 +26,12 @@ struct scan {
 };
 
 void read_warn(const struct read_options *options, const char *subject, const char *format, ...) {
-    char text[ERROR_MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    findings_note(options->findings, subject, "warn", "%s", text);
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
+    findings_note(options->findings, subject, "warn", "%s", buffer_text(&text));
     if (options->warnings != NULL && json_object_size(options->warnings) < WARNINGS_MAX)
-        json_object_set_new(options->warnings, text, json_true());
+        json_object_set_new(options->warnings, buffer_text(&text), json_true());
+    buffer_free(&text);
 }
 
 const struct column *batch_column(const struct batch *batch, const char *name) {

@@ -1,5 +1,7 @@
 #include "executor/table/records.h"
 
+#include "executor/table/cursor.h"
+
 /* Followed by the row's info, its features, the indices of sparse ones, and padding to 8 bytes. */
 struct record {
     uint64_t key, fold_key, number;

@@ -2,7 +2,7 @@
  * workers. They travel row by row, already in settled form. */
 #pragma once
 
-#include "executor/table/dataset.h"
+#include "executor/table/cursor.h"
 
 struct record;
 

@@ -82,7 +82,8 @@ enum role role_if_covered(const struct roles *roles, const char *name) {
 }
 
 enum role role_of_heading(const struct roles *roles, const struct heading *heading) {
-    return (heading->is_covered ? role_if_covered : role_of)(roles, heading->name);
+    return heading->is_covered ? role_if_covered(roles, heading->name)
+                               : role_of(roles, heading->name);
 }
 
 size_t roles_count(const struct roles *roles, enum role role) {

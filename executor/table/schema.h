@@ -21,8 +21,7 @@ struct feature {
     "the model does not store its categories, so the values are taken for its codes"
 #define FOREIGN_TIME_WARNING                                                                       \
     "column \"%s\" is a time, which the model gets as seconds since 1970; it does not say in "     \
-    "which "                                                                                       \
-    "unit it was trained"
+    "which unit it was trained"
 
 void feature_free(struct feature *feature);
 /* The classes as the categories of a feature, so that labels are matched as its values are. */

@@ -1,5 +1,7 @@
 #include "executor/table/summary.h"
 
+#include "common/text.h"
+
 #include <math.h>
 
 void keep_first(char **place, const char *text) {
@@ -160,4 +162,14 @@ void summary_free(struct summary *summary) {
     free(summary->dense_file);
     free(summary->sparse_file);
     *summary = (struct summary){0};
+}
+
+char *summary_suggest_column(const struct summary *summary, const char *wanted) {
+    json_t *names = dictionary_to_json(&summary->all_names);
+    struct nearest search = {.wanted = wanted};
+    for (size_t i = 0; i < json_array_size(names); i++)
+        nearest_offer(&search, json_string_value(json_array_get(names, i)));
+    char *hint = search.best ? xasprintf("; did you mean \"%s\"?", search.best) : xstrdup("");
+    json_decref(names);
+    return hint;
 }

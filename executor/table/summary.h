@@ -51,3 +51,5 @@ void summary_free(struct summary *summary);
 
 /* Sets `*place` to a copy of `text` unless it is set already or `text` is NULL. */
 void keep_first(char **place, const char *text);
+/* The end of a message that suggests a column of a similar name, or "". The caller frees it. */
+char *summary_suggest_column(const struct summary *summary, const char *wanted);

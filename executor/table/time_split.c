@@ -7,14 +7,11 @@
 
 enum { WARNINGS_MAX = 5 };
 
-static bool is_cut(const struct condition *condition) {
-    return !(condition->passes & ORDER_LESS) != !(condition->passes & ORDER_GREATER);
-}
-
 /* With no `name`, whether they cut at any column. */
 static bool cut_at(const struct conditions *conditions, const char *name) {
     array_each (condition, &conditions->all)
-        if (is_cut(condition) && (name == NULL || strcasecmp(condition->column, name) == 0))
+        if (condition_is_ordering(condition) &&
+            (name == NULL || strcasecmp(condition->column, name) == 0))
             return true;
     return false;
 }

@@ -1,5 +1,7 @@
 #include "executor/table/weighing.h"
 
+#include "executor/table/cursor.h"
+#include "proto/job_spec.h"
 #include "proto/release.h"
 
 #include <math.h>
@@ -22,8 +24,7 @@ struct written_band {
 };
 
 static bool is_sampled_by_0_1(const json_t *spec) {
-    const char *cuts = json_get_text(spec, "cuts");
-    return spec_is_of_0_1(spec) && (cuts == NULL || strcmp(cuts, "exact") != 0);
+    return spec_is_of_0_1(spec) && !spec_has_exact_cuts(spec);
 }
 
 bool edges_follow_balance(const json_t *spec) {

@@ -4,7 +4,7 @@
  * worker sums its weights without rounding, which makes the total the same on any workers. */
 #pragma once
 
-#include "executor/table/dataset.h"
+#include "executor/table/cursor.h"
 
 /* Whether --balance counts for the edges. It does not for those that folds share, since it would
  * let the held-out labels in. */

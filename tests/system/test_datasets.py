@@ -175,20 +175,22 @@ def test_a_lost_workers_rows_are_read_again(pair: Cluster, data: Path, shape: st
     assert list(train(pair).done["phases"]) == ["train"]
 
 
-@pytest.mark.parametrize("change", ["rewritten", "added"])
+@pytest.mark.parametrize("change", ["rewritten", "added", "rewritten behind a manifest"])
 def test_changed_files_are_not_mixed_with_loaded_ones(pair: Cluster, change: str) -> None:
     os.mkdir("data")
     for number in range(4):
         Path(f"data/{number}.csv").write_text("x,y\n" + "1,0\n2,1\n" * 50)
-    load(pair, "data")
-    Path("data/3.csv" if change == "rewritten" else "data/4.csv").write_text(
+    Path("all.manifest").write_text("".join(f"data/{number}.csv\n" for number in range(4)))
+    source = "all.manifest" if "manifest" in change else "data"
+    load(pair, source)
+    Path("data/4.csv" if change == "added" else "data/3.csv").write_text(
         "x,y\n" + "2,0\n1,1\n" * 50
     )
     assert train(pair).done["rows"] == 400
     kill(pair, "b")
     assert "its files have changed" in pair.copse("train", "@sales", status=1).stderr
     pair.copse("unload", "@sales")
-    assert load(pair, "data")["rows"] == (400 if change == "rewritten" else 500)
+    assert load(pair, source)["rows"] == (500 if change == "added" else 400)
 
 
 def test_an_idle_dataset_gives_way(cluster: Cluster, trainer: Trainer) -> None:

@@ -182,6 +182,8 @@ def test_the_script_for_real_gpus_compares_and_measures(stand_ins, tmp_path, mon
     (tmp_path / "nvidia-smi").chmod(0o755)
     Path("used").write_text("100\n")
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    # The stand-in brings the sanitizer into Python too, whose packages do not free all they have.
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     script = [ROOT / "bench/gpu.py", "--copse", BUILD / "bin/copse", "--gpus", "gpu0,gpu1"]
     script += ["--rows", 4000, "--features", 4, "--rounds", 2, "--repeats", 1]
     said = finish(start(Path(sys.executable), *script), status=1).stdout

@@ -282,3 +282,22 @@ def test_a_forgotten_base_margin_is_pointed_out() -> None:
     assert "trained with --base-margin" in copse(*command).stderr
     assert "--base-margin" not in copse(*command, "--base-margin", "start").stderr
     assert pd.read_csv("out.csv").prediction[:2].tolist() == pytest.approx([1.5, 4], abs=1e-3)
+
+
+def test_a_margin_that_is_marked_as_missing_is_refused() -> None:
+    frame = pd.DataFrame({"x": [0, 1] * 50, "start": 1.0, "y": [1.5, 4] * 50})
+    frame.to_parquet("data")
+    copse("train", "data", "--label", "y", "--base-margin", "start", "--model", "m.ubj")
+    frame.assign(start=-999.0).to_parquet("data")
+    job = ["predict", "data", "--model", "m.ubj", "--out", "out.csv", "--base-margin", "start"]
+    assert "the margin is missing" in copse(*job, "--missing=-999", status=1).stderr
+
+
+def test_dotted_dates_that_start_with_the_month_need_the_flag() -> None:
+    Path("data").write_text("day,y\n" + "2026-01-02,1.5\n2026-02-01,4\n" * 50)
+    copse("train", "data", "--label", "y", "--model", "m.ubj")
+    Path("data").write_text("day\n01.02.2026\n02.13.2026\n")
+    job = ["predict", "data", "--model", "m.ubj", "--out", "out.csv"]
+    assert "--date-order" in copse(*job, status=1).stderr
+    copse(*job, "--date-order", "mdy")
+    assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx([1.5, 4], abs=1e-2)

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+import pandas as pd
 import pytest
+from lake import Delta
 from gcs_mock import ACCOUNT, Gcs
 from store_fixtures import Folder
 from stores import SECRET, USER, Azurite, Minio
@@ -321,6 +323,32 @@ def test_abfss_names_a_blob_of_one_account(azurite: Azurite) -> None:
         read(url.replace(USER, "other"), env=env)
     with pytest.raises(Refused, match="write CONTAINER@ACCOUNT"):
         read(url.replace(".net", ".net.example"), env=env)
+
+
+@pytest.mark.parametrize("place", ["here", "in the account, with a signature"])
+def test_a_tables_files_are_read_from_the_account_that_it_names(
+    azurite: Azurite, place: str
+) -> None:
+    env, frame = azurite.env(f"http://{azurite.address}"), pd.DataFrame({"a": [1, 2]})
+    table = Delta("table", frame)
+    added = table.add("rows", frame)["add"]
+    azurite.put("clone/rows", (table.folder / "rows").read_bytes())
+    table.commit()
+
+    def read_from(account: str) -> dict:
+        path = f"abfss://box@{account}.dfs.core.windows.net/clone/rows"
+        table.log(1).write_text(json.dumps({"add": added | {"path": path}}))
+        if place == "here":
+            return read(table.folder, env=env)
+        for version in (0, 1):
+            azurite.put(
+                f"clone/_delta_log/{table.log(version).name}", table.log(version).read_bytes()
+            )
+        return read(f"abfss://box@{USER}.dfs.core.windows.net/clone?{azurite.sas}", env=env)
+
+    assert read_from(USER) == {"a": [1, 2]}
+    with pytest.raises(Refused, match="account other, but"):
+        read_from("other")
 
 
 def test_requester_pays(s3: Folder, minio: Minio, gcs: Gcs) -> None:

@@ -130,6 +130,7 @@ COLUMNS = [
     (["31/01/2026", "01/02/2026"], [JAN_31, FEB_1]),
     (["1/31/26", "2/1/26"], [JAN_31, FEB_1]),
     (["01.02.2026"], [FEB_1]),
+    (["01.31.2026", "02.02.2026"], [JAN_31, utc(2026, 2, 2)]),
     (["31 Jan 2026", "01-FEB-26", "February 1, 2026"], [JAN_31, FEB_1, FEB_1]),
     (["2026-01-31T23:00:00.5-01:00", "2026-02-01 00:00Z"], [FEB_1 + 0.5, FEB_1]),
     (["1/31/2026 12:30 AM", "1/31/2026 1:00:01 PM"], [JAN_31 + 1800, JAN_31 + 46801]),
@@ -170,6 +171,24 @@ def test_an_ambiguous_value_is_not_guessed(
         read(path, drop_bad_rows=True)
     for choice, value in meanings.items():
         assert read(path, **{flag: choice})["v"] == [value]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["v\n01.02.2026\n01.31.2026\n"],
+        ["v\n" + "01.02.2026\n" * 100_000 + "01.31.2026\n"],
+        ["v\n01.02.2026\n", "v\n01.31.2026\n"],
+        ["v,other\n01.02.2026,01.31.2026\n"],
+    ],
+    ids=["next row", "much later", "another file", "another column"],
+)
+def test_dotted_dates_are_not_read_in_two_orders(tmp_path: Path, files: list[str]) -> None:
+    for number, text in enumerate(files):
+        (tmp_path / f"{number}.csv").write_text(text)
+    with pytest.raises(Refused, match='column "v".*--date-order'):
+        read(tmp_path, workers=2, drop_bad_rows=True)
+    assert read(tmp_path, date_order="mdy")["v"][0] == utc(2026, 1, 2)
 
 
 def test_flags_override_the_layout(tmp_path: Path) -> None:

@@ -1,5 +1,6 @@
 #include "common/hash.h"
 #include "executor/boost/matrix.h"
+#include "executor/table/cursor.h"
 #include "executor/table/cuts.h"
 
 #include <cmocka.h>

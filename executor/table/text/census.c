@@ -5,14 +5,17 @@
 #include "common/text.h"
 
 enum { EXAMPLE_ORDER, EXAMPLE_FILE, EXAMPLE_BEGIN, EXAMPLE_LINE, EXAMPLE_TEXT };
-enum { CUT_FILE, CUT_BEGIN, CUT_LINES };
+enum { STRETCH_FILE, STRETCH_BEGIN, STRETCH_LINES };
 
 #define BIT(number) (1U << (number))
 #define NUMBERS (BIT(TOKEN_INTEGER) | BIT(TOKEN_REAL))
 #define LIKE_NUMBERS (NUMBERS | BIT(TOKEN_UNCLEAR_NUMBER) | BIT(TOKEN_MEASURE))
 #define LIKE_TIMES (BIT(TOKEN_TIME) | BIT(TOKEN_UNCLEAR_DATE))
 #define BOOLEANS (BIT(TOKEN_BOOLEAN) | BIT(TOKEN_YES) | BIT(TOKEN_NO))
-#define LENIENT BIT(TYPE_COUNT) /* kept with the bits of "as" */
+/* These are kept with the bits of "as". */
+#define LENIENT BIT(TYPE_COUNT)
+#define PRESUMES_DAY_FIRST BIT(TYPE_COUNT + 1)
+#define SHOWS_MONTH_FIRST BIT(TYPE_COUNT + 2)
 #define PRESENT (BIT(TOKEN_CLASS_COUNT) - 1 - BIT(TOKEN_MISSING) - BIT(TOKEN_GAP))
 
 static const char *const type_names[TYPE_COUNT] = {"", "number", "boolean", "time", "text"};
@@ -103,6 +106,13 @@ bool fail_stray(const char *column, enum text_type type, enum token_class class,
         column, text, wanted, text);
 }
 
+bool fail_presumed_order(const char *column, struct error *error) {
+    return fail(error,
+                "column \"%s\": dates such as 01.02.2026 usually start with the day, but others in "
+                "the data start with the month; say --date-order dmy or --date-order mdy",
+                column);
+}
+
 static json_t *member(json_t *object, const char *name, json_t *(*make)(void)) {
     if (json_object_get(object, name) == NULL)
         json_object_set_new(object, name, make());
@@ -151,11 +161,13 @@ void findings_add_census(json_t *findings, struct findings_place place, const ch
                                          json_readable(bytes_of_text(example->text))));
     }
     add_count(sum, TOKEN_CLASS_COUNT, census->bits);
-    add_read_as(sum, census->read_as | (census->is_lenient ? LENIENT : 0));
+    add_read_as(sum, census->read_as | (census->is_lenient ? LENIENT : 0) |
+                         (census->presumes_day_first ? PRESUMES_DAY_FIRST : 0) |
+                         (census->shows_month_first ? SHOWS_MONTH_FIRST : 0));
 }
 
 void findings_add_lines(json_t *findings, struct findings_place place, uint64_t lines) {
-    json_array_append_new(member(findings, "cuts", json_array),
+    json_array_append_new(member(findings, "stretches", json_array),
                           json_pack("[oII]", json_readable(bytes_of_text(place.file)),
                                     (json_int_t)place.begin, (json_int_t)lines));
 }
@@ -168,20 +180,18 @@ void findings_note(json_t *findings, const char *subject, const char *how, const
                    ...) {
     if (findings == NULL || findings_have_note(findings, subject))
         return;
-    char text[ERROR_MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
+    struct buffer text = {0};
+    BUFFER_FORMAT(&text, format);
     json_object_set_new(member(findings, "notes", json_object), subject,
-                        json_pack("{so}", how, json_readable(bytes_of_text(text))));
+                        json_pack("{so}", how, json_readable(buffer_bytes(&text))));
+    buffer_free(&text);
 }
 
-/* The latest stretch of the file that `cuts` has, or NULL. */
-static json_t *find_cut(const json_t *cuts, const json_t *file) {
-    for (size_t i = json_array_size(cuts); i-- > 0;)
-        if (json_equal(json_array_get(json_array_get(cuts, i), CUT_FILE), file))
-            return json_array_get(cuts, i);
+/* The latest stretch of the file that `stretches` has, or NULL. */
+static json_t *find_stretch(const json_t *stretches, const json_t *file) {
+    for (size_t i = json_array_size(stretches); i-- > 0;)
+        if (json_equal(json_array_get(json_array_get(stretches, i), STRETCH_FILE), file))
+            return json_array_get(stretches, i);
     return NULL;
 }
 
@@ -190,54 +200,55 @@ static void add_to(json_t *array, size_t index, json_int_t more) {
 }
 
 /* A copy whose line is counted from where the earlier rows of its file begin. */
-static json_t *place_example(const json_t *example, const json_t *cuts, json_int_t partitions) {
+static json_t *place_example(const json_t *example, const json_t *stretches,
+                             json_int_t partitions) {
     json_t *placed = json_deep_copy(example);
-    const json_t *cut = find_cut(cuts, json_array_get(example, EXAMPLE_FILE));
+    const json_t *stretch = find_stretch(stretches, json_array_get(example, EXAMPLE_FILE));
     add_to(placed, EXAMPLE_ORDER, partitions);
-    if (cut != NULL && integer_at(example, EXAMPLE_BEGIN) > 0) {
-        add_to(placed, EXAMPLE_LINE, integer_at(cut, CUT_LINES));
-        json_integer_set(json_array_get(placed, EXAMPLE_BEGIN), integer_at(cut, CUT_BEGIN));
+    if (stretch != NULL && integer_at(example, EXAMPLE_BEGIN) > 0) {
+        add_to(placed, EXAMPLE_LINE, integer_at(stretch, STRETCH_LINES));
+        json_integer_set(json_array_get(placed, EXAMPLE_BEGIN), integer_at(stretch, STRETCH_BEGIN));
     }
     return placed;
 }
 
-static void append_census(json_t *sum, const json_t *later, const json_t *cuts) {
+static void append_census(json_t *sum, const json_t *later, const json_t *stretches) {
     json_t *examples = json_object_get(sum, "examples");
     json_int_t partitions = json_get_int(sum, "partitions", 0);
     for (size_t i = 0; i <= TOKEN_CLASS_COUNT; i++) {
         const json_t *example = json_array_get(json_object_get(later, "examples"), i);
         add_count(sum, i, integer_at(json_object_get(later, "counts"), i));
         if (json_is_array(example) && json_is_null(json_array_get(examples, i)))
-            json_array_set_new(examples, i, place_example(example, cuts, partitions));
+            json_array_set_new(examples, i, place_example(example, stretches, partitions));
     }
     add_read_as(sum, json_get_int(later, "as", 0));
     json_object_set_new(sum, "partitions",
                         json_integer(partitions + json_get_int(later, "partitions", 0)));
 }
 
-static void append_cuts(json_t *cuts, const json_t *later) {
+static void append_stretches(json_t *stretches, const json_t *later) {
     /* Later rows can go on only with the last file of DATA and of each --valid. */
-    enum { CUTS_MAX = 64 };
+    enum { STRETCHES_MAX = 64 };
     size_t index;
-    const json_t *cut;
-    json_array_foreach (later, index, cut) {
-        json_t *before = find_cut(cuts, json_array_get(cut, CUT_FILE));
-        if (before != NULL && integer_at(cut, CUT_BEGIN) > 0)
-            add_to(before, CUT_LINES, integer_at(cut, CUT_LINES));
+    const json_t *stretch;
+    json_array_foreach (later, index, stretch) {
+        json_t *before = find_stretch(stretches, json_array_get(stretch, STRETCH_FILE));
+        if (before != NULL && integer_at(stretch, STRETCH_BEGIN) > 0)
+            add_to(before, STRETCH_LINES, integer_at(stretch, STRETCH_LINES));
         else
-            json_array_append_new(cuts, json_deep_copy(cut));
+            json_array_append_new(stretches, json_deep_copy(stretch));
     }
-    while (json_array_size(cuts) > CUTS_MAX)
-        json_array_remove(cuts, 0);
+    while (json_array_size(stretches) > STRETCHES_MAX)
+        json_array_remove(stretches, 0);
 }
 
 void findings_append(json_t *findings, const json_t *later) {
-    json_t *cuts = member(findings, "cuts", json_array), *census;
+    json_t *stretches = member(findings, "stretches", json_array), *census;
     json_t *columns = member(findings, "columns", json_object);
     const char *name;
     json_object_foreach (json_object_get(later, "columns"), name, census)
-        append_census(census_of(columns, name), census, cuts);
-    append_cuts(cuts, json_object_get(later, "cuts"));
+        append_census(census_of(columns, name), census, stretches);
+    append_stretches(stretches, json_object_get(later, "stretches"));
     json_object_update_missing(member(findings, "notes", json_object),
                                json_object_get(later, "notes"));
 }
@@ -319,9 +330,12 @@ void census_judge(const char *column, const json_t *census, const json_t *spec,
     } else if (fitting == TYPE_TEXT && !(read_as & LENIENT)) {
         doubt_categories(column, counts, examples, out);
     }
+    if (out->type == TYPE_TIME && read_as & PRESUMES_DAY_FIRST && read_as & SHOWS_MONTH_FIRST)
+        fail_presumed_order(column, &out->problem);
     out->was_read_as_text = read_as & BIT(TYPE_TEXT);
     out->spells_booleans =
         count_of(counts, BOOLEANS) + counts[TOKEN_CLASS_COUNT] == count_of(counts, PRESENT);
-    unsigned harmless = LENIENT | BIT(out->type) | (out->type != TYPE_TEXT ? BIT(TYPE_UNKNOWN) : 0);
+    unsigned harmless = LENIENT | PRESUMES_DAY_FIRST | SHOWS_MONTH_FIRST | BIT(out->type) |
+                        (out->type != TYPE_TEXT ? BIT(TYPE_UNKNOWN) : 0);
     out->must_read_again = (read_as & ~harmless) != 0;
 }

@@ -18,8 +18,9 @@ struct census {
     uint64_t bits;    /* of the integers, those that are 0 or 1 */
     unsigned read_as; /* a bit for each type; TYPE_UNKNOWN's if gaps were read as missing */
     bool is_lenient;
-    struct example {   /* the first of each class */
-        uint64_t line; /* within the partition, from 1 */
+    bool presumes_day_first, shows_month_first; /* of its dates */
+    struct example {                            /* the first of each class */
+        uint64_t line;                          /* within the partition, from 1 */
         char text[EXAMPLE_BYTES];
     } examples[TOKEN_CLASS_COUNT];
 };
@@ -35,6 +36,8 @@ struct example example_make(uint64_t line, struct bytes text);
 /* Sets the message for a cell that a column of `type` cannot take, with the ways out. */
 bool fail_stray(const char *column, enum text_type type, enum token_class class, const char *text,
                 bool is_settled, struct error *error);
+/* The same for a column whose dates show that the default for 01.02.2026 may be wrong. */
+bool fail_presumed_order(const char *column, struct error *error);
 
 /* Findings hold the censuses of a share: they are added to as its partitions are read. */
 struct findings_place {

@@ -112,6 +112,16 @@ static bool learn_conventions(struct converter *converter, const struct cell_bat
     return converter->known != before;
 }
 
+/* A column that has relied on the default, and proves no order itself, is judged by the others. */
+static bool shows_month_first(const struct converter *converter) {
+    struct dialect *dialect = converter->dialect;
+    unsigned proven = converter->proven;
+    if (dialect == NULL || !(proven & PRESUMED_DAY_FIRST))
+        return proven & MONTH_FIRST;
+    proven |= dialect_proven(dialect, converter->index);
+    return (proven & ORDER_EITHER ? proven : dialect_proven(dialect, dialect->width)) & MONTH_FIRST;
+}
+
 static void record_census(struct converter *converter, const struct cell_batch *batch,
                           const struct tally *tally, enum text_type type) {
     struct census *census = &converter->census;
@@ -124,6 +134,8 @@ static void record_census(struct converter *converter, const struct cell_batch *
         census->counts[class] += tally->counts[class];
     }
     census->bits += tally->bits;
+    census->presumes_day_first |= (converter->proven & PRESUMED_DAY_FIRST) != 0;
+    census->shows_month_first |= shows_month_first(converter);
     if (type != TYPE_UNKNOWN || tally->counts[TOKEN_GAP] > 0)
         census->read_as |= 1U << type;
 }
@@ -264,6 +276,12 @@ bool converter_run(struct converter *converter, struct cell_batch *batch, struct
         tally.counts[TOKEN_GAP] > 0)
         type = TYPE_TEXT;
     record_census(converter, batch, &tally, type);
+    /* A provisional column is judged later, by the census of all files. */
+    if (type == TYPE_TIME && !converter->is_provisional && !converter->is_tolerant &&
+        converter->census.presumes_day_first && converter->census.shows_month_first) {
+        batch->failed_row = 0;
+        return fail_presumed_order(converter->name, error);
+    }
 
     struct column *column = &converter->result.column;
     *column = (struct column){0};

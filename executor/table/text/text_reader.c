@@ -46,7 +46,7 @@ static bool check_is_text(struct bytes head, struct error *error) {
         {"\xfd"
          "7zXZ",
          "it is compressed with xz; use gzip or zstd"},
-        {"ARROW1", "it is an Arrow or Feather file; save it as Parquet"},
+        {"ARROW1", "it is a compressed Arrow or Feather file; unpack it"},
         {"\xff\xfe", "it is UTF-16 text; say --encoding utf-16"},
         {"\xfe\xff", "it is UTF-16 text; say --encoding utf-16"},
         {"{\"", "it is JSON; save it as CSV or Parquet"},

@@ -58,6 +58,8 @@ static void order_day_and_month(int first, int second, char mark, unsigned known
                                 struct date *date) {
     date->proves = first > 12 ? DAY_FIRST : second > 12 ? MONTH_FIRST : 0;
     unsigned holds = (known & ORDER_EITHER) | date->proves;
+    if (holds == 0 && mark == '.' && first != second && !(known & TIMES_OF_0_1))
+        date->proves = PRESUMED_DAY_FIRST;
     if (holds == 0 && (mark == '.' || first == second))
         holds = DAY_FIRST;
     date->is_unclear = holds == 0 || holds == ORDER_EITHER;

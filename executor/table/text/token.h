@@ -27,7 +27,8 @@ enum convention {
     DECIMAL_COMMA = 2,
     DAY_FIRST = 4,
     MONTH_FIRST = 8,
-    TIMES_OF_0_1 = 16, /* only the spellings of times that release 0.1 read */
+    TIMES_OF_0_1 = 16,       /* only the spellings of times that release 0.1 read */
+    PRESUMED_DAY_FIRST = 32, /* 01.02.2026, which has been read by the default */
     DECIMAL_EITHER = DECIMAL_POINT | DECIMAL_COMMA,
     ORDER_EITHER = DAY_FIRST | MONTH_FIRST,
 };
