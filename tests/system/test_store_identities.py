@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pytest
-from lake import Delta
 from gcs_mock import ACCOUNT, Gcs
+from lake import Delta
 from store_fixtures import Folder
 from stores import SECRET, USER, Azurite, Minio
 from tables import Refused, read
