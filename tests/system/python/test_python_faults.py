@@ -136,6 +136,7 @@ def test_losing_the_scheduler_fails_all_that_waits(cluster: Cluster) -> None:
         for call in (endless.result, unfetched.result, client.status, lambda: client.submit(int)):
             with pytest.raises(copse.UnavailableError, match="lost the scheduler"):
                 call()
+    cluster.scheduler.wait()
 
 
 def test_closing_cancels_what_is_unfinished(cluster: Cluster, monkeypatch) -> None:
