@@ -48,7 +48,9 @@ def test_large_output_is_exact():
     assert result.stdout == "".join(f"{i}\n" for i in range(1, 500001))
 
 
-def test_what_cannot_run_says_why(cluster):
+def test_what_cannot_run_says_why(cluster, monkeypatch):
+    # With a folder in PATH that the user may not search, the system says "permission denied".
+    monkeypatch.setenv("PATH", os.defpath)
     assert "no such file" in copse("run", "--", "no-such-program", status=1).stderr
     assert "cannot read absent" in copse("run", "--each", "absent", "--", "true", status=1).stderr
     assert "1 GPU" in copse("run", "--task-gpus", 1, "--", "true", status=2).stderr
