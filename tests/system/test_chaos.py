@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -253,6 +254,12 @@ def disturb(saboteur: Saboteur, job: subprocess.Popen, phases: dict, seed: int) 
         saboteur.heal()
 
 
+def reported_strays(cluster: Cluster) -> set[str]:
+    """A kill between writing a file and its record leaves the file, which the next start names."""
+    lists = re.findall(r"does not account for .* left there: (.*)", cluster.log("scheduler"))
+    return {name for names in lists for name in names.split(", ")}
+
+
 def assert_nothing_is_left(saboteur: Saboteur, kind: Kind) -> None:
     cluster = saboteur.cluster
     saboteur.heal()
@@ -263,7 +270,7 @@ def assert_nothing_is_left(saboteur: Saboteur, kind: Kind) -> None:
     cluster.await_workers(*WORKERS)
     cluster.stop()
     assert list(Path().glob("[abc]/*")) == []
-    assert len(saved_models()) == kind.models
+    assert len({blob.name for blob in saved_models()} - reported_strays(cluster)) == kind.models
     assert set(os.listdir("out")) <= {"m.ubj", "scores", "scores.csv", "data"}
 
 
